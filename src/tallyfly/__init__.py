@@ -1,0 +1,56 @@
+"""Classification among parties that cannot pool their data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError, TallyflyError
+
+if TYPE_CHECKING:
+    from tallyfly.estimators.bloom_filter import FlyBloomFilter
+    from tallyfly.estimators.entry import load, make_plan
+    from tallyfly.estimators.flyhash import FlyHash, winner_take_all
+    from tallyfly.estimators.flynn import FlyNNClassifier
+    from tallyfly.estimators.wisard import WiSARDClassifier
+    from tallyfly.plan import Plan
+    from tallyfly.share import Share
+
+__all__ = [
+    "FlyBloomFilter",
+    "FlyHash",
+    "FlyNNClassifier",
+    "InvalidFileError",
+    "InvalidValueError",
+    "MergeError",
+    "Plan",
+    "Share",
+    "TallyflyError",
+    "WiSARDClassifier",
+    "load",
+    "make_plan",
+    "winner_take_all",
+]
+
+# Imported on first use: Numba and scikit-learn take over a second, which `tallyfly --help` must not pay.
+_HOMES = {
+    "FlyBloomFilter": "estimators.bloom_filter",
+    "FlyHash": "estimators.flyhash",
+    "FlyNNClassifier": "estimators.flynn",
+    "Plan": "plan",
+    "Share": "share",
+    "WiSARDClassifier": "estimators.wisard",
+    "load": "estimators.entry",
+    "make_plan": "estimators.entry",
+    "winner_take_all": "estimators.flyhash",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

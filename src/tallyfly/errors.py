@@ -1,0 +1,2 @@
+class TallyflyError(Exception):pass
+InvalidFileError=InvalidValueError=MergeError=TallyflyError

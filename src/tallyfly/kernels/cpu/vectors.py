@@ -1,0 +1,214 @@
+"""A SIMD vector type for Numba, since LLVM left alone picks narrow vectors or none.
+
+These are LLVM's portable vectors, which it splits to fit any CPU. Operators work lane by lane and keep the left
+operand's type (integers wrap); a scalar on the right fills every lane. Arrays are C-contiguous, indexed flat.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+SQUARE = 16  # the side of what `transpose_square` moves
+_INDEX = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = ir.IntType(1) if vector.dtype == types.boolean else manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def _indices(values: list[int]) -> Any:
+    return ir.Constant(ir.VectorType(_INDEX, len(values)), values)
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    blank = context.get_value_type(vector)(ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, given, vector.dtype), _INDEX(0))
+    return builder.shuffle_vector(first, blank, _indices([0] * vector.lanes))
+
+
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: int, used: Any = None) -> Any:
+    array = context.make_array(kind)(context, builder, array)
+    if config.BOUNDSCHECK:
+        last = builder.add(at, at.type(lanes - 1) if used is None else builder.sub(used, at.type(1)))
+        for index in (at, last):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    target = context.get_value_type(Vector(kind.dtype, lanes)).as_pointer()
+    return builder.bitcast(builder.gep(array.data, [at]), target)
+
+
+def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+    result = context.get_value_type(Vector(target, value.type.count))
+    if isinstance(source, types.Float) != isinstance(target, types.Float):
+        signed = builder.fptosi if isinstance(source, types.Float) else builder.sitofp
+        return signed(value, result)
+    if source.bitwidth == target.bitwidth:
+        return value
+    if isinstance(source, types.Float):
+        return (builder.fpext if target.bitwidth > source.bitwidth else builder.fptrunc)(value, result)
+    widen = builder.sext if source.signed else builder.zext
+    return (widen if target.bitwidth > source.bitwidth else builder.trunc)(value, result)
+
+
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.layout == "C"
+
+
+def _define(symbol: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+    def result(left: Any, right: Any) -> Vector | None:
+        if not isinstance(left, Vector) or not (right == left or isinstance(right, types.Number)):
+            return None
+        return Vector(types.boolean, left.lanes) if compares else left
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = signature.args
+        return emit(builder, left.dtype, values[0], _spread(context, builder, values[1], right, left))
+
+    type_callable(symbol)(lambda context: result)
+    lower_builtin(symbol, Vector, Vector)(lower_builtin(symbol, Vector, types.Number)(lower))
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, dtype, a, b: getattr(builder, "f" * isinstance(dtype, types.Float) + name)(a, b)
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    def emit(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+        if isinstance(dtype, types.Float):
+            return builder.fcmp_ordered(sign, a, b)  # false for NaN
+        return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(sign, a, b)
+
+    return emit
+
+
+for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
+    _define(getattr(operator, _name), _arithmetic(_name))
+for _name, _sign in (("gt", ">"), ("ge", ">="), ("lt", "<")):
+    _define(getattr(operator, _name), _comparison(_sign), compares=True)
+_define(operator.lshift, _arithmetic("shl"))
+_define(operator.rshift, lambda builder, dtype, a, b: (builder.ashr if dtype.signed else builder.lshr)(a, b))
+_define(max, lambda builder, dtype, a, b: builder.select(_comparison(">")(builder, dtype, a, b), a, b))
+_define(min, lambda builder, dtype, a, b: builder.select(_comparison("<")(builder, dtype, a, b), a, b))
+
+
+@intrinsic(prefer_literal=True)
+def full(_: Any, dtype: Any, value: Any, lanes: Any) -> Any:
+    vector = Vector(dtype.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(context, builder, values[1], value, vector)
+
+    return vector(dtype, value, lanes), emit
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, at: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, values[0], values[1], lanes.literal_value), align=1)
+
+    if _is_flat(array):
+        return Vector(array.dtype, lanes.literal_value)(array, types.int64, lanes), emit
+
+
+@intrinsic(prefer_literal=True)
+def load_first(_: Any, array: Any, at: Any, used: Any, lanes: Any) -> Any:
+    """Like `load`, but touches only the first `used` lanes; the others are zero."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, array, values[0], values[1], vector.lanes, used=values[2])
+        limit = _spread(context, builder, values[2], types.int64, Vector(types.int32, vector.lanes))
+        mask = builder.icmp_signed("<", _indices(list(range(vector.lanes))), limit)
+        zeros = context.get_value_type(vector)(None)
+        shape = ir.FunctionType(zeros.type, [pointer.type, _INDEX, mask.type, zeros.type])
+        name = f"llvm.masked.load.v{vector.lanes}{zeros.type.element.intrinsic_name}.p0"
+        function = cgutils.get_or_insert_function(builder.module, shape, name)
+        return builder.call(function, [pointer, _INDEX(1), mask, zeros])
+
+    if _is_flat(array):
+        return vector(array, types.int64, types.int64, lanes), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Stores a vector, converted to the array's type."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _pointer(context, builder, array, values[0], values[1], vector.lanes)
+        builder.store(_convert(context, builder, values[2], vector.dtype, array.dtype), pointer, align=1)
+
+    if _is_flat(array):
+        return types.void(array, types.int64, vector), emit
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _convert(context, builder, values[0], vector.dtype, dtype.dtype)
+
+    return Vector(dtype.dtype, vector.lanes)(vector, dtype), emit
+
+
+@intrinsic
+def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
+    result = Vector(dtype.dtype, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(values[0], values[1], _spread(context, builder, values[2], other, chosen))
+
+    return chosen(mask, chosen, other), emit
+
+
+@intrinsic
+def bitmask(_: Any, mask: Any) -> Any:
+    """Bit i is lane i of a comparison."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+@intrinsic
+def transpose_square(_: Any, source: Any, source_at: Any, source_step: Any, target: Any, at: Any, step: Any) -> Any:
+    """Transposes SQUARE × SQUARE values in registers, converting them to the target's type."""
+    halves = [[i + side for i in range(h, h + SQUARE // 2) for side in (0, SQUARE)] for h in (0, SQUARE // 2)]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def line(kind: Any, array: Any, first: Any, stride: Any, i: int) -> Any:
+            index = builder.add(first, builder.mul(stride, stride.type(i)))
+            return _pointer(context, builder, kind, array, index, SQUARE)
+
+        lines = [builder.load(line(source, values[0], values[1], values[2], i), align=1) for i in range(SQUARE)]
+        for _stage in range(SQUARE.bit_length() - 1):  # log2(side) perfect shuffles make a transpose
+            pairs = zip(lines[: SQUARE // 2], lines[SQUARE // 2 :], strict=True)
+            lines = [builder.shuffle_vector(a, b, _indices(half)) for a, b in pairs for half in halves]
+        for i, value in enumerate(lines):
+            converted = _convert(context, builder, value, source.dtype, target.dtype)
+            builder.store(converted, line(target, values[3], values[4], values[5], i), align=1)
+
+    if _is_flat(source) and _is_flat(target):
+        return types.void(source, types.int64, types.int64, target, types.int64, types.int64), emit
