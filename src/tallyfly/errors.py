@@ -1,2 +1,29 @@
-class TallyflyError(Exception):pass
-InvalidFileError=InvalidValueError=MergeError=TallyflyError
+"""Every refusal is one of these."""
+
+
+class TallyflyError(Exception):
+    """The base of every refusal."""
+
+
+class InvalidValueError(TallyflyError, ValueError):
+    """A parameter, a row or a request that cannot be honoured."""
+
+
+class InvalidTypeError(InvalidValueError, TypeError):
+    """Input of a kind that cannot be read."""
+
+
+class InvalidFileError(InvalidValueError):
+    """A file that is damaged, of another kind, or not ours."""
+
+
+class MergeError(InvalidValueError):
+    """Shares that cannot be added up."""
+
+
+class FileAccessError(TallyflyError, OSError):
+    """A file that the system would not read or write."""
+
+
+class TallyflyWarning(UserWarning):
+    """Something was done as asked, but is unlikely to serve."""

@@ -23,6 +23,7 @@ LANES = 32
 BLOCK = 8
 STEP = 8  # so that x86 addressing scales an index to its column's offset for free
 NARROW_FAN_IN = 160  # beyond this, 16-bit sums leave too many cells undecided
+NARROW_COUNT = 2**14 - 1
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -34,12 +35,13 @@ def pack_wiring(inputs: np.ndarray, n_columns: int) -> np.ndarray:
     return np.ascontiguousarray(packed.reshape(-1, BLOCK, inputs.shape[1]).transpose(0, 2, 1), dtype)
 
 
-def rounding_for(fan_in: int) -> tuple[np.ndarray, int]:
+def rounding_for(fan_in: int, k: int) -> tuple[np.ndarray, int]:
     """The largest integer sum (in an array of the sums' type), and how far two sums may be out of order.
 
     Rounding moves each input by at most 1/2, and each float32 addition errs by at most 2⁻²⁴ of the largest sum.
     """
-    limit = np.array([32000], np.int16) if fan_in <= NARROW_FAN_IN else np.array([2**22], np.int32)
+    narrow = fan_in <= NARROW_FAN_IN and k <= NARROW_COUNT
+    limit = np.array([32000], np.int16) if narrow else np.array([2**22], np.int32)
     return limit, fan_in + int(2.1 * fan_in * int(limit[0]) * 2.0**-24) + 1
 
 
@@ -120,13 +122,16 @@ def _kth_largest(values: np.ndarray, n: int, k: int, top: int) -> Any:
     zero = full(values.dtype, 0, LANES)
     level, step = zero - top, top
     while step:
-        trial, count, other = level + step, zero, zero
-        for i in range(0, n - 1, 2):
-            count = where(load(values, i * LANES, LANES) >= trial, count + 1, count)
-            other = where(load(values, (i + 1) * LANES, LANES) >= trial, other + 1, other)
-        if n % 2:
-            count = where(load(values, (n - 1) * LANES, LANES) >= trial, count + 1, count)
-        level, step = where(count + other >= k, trial, level), step >> 1
+        trial, count = level + step, zero
+        for start in range(0, n, NARROW_COUNT + 1):  # capping after each stretch keeps a 16-bit count from wrapping
+            stop, other = min(n, start + NARROW_COUNT + 1), zero
+            for i in range(start, stop - 1, 2):
+                count = where(load(values, i * LANES, LANES) >= trial, count + 1, count)
+                other = where(load(values, (i + 1) * LANES, LANES) >= trial, other + 1, other)
+            if stop % 2:
+                count = where(load(values, (stop - 1) * LANES, LANES) >= trial, count + 1, count)
+            count = min(count + other, k)
+        level, step = where(count >= k, trial, level), step >> 1
     return level
 
 

@@ -42,11 +42,10 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) 
     return builder.shuffle_vector(first, blank, _indices([0] * vector.lanes))
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: int, used: Any = None) -> Any:
+def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: int) -> Any:
     array = context.make_array(kind)(context, builder, array)
     if config.BOUNDSCHECK:
-        last = builder.add(at, at.type(lanes - 1) if used is None else builder.sub(used, at.type(1)))
-        for index in (at, last):
+        for index in (at, builder.add(at, at.type(lanes - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
     target = context.get_value_type(Vector(kind.dtype, lanes)).as_pointer()
     return builder.bitcast(builder.gep(array.data, [at]), target)
@@ -123,25 +122,6 @@ def load(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
     if _is_flat(array):
         return Vector(array.dtype, lanes.literal_value)(array, types.int64, lanes), emit
-
-
-@intrinsic(prefer_literal=True)
-def load_first(_: Any, array: Any, at: Any, used: Any, lanes: Any) -> Any:
-    """Like `load`, but touches only the first `used` lanes; the others are zero."""
-    vector = Vector(array.dtype, lanes.literal_value)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _pointer(context, builder, array, values[0], values[1], vector.lanes, used=values[2])
-        limit = _spread(context, builder, values[2], types.int64, Vector(types.int32, vector.lanes))
-        mask = builder.icmp_signed("<", _indices(list(range(vector.lanes))), limit)
-        zeros = context.get_value_type(vector)(None)
-        shape = ir.FunctionType(zeros.type, [pointer.type, _INDEX, mask.type, zeros.type])
-        name = f"llvm.masked.load.v{vector.lanes}{zeros.type.element.intrinsic_name}.p0"
-        function = cgutils.get_or_insert_function(builder.module, shape, name)
-        return builder.call(function, [pointer, _INDEX(1), mask, zeros])
-
-    if _is_flat(array):
-        return vector(array, types.int64, types.int64, lanes), emit
 
 
 @intrinsic

@@ -1,0 +1,138 @@
+"""Runs the CPU kernels on threads, over blocks of rows small enough that memory does not grow with their number."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from tallyfly import threads
+from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.errors import InvalidValueError
+from tallyfly.kernels.cells import IGNORED
+from tallyfly.kernels.cpu import select, votes
+from tallyfly.plan import Encoder
+from tallyfly.readout import Rule
+from tallyfly.rows import Rows, as_rows, read_only
+from tallyfly.tally import Tally
+
+TILE = 64  # spans of rows are multiples of the kernels' tiles
+_LEAST_TASK = 100_000  # nanoseconds: less is not worth waking a thread for
+_MOST_TASK = 50_000_000  # and more delays Ctrl-C
+_BATCH_BYTES = 2**25  # the cells that are counted together
+_SCRATCH_BYTES = 2**26  # cells and votes, for all threads together
+
+LabelsOf = Callable[[slice], np.ndarray]
+Emit = Callable[[slice, np.ndarray, np.ndarray], None]
+
+
+class Cpu:
+    def __init__(self, n_jobs: int | None) -> None:
+        self.n_threads = threads.thread_count(n_jobs)
+
+    def rows(self, X: Any, names: tuple[str, ...] | None = None) -> Rows:
+        return as_rows(X, names)
+
+    def _each_span(self, task: Callable[[slice], None], n_rows: int, cost: int, most: int) -> None:
+        """`cost` is a rough time for one row, in nanoseconds."""
+        most = max(1, min(most, max(TILE, _MOST_TASK // cost)))
+        tile = min(TILE, 1 << most.bit_length() - 1)
+        parts = threads.even_spans(n_rows, _LEAST_TASK // cost, most, self.n_threads, tile)
+        threads.run(task, parts, self.n_threads)
+
+    def winner_take_all(self, A: Any, k: int) -> np.ndarray:
+        A = _matrix(A, k)
+        out = np.empty((A.shape[0], k), np.int64)
+
+        def choose(span: slice) -> None:
+            if (row := select.winner_take_all(_comparable(A[span]), out[span])) >= 0:
+                raise InvalidValueError(f"row {span.start + row} of A has a NaN, which cannot be ranked")
+
+        self._each_span(choose, len(out), A.shape[1] // 4 + 20 * k, max(1, 2**20 // A.shape[1]))
+        return out
+
+    def hash(self, encoder: FlyEncoder, rows: Rows) -> np.ndarray:
+        """[row, k] winners of the raw rows, which must be finite in float32."""
+        out = np.empty((len(rows), encoder.n_slots), np.int32)
+
+        def choose(span: slice) -> None:
+            encoder.winners(rows.finite_block(span), out[span])
+
+        self._each_span(choose, len(rows), encoder.cost, max(32, 2**18 // rows.n_features))
+        return out
+
+    def batches(self, encoder: Encoder, rows: Rows) -> list[slice]:
+        """The spans to `encode` one after another."""
+        most = min(_BATCH_BYTES // (4 * encoder.n_slots), 2**20)
+        return threads.even_spans(len(rows), 1, max(most, 1), 1)
+
+    def encode(self, encoder: Encoder, rows: Rows, batch: slice) -> np.ndarray:
+        """[slot, row] codes."""
+        codes = np.empty((encoder.n_slots, batch.stop - batch.start), np.int32)
+
+        def fill(span: slice) -> None:
+            block = rows.used_block(slice(batch.start + span.start, batch.start + span.stop), encoder.used_features)
+            encoder.encode(block, codes, span.start)
+
+        self._each_span(fill, codes.shape[1], encoder.cost, rows.block_height(encoder.used_features))
+        return codes
+
+    def count(self, encoder: Encoder, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
+        """The tally with the rows added or subtracted: the same object, or a new one. A failure changes nothing."""
+        batches = self.batches(encoder, rows)
+        if len(batches) > 1:  # only one batch can be taken back
+            tally = tally.copy() if tally.class_rows.any() else Tally(tally.layout)
+        for batch in batches:
+            labels = labels_of(batch)
+            cells = tally.cells_of(self.encode(encoder, rows, batch), step > 0, self.n_threads)
+            if encoder.owners is not None:
+                cells[encoder.owners[:, None] != labels] = IGNORED
+            tally.count(cells, labels, step, self.n_threads)
+        return tally
+
+    def respond(self, encoder: Encoder, tally: Tally, rows: Rows, rule: Rule, emit: Emit) -> None:
+        """Calls emit(span, votes[row, class], cells[slot, row]) for each span of rows, from any thread."""
+        n_classes = tally.layout.n_classes
+
+        def answer(span: slice) -> None:
+            codes = np.empty((encoder.n_slots, span.stop - span.start), np.int32)
+            for start in range(span.start, span.stop, height):
+                block = rows.used_block(slice(start, min(start + height, span.stop)), encoder.used_features)
+                encoder.encode(block, codes, start - span.start)
+            cells, out = tally.cells_of(codes), np.empty((codes.shape[1], n_classes))
+            votes.sum_votes(rule.kind, rule.terms, cells, encoder.depth, tally.buffer, rule.most, out)
+            if rule.rising:
+                votes.break_ties(cells, encoder.depth, tally.buffer, rule.most, out)
+            emit(span, out, cells)
+
+        height, vectors = rows.block_height(encoder.used_features), -(-n_classes // 16)
+        row_bytes = 8 * encoder.n_slots + 640 * vectors
+        most = min(4096, _SCRATCH_BYTES // (self.n_threads * row_bytes))
+        self._each_span(answer, len(rows), encoder.cost + 3 * encoder.n_slots * vectors, most)
+
+
+def _matrix(A: Any, k: int) -> Any:
+    try:
+        A = A.tocsr() if scipy.sparse.issparse(A) else np.asarray(A)
+    except ValueError as error:
+        raise InvalidValueError(f"A must be a matrix of real numbers: {error}") from None
+    require_rankable(A.shape, A.dtype, k)
+    return A
+
+
+def require_rankable(shape: tuple[int, ...], dtype: np.dtype, k: int) -> None:
+    if len(shape) != 2 or dtype.kind not in "biuf":
+        raise InvalidValueError(f"A must be a matrix of real numbers, not an array of shape {shape} and type {dtype}")
+    if k > shape[1]:
+        raise InvalidValueError(f"k={k} is more than the {shape[1]} columns of A")
+
+
+def _comparable(A: Any) -> np.ndarray:
+    """As float32, float64 or int64, with every comparison unchanged."""
+    A = A.toarray() if scipy.sparse.issparse(A) else A
+    if A.dtype.kind == "u" and A.dtype.itemsize == 8:
+        A = (A ^ np.uint64(2**63)).view(np.int64)
+    elif A.dtype.itemsize > 8:  # extended precision: rank by position among the distinct values
+        A = np.where(np.isnan(A), np.nan, np.unique(A, return_inverse=True)[1].reshape(A.shape))
+    narrow = A.dtype.itemsize <= (4 if A.dtype.kind == "f" else 2)
+    return read_only(np.ascontiguousarray(A, np.float32 if narrow else np.float64 if A.dtype.kind == "f" else np.int64))

@@ -1,0 +1,114 @@
+"""The Fly encoder: centre and scale, a sparse random projection, then k-winner-take-all."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+import scipy.sparse
+from msgspec import Meta
+
+from tallyfly import limits
+from tallyfly.encoders import draws
+from tallyfly.encoders.draws import Purpose
+from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
+from tallyfly.kernels.cpu import fly as kernels
+
+N_OFFSETS = 64
+Size = Annotated[float, Meta(ge=0, le=1e30)]
+
+
+class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
+    n_cells: Positive
+    n_active: Positive
+    fan_in: Positive
+    signed: bool | Literal["balanced"]
+    repeats: Annotated[int, Meta(ge=1, le=64)] = 1  # how often a cell may draw one feature
+    center: Literal["columns", "rows"] | None = None
+    scale: bool = False
+    offset: Size = 0.0  # the offsets' standard deviation, in units of `activation`
+    activation: Size = 0.0
+    centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
+    gains: tuple[float, ...] = (1.0,)
+
+    def __post_init__(self) -> None:
+        require_at_most(self.n_features, limits.MAX_FEATURES, "the number of features")
+        require_at_most(self.n_cells, limits.MAX_FLY_CELLS, "n_cells")
+        require(self.n_active <= self.n_cells, f"n_active={self.n_active} is more than n_cells={self.n_cells}")
+        require(
+            self.fan_in <= self.n_features * self.repeats,
+            f"fan_in={self.fan_in} is more than the {self.n_features} feature(s) of X",
+        )
+        require_at_most(self.n_cells * self.fan_in, limits.MAX_WIRES, "n_cells × fan_in")
+        require(self.offset * self.activation < 1e37, "the offsets are beyond float32; use scale=True")
+        for values in (self.centres, self.gains):
+            require(len(values) in (1, self.n_features), "there must be a centre and a gain for each feature")
+            require(np.isfinite(values).all(), "the features' values are too large to centre and scale")
+
+
+class FlyEncoder:
+    """Cell c adds inputs[c, :n_added[c // BLOCK]] and subtracts the rest, in that order, in float32.
+
+    An offset is one more input, added first: `constants` follow the features as extra columns.
+    """
+
+    depth = 1
+    owners = None
+    used_features = None
+
+    def __init__(self, spec: FlySpec) -> None:
+        self.spec, self.n_cells, self.n_slots = spec, spec.n_cells, spec.n_active
+        self.centres = np.resize(np.array(spec.centres, np.float64), spec.n_features)
+        self.gains = np.resize(np.array(spec.gains, np.float64), spec.n_features)
+        self.inputs, self.n_added = _wire(spec)
+        self.constants = np.empty(0, np.float32)
+        if spec.offset:
+            steps = (2 * np.arange(N_OFFSETS) + 1) / N_OFFSETS - 1
+            self.constants = (steps * (np.sqrt(3) * spec.offset * spec.activation)).astype(np.float32)
+            chosen = draws.below(N_OFFSETS, spec.random_state, Purpose.OFFSETS, spec.n_cells, 1)
+            self.inputs, self.n_added = np.hstack([spec.n_features + chosen, self.inputs]), self.n_added + 1
+        self.inputs = self.inputs.astype(np.int32)
+        self.n_columns = spec.n_features + len(self.constants)
+        self.cost = spec.n_cells * (self.inputs.shape[1] + 4) // 96 + self.n_columns  # nanoseconds a row, roughly
+        self._wiring = kernels.pack_wiring(self.inputs, self.n_columns)
+        self._rounding = kernels.rounding_for(self.inputs.shape[1], spec.n_active)
+
+    def matrix(self) -> scipy.sparse.csr_matrix:
+        """M, with a column for each feature and constant."""
+        fan_in = self.inputs.shape[1]
+        added = np.arange(fan_in) < np.repeat(self.n_added, kernels.BLOCK)[: self.n_cells, None]
+        entries = np.where(added, 1, -1).astype(np.float32).ravel(), self.inputs.ravel().copy()
+        shape = self.n_cells, self.n_columns
+        matrix = scipy.sparse.csr_matrix((*entries, np.arange(self.n_cells + 1) * fan_in), shape)
+        matrix.sum_duplicates()
+        return matrix
+
+    def features(self, X: np.ndarray) -> np.ndarray:
+        features = np.empty((len(X), self.n_columns), np.float32)
+        features[:, self.spec.n_features :] = self.constants
+        kernels.standardise(X, self.centres, self.gains, self.spec.center == "rows", features)
+        features.flags.writeable = False
+        return features
+
+    def winners(self, features: np.ndarray, out: np.ndarray) -> None:
+        """Writes out[row], the winning cells in ascending order."""
+        kernels.fly_winners(features, self._wiring, self.n_added, self.n_cells, self.spec.repeats, *self._rounding, out)
+
+    def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
+        """Writes out[slot, first + row]."""
+        winners = np.empty((len(X), self.n_slots), np.int32)
+        self.winners(self.features(X), winners)
+        out[:, first : first + len(X)] = winners.T
+
+
+def _wire(spec: FlySpec) -> tuple[np.ndarray, np.ndarray]:
+    seed, n_blocks = spec.random_state, -(-spec.n_cells // kernels.BLOCK)
+    picks = draws.distinct_below(spec.n_features * spec.repeats, seed, Purpose.INPUTS, spec.n_cells, spec.fan_in)
+    picks %= spec.n_features
+    if spec.signed == "balanced":
+        n_added = spec.fan_in // 2 + spec.fan_in % 2 * draws.below(2, seed, Purpose.SIGNS, n_blocks)
+    elif spec.signed:
+        n_added = draws.below(2, seed, Purpose.SIGNS, n_blocks, spec.fan_in).sum(axis=1)
+    else:
+        n_added = np.full(n_blocks, spec.fan_in)
+    subtracted = np.arange(spec.fan_in) >= np.repeat(n_added, kernels.BLOCK)[: spec.n_cells, None]
+    ordered = np.sort(picks + subtracted * spec.n_features, axis=1) % spec.n_features
+    return ordered, n_added.astype(np.int64)

@@ -1,0 +1,70 @@
+"""The building blocks: winner-take-all, and FlyHash as a transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from tallyfly.devices import open_device
+from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.estimators.base import Estimator
+from tallyfly.parameters import checked, seed_from
+from tallyfly.planning.fly import hash_spec
+from tallyfly.threads import spans
+
+
+def winner_take_all(A: Any, k: int, *, n_jobs: int | None = None, device: str = "cpu") -> Any:
+    """The columns of each row's k largest entries, ascending. Exactly k: the lowest column wins a tie."""
+    return open_device(checked("device", device), checked("n_jobs", n_jobs)).winner_take_all(A, checked("k", k))
+
+
+class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """A sparse 0/1 code: the `n_active` largest entries of M x, where M is `components_`. See docs/reference.md."""
+
+    def __init__(
+        self,
+        n_cells: int | str = "auto",
+        n_active: int | str = "auto",
+        fan_in: int | str = "auto",
+        *,
+        signed: bool | str = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draws M. Only the number of features matters."""
+        params, rows = self._params(), self._open_device().rows(X)
+        for span in spans(len(rows), rows.block_height()):
+            rows.finite_block(span)
+        self.encoder_ = FlyEncoder(hash_spec(params, rows.n_features, seed_from(params["random_state"])))
+        self._remember_features(rows.n_features, rows.names)
+        return self
+
+    @property
+    def components_(self) -> scipy.sparse.csr_matrix:
+        self._require_fitted()
+        return self.encoder_.matrix()
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.encoder_.n_cells
+
+    def transform(self, X: Any) -> scipy.sparse.csr_matrix:
+        self._require_fitted()
+        device, names = self._open_device(), getattr(self, "feature_names_in_", None)
+        rows = self._require_width(device.rows(X, None if names is None else tuple(names)), self.n_features_in_)
+        winners = device.hash(self.encoder_, rows)
+        starts = np.arange(0, winners.size + 1, winners.shape[1], np.int32 if winners.size < 2**31 else np.int64)
+        entries = np.ones(winners.size, np.float32), winners.ravel(), starts
+        code = scipy.sparse.csr_matrix(entries, (len(rows), self.encoder_.n_cells))
+        code.has_canonical_format = True
+        return code
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

@@ -1,0 +1,51 @@
+"""FlyNN: a fly Bloom filter for each class."""
+
+from typing import Any
+
+import numpy as np
+
+from tallyfly.encoders.fly import FlySpec
+from tallyfly.estimators.classifier import TallyClassifier
+from tallyfly.parameters import seed_from
+from tallyfly.plan import Plan
+from tallyfly.planning.fly import fly_spec
+from tallyfly.planning.hints import Hints
+from tallyfly.planning.summary import Summary
+from tallyfly.readout import Readout
+
+
+class FlyNNClassifier(TallyClassifier):
+    """Counts, for each class, the cells that win a sparse random projection of each row. See docs/reference.md.
+
+    The published algorithm is `signed=False, center=None, scale=False, offset=0, readout="decay"`.
+    """
+
+    family = "fly"
+
+    def __init__(
+        self,
+        n_cells: int | str = "auto",
+        n_active: int | str = "auto",
+        fan_in: int | str = "auto",
+        *,
+        signed: bool | str = "auto",
+        center: str | None = "columns",
+        scale: bool | str = "auto",
+        offset: float | str = "auto",
+        readout: str = "auto",
+        decay: float | str = "auto",
+        bleach: int | str = "auto",
+        class_prior: Any = None,
+        refine_rounds: int = 0,
+        plan: Plan | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep(locals())
+
+    def _settle(
+        self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
+    ) -> tuple[FlySpec, tuple[Readout, ...]]:
+        spec = fly_spec(params, summary, seed_from(params["random_state"]), 0.0)
+        return spec, (Readout(kind="bayes"), Readout(kind="decay"), Readout(kind="bleach"))

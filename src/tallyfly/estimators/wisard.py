@@ -1,0 +1,78 @@
+"""WiSARD, with DRASiW's counts."""
+
+from typing import Any
+
+import numpy as np
+
+from tallyfly.encoders.tuples import TupleEncoder, TupleSpec
+from tallyfly.estimators.classifier import TallyClassifier
+from tallyfly.mental_images import mental_images
+from tallyfly.parameters import seed_from
+from tallyfly.plan import Plan
+from tallyfly.planning.hints import Hints
+from tallyfly.planning.summary import Summary
+from tallyfly.planning.wisard import flat_mapping, tuple_spec
+from tallyfly.readout import Readout
+
+
+class WiSARDClassifier(TallyClassifier):
+    """Counts, for each class, the addresses that tuples of a row's thermometer bits spell. See docs/reference.md.
+
+    The published algorithm is `n_rams=None, memory="dict", bleach="rising"`.
+    """
+
+    family = "wisard"
+
+    def __init__(
+        self,
+        tuple_size: int | str = "auto",
+        resolution: int | str = "auto",
+        *,
+        thermometer: str | None = "distributive",
+        n_rams: int | str | None = "auto",
+        image_shape: tuple[int, ...] | None = None,
+        mapping: Any = None,
+        ignore_zero: bool = False,
+        memory: str = "table",
+        width: int | str = "auto",
+        depth: int | str = "auto",
+        fpr: float | str = "auto",
+        capacity: int | str = "auto",
+        readout: str = "auto",
+        decay: float | str = "auto",
+        bleach: int | str = "auto",
+        class_prior: Any = None,
+        refine_rounds: int = 0,
+        plan: Plan | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self._keep(locals())
+
+    def _settle(
+        self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
+    ) -> tuple[TupleSpec, tuple[Readout, ...]]:
+        spec = tuple_spec(params, summary, classes, seed_from(params["random_state"]))
+        return spec, (Readout(kind="bayes"), Readout(kind="decay"), Readout(kind="bleach"))
+
+    def _needs_sample(self) -> bool:
+        return self._params("thermometer")["thermometer"] is not None
+
+    def _agrees(self, plan: Plan, name: str, value: Any) -> bool:
+        spec = plan.encoder
+        assert isinstance(spec, TupleSpec)
+        if name == "mapping":
+            return flat_mapping(value, plan.classes or ()) == (spec.mapping, spec.owners)
+        if name == "width" and spec.memory == "table":
+            value = min(value, 2 ** min(spec.tuple_size, 62))
+        return (name == "n_rams" and value is None and spec.mapping is not None) or super()._agrees(plan, name, value)
+
+    def mental_images(self) -> np.ndarray:
+        """What each class has learned: for each feature, the mean part of its thermometer that the rows lit.
+
+        The shape is (classes, *image_shape), or (classes, features).
+        """
+        self._require_fitted()
+        assert isinstance(self.plan_.wired, TupleEncoder)
+        return mental_images(self.plan_.wired, self.tally_.export())

@@ -1,0 +1,92 @@
+"""The envelope of shares and models: a JSON header and named arrays, compressed and checksummed.
+
+magic (8 bytes) | version (u16) | kind (8 bytes) | header's size (u32) | zstd(JSON) | zstd(safetensors) | SHA-256
+"""
+
+import hashlib
+import struct
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import safetensors
+import safetensors.numpy
+import zstandard
+
+from tallyfly import limits
+from tallyfly.errors import InvalidFileError
+from tallyfly.io import files
+
+MAGIC = b"\x89tallyfl"
+FORMAT_VERSION = 1
+_PREFIX = struct.Struct("<8sH8sI")
+_CHECKSUM_SIZE = 32
+Header = TypeVar("Header")
+Arrays = dict[str, np.ndarray]
+
+
+class Envelope(NamedTuple):
+    kind: str
+    packed_header: bytes
+    payload: bytes
+
+    def header(self, kind: str, schema: type[Header]) -> Header:
+        if kind != self.kind:
+            raise InvalidFileError(f"it is a {self.kind}, not a {kind}")
+        return msgspec.json.decode(_expand(self.packed_header, limits.MAX_HEADER_BYTES), type=schema)
+
+
+def seal(kind: str, header: msgspec.Struct, payload: bytes) -> bytes:
+    packed_header = _compress(msgspec.json.encode(header))
+    body = _PREFIX.pack(MAGIC, FORMAT_VERSION, kind.encode(), len(packed_header)) + packed_header + payload
+    return body + hashlib.sha256(body).digest()
+
+
+def unseal(data: bytes) -> Envelope:
+    if not data.startswith(MAGIC):
+        raise InvalidFileError("it is empty" if not data else "it is not a tallyfly share or model")
+    if len(data) < _PREFIX.size + _CHECKSUM_SIZE:
+        raise InvalidFileError("it is cut short")
+    _, version, kind, header_size = _PREFIX.unpack_from(data)
+    files.require_version(version, FORMAT_VERSION)
+    if hashlib.sha256(memoryview(data)[:-_CHECKSUM_SIZE]).digest() != data[-_CHECKSUM_SIZE:]:
+        raise InvalidFileError("its checksum does not match: it was damaged or cut short; send it again")
+    middle, kind = _PREFIX.size + header_size, kind.rstrip(b"\0")
+    return Envelope(kind.decode() if kind.isalpha() else "?", data[_PREFIX.size : middle], data[middle:-_CHECKSUM_SIZE])
+
+
+def pack(arrays: Arrays) -> bytes:
+    return _compress(safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+
+
+def unpack(payload: bytes, most_bytes: int) -> Arrays:
+    """Refuses a payload that expands past `most_bytes` of arrays."""
+    try:
+        return safetensors.numpy.load(_expand(payload, most_bytes + 2**12))
+    except (safetensors.SafetensorError, KeyError, TypeError, OverflowError) as error:
+        raise InvalidFileError(f"its arrays are malformed: {error}") from None
+
+
+def array(arrays: Arrays, name: str, dtype: type, *shape: int | None) -> np.ndarray:
+    """The named array, which must have this type and shape; None stands for any length."""
+    found = arrays.get(name)
+    if found is None or found.dtype != dtype or found.ndim != len(shape):
+        raise InvalidFileError(f"its array {name!r} is missing or of the wrong type")
+    if any(wanted not in (None, length) for wanted, length in zip(shape, found.shape, strict=True)):
+        raise InvalidFileError(f"its array {name!r} has the wrong shape")
+    return found
+
+
+def _compress(data: bytes) -> bytes:
+    return zstandard.ZstdCompressor(level=3, write_checksum=True).compress(data)
+
+
+def _expand(frame: bytes, most_bytes: int) -> bytes:
+    try:
+        size = zstandard.frame_content_size(frame)  # -1 if unstated; zstd refuses a frame that outgrows it
+        if not 0 <= size <= most_bytes:
+            raise InvalidFileError("it expands to more than its header accounts for")
+        limits.require_memory(3 * size, "its content", "open it on a larger machine")
+        return zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
+    except zstandard.ZstdError as error:
+        raise InvalidFileError(f"it cannot be decompressed: {error}") from None

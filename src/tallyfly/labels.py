@@ -1,0 +1,74 @@
+"""Class labels, turned into class numbers a block at a time."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from tallyfly.errors import InvalidValueError
+from tallyfly.threads import spans
+
+Label = bool | int | float | str
+_BLOCK = 2**18
+
+
+def as_labels(y: Any, n_rows: int) -> np.ndarray:
+    if y is None:
+        raise InvalidValueError("a classifier requires y to be passed, but the target y is None")
+    labels = np.asarray(y, object) if isinstance(y, list | tuple) and len(set(map(type, y))) > 1 else np.asarray(y)
+    if labels.ndim != 1:
+        try:
+            labels = column_or_1d(labels, warn=True)
+        except ValueError as error:
+            raise InvalidValueError(str(error)) from None
+    if len(labels) != n_rows:
+        raise InvalidValueError(f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(labels)} labels")
+    return labels
+
+
+def _distinct(labels: np.ndarray) -> Iterable[Any]:
+    if labels.dtype.kind != "O":
+        return np.unique(labels).tolist()
+    try:
+        return {label.item() if isinstance(label, np.generic) else label for label in set(labels)}
+    except TypeError:
+        raise InvalidValueError("Unknown label type: each label must be a string, an integer or a boolean") from None
+
+
+def classes_in(labels: Any) -> tuple[Label, ...]:
+    """The distinct labels, sorted."""
+    labels = labels if isinstance(labels, np.ndarray) else as_labels(list(labels), len(labels))
+    found: set[Any] = set()
+    for span in spans(len(labels), _BLOCK):
+        found.update(_distinct(labels[span]))
+    for label in found:
+        if not isinstance(label, Label):
+            raise InvalidValueError(f"Unknown label type: {label!r} is not a string, an integer or a boolean")
+        if isinstance(label, float) and not np.isfinite(label):
+            raise InvalidValueError(f"y contains {'NaN' if label != label else 'infinity'}; every row needs a label")
+        if isinstance(label, float) and not label.is_integer():
+            raise InvalidValueError(f"Unknown label type: continuous. y holds {label}, which is not a class")
+    if len({isinstance(label, str) for label in found}) > 1:
+        raise InvalidValueError("Unknown label type: y mixes strings and numbers")
+    kinds = set(map(type, found))
+    return tuple(sorted(map(float if float in kinds else int, found) if len(kinds) > 1 else found))
+
+
+def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int = 0) -> np.ndarray:
+    known = np.array(classes)
+    if (labels.dtype.kind in "biuf" and known.dtype.kind in "biuf") or labels.dtype.kind == known.dtype.kind == "U":
+        numbers = np.minimum(np.searchsorted(known, labels), len(known) - 1).astype(np.int32)
+        numbers[known[numbers] != labels] = -1
+    else:
+        number_of = {label: number for number, label in enumerate(classes)}
+        _distinct(labels)  # refuses what cannot be looked up
+        numbers = np.array([number_of.get(label, -1) for label in labels.tolist()], np.int32)
+    if numbers.min() < 0:
+        row = int(np.argmin(numbers))
+        shown = ", ".join(map(repr, classes[:10])) + ", …" * (len(classes) > 10)
+        raise InvalidValueError(
+            f"row {first_row + row} has the unknown class {labels[row : row + 1].tolist()[0]!r}; the plan's classes "
+            f"are {shown}. Name every class when the plan is made, with classes="
+        )
+    return numbers

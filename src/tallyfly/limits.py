@@ -1,0 +1,27 @@
+"""Sizes past which input is refused, all well above real use."""
+
+import psutil
+
+from tallyfly.errors import InvalidValueError
+
+MAX_FEATURES = 2**20
+MAX_CLASSES = 2**16
+MAX_CELLS = 2**31 - 2**16  # cells are int32
+MAX_FLY_CELLS = 2**22
+MAX_RAMS = 2**18
+MAX_DEPTH = 32
+MAX_WIRES = 2**26  # cells × fan-in, or RAMs × tuple size
+MAX_BITS = 2**24  # features × thermometer resolution
+MAX_ROWS = 2**48  # sums of this many stay exact in float64
+MAX_HEADER_BYTES = 2**28
+
+_ALWAYS_FITS = 2**28
+
+
+def require_memory(n_bytes: int, what: str, remedy: str) -> None:
+    """Refuses up front, since the system grants a huge allocation and kills the process when it is filled."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (available := psutil.virtual_memory().available):
+        raise InvalidValueError(
+            f"{what} is too large for memory: it needs {n_bytes / 1e9:,.1f} GB and {available / 1e9:,.1f} GB is free; "
+            f"{remedy}"
+        )

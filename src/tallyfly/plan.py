@@ -1,0 +1,134 @@
+"""The plan: everything that parties agree on before they count."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from functools import cached_property
+from importlib import import_module
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+
+import msgspec
+
+from tallyfly import limits
+from tallyfly.counts import Layout
+from tallyfly.encoders.fly import FlyEncoder, FlySpec
+from tallyfly.encoders.spec import require, require_at_most
+from tallyfly.encoders.tuples import TupleEncoder, TupleSpec
+from tallyfly.errors import InvalidFileError
+from tallyfly.io import files
+from tallyfly.labels import Label
+from tallyfly.readout import Kind, Readout
+
+if TYPE_CHECKING:
+    from tallyfly.share import Share
+
+Family = Literal["wisard", "fly", "novelty"]
+Encoder = FlyEncoder | TupleEncoder
+FORMAT_VERSION = 1
+
+
+def _digest(value: Any) -> str:
+    # The standard library's spelling of floats is specified, so a digest outlives any one encoder's version.
+    return hashlib.sha256(json.dumps(msgspec.to_builtins(value), sort_keys=True).encode()).hexdigest()
+
+
+class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
+    """Made by `make_plan` or a first `fit`. Immutable; saved as readable JSON."""
+
+    family: Family
+    source: Literal["sample", "public sample", "bounds"]
+    classes: tuple[Label, ...] | None  # None for novelty detection, which counts every row as one class
+    readouts: tuple[Readout, ...]  # one of each kind, the suggested one first
+    settings: dict[str, Any]  # the estimator's other parameters, where they are not the defaults
+    columns: tuple[str, ...] | None
+    encoder: FlySpec | TupleSpec
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.encoder, TupleSpec) == (self.family == "wisard"), "the encoder is another family's")
+        require((self.classes is None) == (self.family == "novelty"), "classifiers, and only they, have classes")
+        if self.classes is not None:
+            require_at_most(len(self.classes), limits.MAX_CLASSES, "the number of classes")
+            require(len(set(map(type, self.classes))) == 1, "there must be classes, all of one type")
+            in_order = all(a < b for a, b in pairwise(self.classes))  # type: ignore[operator]
+            require(in_order, "the classes must be distinct and sorted")
+        if self.columns is not None:
+            n = self.encoder.n_features
+            require(len(self.columns) == len(set(self.columns)) == n, "each feature must have a name of its own")
+        require(sorted(r.kind for r in self.readouts) == sorted(get_args(Kind)), "it needs a readout of each kind")
+        owners = getattr(self.encoder, "owners", None)
+        require(not owners or max(owners) < self.n_classes, "a RAM belongs to a class that the plan lacks")
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes) if self.classes else 1
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two plans exactly when their counts can be added."""
+        return _digest([self.family, self.classes, self.columns, self.encoder])[:32]
+
+    @cached_property
+    def wired(self) -> Encoder:
+        return FlyEncoder(self.encoder) if isinstance(self.encoder, FlySpec) else TupleEncoder(self.encoder)
+
+    @cached_property
+    def layout(self) -> Layout:
+        spec, n = self.encoder, self.n_classes
+        if isinstance(spec, FlySpec):
+            return Layout(n_classes=n, n_cells=spec.n_cells, n_partitions=1, cells_each=spec.n_active)
+        n_partitions = spec.total_rams * spec.depth
+        return Layout(
+            n_classes=n,
+            n_cells=spec.width and spec.width * n_partitions,
+            n_partitions=n_partitions,
+            cells_each=1,
+            skips_zero=spec.ignore_zero,
+            by_class=spec.owners is not None,
+            one_bit=spec.memory == "bloom",
+            key_words=0 if spec.width else -(-spec.tuple_size // 32),
+        )
+
+    def estimator(self, **params: Any) -> Any:
+        """An unfitted estimator that counts under this plan."""
+        return import_module("tallyfly.estimators.entry").estimator_for(self, self.settings).set_params(**params)
+
+    def merge(self, shares: "Iterable[Share | files.Source]") -> Any:
+        """The fitted estimator that the shares (or their paths or bytes) add up to."""
+        return import_module("tallyfly.estimators.entry").merge(self, shares)
+
+    def to_bytes(self) -> bytes:
+        document = _PlanFile("tallyfly plan", FORMAT_VERSION, self.fingerprint, _digest(self), self)
+        return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+
+    def save(self, path: files.Path) -> None:
+        files.write(path, self.to_bytes())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Plan":
+        data = data.removeprefix(b"\xef\xbb\xbf")
+        files.require_version(msgspec.json.decode(data, type=_Stamp).version, FORMAT_VERSION)
+        document = msgspec.json.decode(data, type=_PlanFile)
+        if (document.checksum, document.fingerprint) != (_digest(document.plan), document.plan.fingerprint):
+            raise InvalidFileError("its checksum does not match: it was edited or damaged; make the plan again")
+        return document.plan
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"<Plan {self.fingerprint[:12]}: {self.family}, {self.encoder.n_features} features, from {self.source}>"
+
+
+class _Stamp(msgspec.Struct):
+    format: Literal["tallyfly plan"]
+    version: int
+
+
+class _PlanFile(_Stamp, forbid_unknown_fields=True):
+    fingerprint: str
+    checksum: str
+    plan: Plan

@@ -1,0 +1,1 @@
+"""Settles "auto" parameters into a plan."""

@@ -1,0 +1,145 @@
+"""What planning needs to know about the features, from a sample or from declared bounds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tallyfly import threads
+from tallyfly.encoders import draws
+from tallyfly.errors import InvalidValueError
+from tallyfly.kernels.cpu.planning import widen_range
+from tallyfly.rows import Rows
+
+_SAMPLED_VALUES = 2**21
+_LEAST_SAMPLED_ROWS = 1024
+
+
+class Summary(ABC):
+    n_features: int
+    names: tuple[str, ...] | None = None
+
+    @property
+    @abstractmethod
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's lowest and highest value."""
+
+    @property
+    @abstractmethod
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's mean and standard deviation."""
+
+    @abstractmethod
+    def quantile_cuts(self, resolution: int) -> np.ndarray:
+        """(features, resolution) thresholds with about as many values between each two."""
+
+    def linear_cuts(self, resolution: int) -> np.ndarray:
+        lows, highs = (ends[:, None] for ends in self.ranges)
+        steps = np.arange(1, resolution + 1) / (resolution + 1)
+        return lows + (highs / 2 - lows / 2) * steps * 2  # halved, so that no range overflows
+
+
+class BoundsSummary(Summary):
+    """With only bounds known, values are taken to be spread evenly between them."""
+
+    def __init__(self, bounds: Any, n_features: int | None) -> None:
+        try:
+            lows, highs = np.broadcast_arrays(*(np.asarray(ends, np.float64) for ends in bounds))
+        except (TypeError, ValueError):
+            raise InvalidValueError("bounds must be (lows, highs), each with a number for every feature") from None
+        if lows.ndim == 0 and n_features:
+            lows, highs = np.full(n_features, lows), np.full(n_features, highs)
+        if lows.ndim != 1 or not lows.size:
+            raise InvalidValueError("bounds must be (lows, highs), each with a number for every feature")
+        if (faulty := ~(np.isfinite(lows) & np.isfinite(highs) & (lows <= highs))).any():
+            i = np.argmax(faulty)
+            raise InvalidValueError(f"the bounds of feature {i}, {lows[i]} and {highs[i]}, must be finite, low first")
+        self.n_features, self._ranges = len(lows), (lows, highs)
+
+    @property
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._ranges
+
+    @property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        lows, highs = self._ranges
+        return lows / 2 + highs / 2, (highs / 2 - lows / 2) / np.sqrt(3)
+
+    def quantile_cuts(self, resolution: int) -> np.ndarray:
+        return self.linear_cuts(resolution)
+
+
+class SampleSummary(Summary):
+    """Ranges come from every row; the rest from a seeded subsample of a large table."""
+
+    def __init__(self, rows: Rows, seed: int, n_threads: int) -> None:
+        self.rows, self.n_features, self.names = rows, rows.n_features, rows.names
+        self._seed, self._n_threads = seed, n_threads
+
+    def pick_rows(self, n: int) -> np.ndarray:
+        """One row from each of n equal stretches, so that sorted or periodic tables are sampled fairly."""
+        if n >= len(self.rows):
+            return np.arange(len(self.rows))
+        edges = np.arange(n + 1) * len(self.rows) // n
+        return edges[:-1] + draws.below(np.diff(edges), self._seed, draws.Purpose.SAMPLE, n)
+
+    @cached_property
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        dtype = self.rows.dtype
+        top, bottom = (255, 0) if dtype == np.uint8 else (np.inf, -np.inf)
+
+        def range_of(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            lows, highs = np.full(self.n_features, top, dtype), np.full(self.n_features, bottom, dtype)
+            for start in range(part.start, part.stop, height):
+                widen_range(self.rows.block(slice(start, min(start + height, part.stop))), lows, highs)
+            return lows, highs
+
+        height = self.rows.block_height()
+        parts = threads.even_spans(len(self.rows), height, len(self.rows), self._n_threads)
+        found = np.array(threads.run(range_of, parts, self._n_threads), np.float64)
+        lows, highs = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
+        return np.where(lows <= highs, lows, 0) + 0.0, np.where(lows <= highs, highs, 0) + 0.0
+
+    def _sampled_columns(self) -> Iterator[np.ndarray]:
+        """The subsample as (features, rows) in float64, a few features at a time."""
+        picked = self.pick_rows(max(_LEAST_SAMPLED_ROWS, _SAMPLED_VALUES // self.n_features))
+        parts = threads.spans(self.n_features, _SAMPLED_VALUES // len(picked))
+        for part in parts:
+            features = np.arange(part.start, part.stop) if len(parts) > 1 else None
+            yield np.array(self.rows.block(picked, features).T, np.float64, order="C")
+
+    @cached_property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        means, deviations = zip(*map(_moments, self._sampled_columns()), strict=True)
+        return np.concatenate(means), np.concatenate(deviations)
+
+    def quantile_cuts(self, resolution: int) -> np.ndarray:
+        return np.vstack([_quantile_cuts(columns, resolution) for columns in self._sampled_columns()])
+
+
+def _moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    missing = np.isnan(columns)
+    n = np.maximum(columns.shape[1] - missing.sum(axis=1), 1)
+    columns[missing] = 0
+    largest = np.abs(columns).max(axis=1)
+    unit = np.where(largest > 0, largest, 1)  # so that squares stay finite, and a constant's deviation is exactly 0
+    columns /= unit[:, None]
+    means = columns.sum(axis=1) / n
+    columns -= means[:, None]
+    columns[missing] = 0
+    return means * unit, np.sqrt((columns * columns).sum(axis=1) / n) * unit
+
+
+def _quantile_cuts(columns: np.ndarray, resolution: int) -> np.ndarray:
+    """Cuts lie midway between distinct values: rounding cannot move a value across one, and each splits the sample."""
+    columns.sort(axis=1)
+    cuts = np.zeros((len(columns), resolution))
+    steps = np.arange(1, resolution + 1) / (resolution + 1)
+    for feature, (values, n) in enumerate(zip(columns, (columns == columns).sum(axis=1), strict=True)):
+        if n:
+            above = np.searchsorted(values[:n], values[(steps * (n - 1)).astype(np.int64)], "right")
+            above[above == n] = np.searchsorted(values[:n], values[n - 1])
+            cuts[feature] = values[np.maximum(above - 1, 0)] / 2 + values[above] / 2
+    return cuts + 0.0
