@@ -7,9 +7,10 @@ from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError, Tal
 
 if TYPE_CHECKING:
     from tallyfly.estimators.bloom_filter import FlyBloomFilter
-    from tallyfly.estimators.entry import load, make_plan
+    from tallyfly.estimators.entry import load
     from tallyfly.estimators.flyhash import FlyHash, winner_take_all
     from tallyfly.estimators.flynn import FlyNNClassifier
+    from tallyfly.estimators.make_plan import make_plan
     from tallyfly.estimators.wisard import WiSARDClassifier
     from tallyfly.plan import Plan
     from tallyfly.share import Share
@@ -39,7 +40,7 @@ _HOMES = {
     "Share": "share",
     "WiSARDClassifier": "estimators.wisard",
     "load": "estimators.entry",
-    "make_plan": "estimators.entry",
+    "make_plan": "estimators.make_plan",
     "winner_take_all": "estimators.flyhash",
 }
 

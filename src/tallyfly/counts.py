@@ -25,7 +25,11 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     skips_zero: bool = False  # a row counts in none where its address is zero
     by_class: bool = False  # or where the RAM is another class's
     one_bit: bool = False  # a Bloom filter, which says only whether a count is above zero
-    key_words: Annotated[int, Meta(ge=0, le=limits.MAX_WIRES)] = 0
+    key_bits: Annotated[int, Meta(ge=0, le=limits.MAX_WIRES)] = 0  # the length of a dict's addresses
+
+    @property
+    def key_words(self) -> int:
+        return -(-self.key_bits // 32)
 
     def __post_init__(self) -> None:
         require((self.n_cells is None) == (self.key_words > 0), "a dict, and only a dict, has keys")
@@ -105,6 +109,7 @@ class Counts:
         if layout.key_words:
             key_bytes = container.array(arrays, "keys", np.uint8, layout.key_words, 4, extent.n_cells)
             keys = key_bytes.transpose(0, 2, 1).copy().view("<u4")[..., 0]
+            require(int(keys[-1].max(initial=0)) >> (layout.key_bits - 1) % 32 <= 1, "an address is too long")
             sizes = container.array(arrays, "ram_sizes", np.uint32, layout.n_partitions)
             starts = np.append(0, np.cumsum(sizes, dtype=np.int64))
             require(starts[-1] == extent.n_cells, "its keys do not match its cells")

@@ -1,5 +1,6 @@
 """The dict memory: an exact index from (RAM, address) to a cell, which grows as addresses arrive."""
 
+import math
 import secrets
 from collections.abc import Callable
 
@@ -9,20 +10,33 @@ from tallyfly import limits, threads
 from tallyfly.errors import InvalidValueError
 from tallyfly.kernels.cpu import index as kernels
 
-_LEAST_TASK = 2**14  # addresses
+_LEAST_TASK = 2**19  # addresses
+
+
+def _salt() -> np.uint64:
+    """Affects only the order inside a table; being secret, it lets no file be made to collide."""
+    return np.uint64(secrets.randbits(64) | 1)
+
+
+def factorise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of a flat array, by their bytes, and each value's position among them. No sorting."""
+    values, n = np.ascontiguousarray(values), len(values)
+    unit = np.dtype(f"u{math.gcd(values.itemsize, 4)}")
+    words = np.array(values.view(unit).reshape(n, -1).T, np.uint32, order="C")
+    distinct, stops = np.empty_like(words), np.empty(1, np.int64)
+    kernels.deduplicate(words, np.array([0, n]), _salt(), distinct, stops)
+    return np.array(distinct[:, : stops[0]].T, unit, order="C").view(values.dtype).ravel(), words[0]
 
 
 class Index:
     """Addresses come as [word, entry], with RAM r's entries from starts[r] to starts[r + 1]."""
 
-    def __init__(self, n_rams: int, n_words: int) -> None:
-        self.n_cells = 0
-        self._keys = np.zeros((n_words, 0), np.uint32)
-        self._tables = np.zeros((n_rams, 1), np.int32)
+    def __init__(self, n_rams: int, n_bits: int) -> None:
+        self.n_cells, self._short = 0, n_bits <= 16
+        self._keys = np.zeros((-(-n_bits // 32), 0), np.uint32)
+        self._tables = np.zeros((n_rams, 1), np.uint64)
         self._held = np.zeros(n_rams, np.int64)
-        self._salt = np.uint64(
-            secrets.randbits(64) | 1
-        )  # affects only the tables' order; no file can be made to collide
+        self._salt = _salt()
 
     def _each_ram(self, task: Callable[[slice, slice], None], work: int, n_threads: int) -> None:
         n_rams = len(self._held)
@@ -30,8 +44,9 @@ class Index:
         threads.run(lambda rams: task(rams, slice(rams.start, rams.stop + 1)), parts, n_threads)
 
     def look_up(self, addresses: np.ndarray, starts: np.ndarray, ignore_zero: bool) -> np.ndarray:
-        cells = np.empty(addresses.shape[1], np.int32)
-        kernels.look_up(addresses, starts, self._tables, self._keys, self._salt, ignore_zero, cells)
+        cells, n_unseen = np.empty(addresses.shape[1], np.int32), np.empty_like(self._held)
+        held = self._tables, self._keys, self._salt
+        kernels.look_up(addresses, starts, starts[1:], *held, ignore_zero, cells, n_unseen)
         return cells
 
     def insert(
@@ -42,17 +57,22 @@ class Index:
         reserve: Callable[[int], None],
         n_threads: int,
     ) -> np.ndarray:
-        """The addresses' cells. `reserve` hears the new number of cells before any new one can be looked up."""
-        cells, n_new = np.empty(addresses.shape[1], np.int32), np.empty_like(self._held)
+        """The addresses' cells, written over them. `reserve` hears the new number of cells before any is in use."""
+        scratch = np.empty((len(addresses) + 1, addresses.shape[1]), np.uint32)
+        distinct, cells = scratch[1:], scratch[0].view(np.int32)
+        stops, n_new = np.empty_like(self._held), np.empty_like(self._held)
 
         def find(rams: slice, edges: slice) -> None:
-            kernels.look_up(addresses, starts[edges], self._tables[rams], self._keys, self._salt, ignore_zero, cells)
-            kernels.number_unseen(addresses, starts[edges], self._salt, cells, n_new[rams])
+            if self._short:
+                kernels.deduplicate_short(addresses, starts[edges], distinct, stops[rams])
+            else:
+                kernels.deduplicate(addresses, starts[edges], self._salt, distinct, stops[rams])
+            held = self._tables[rams], self._keys, self._salt
+            kernels.look_up(distinct, starts[edges], stops[rams], *held, ignore_zero, cells, n_new[rams])
 
         def enter(rams: slice, edges: slice) -> None:
-            kernels.enter_new(
-                addresses, starts[edges], firsts[edges], self._tables[rams], self._keys, self._salt, cells
-            )
+            held = self._tables[rams], self._keys, self._salt
+            kernels.enter_unseen(distinct, starts[edges], stops[rams], firsts[rams], *held, cells, addresses[0])
 
         self._each_ram(find, len(cells), n_threads)
         firsts = self.n_cells + np.append(0, np.cumsum(n_new))
@@ -63,7 +83,7 @@ class Index:
         self._make_room(n_cells, int(held.max()), n_threads)
         self.n_cells, self._held = n_cells, held
         self._each_ram(enter, len(cells), n_threads)
-        return cells
+        return addresses[0].view(np.int32)
 
     def _make_room(self, n_cells: int, most_held: int, n_threads: int) -> None:
         if n_cells > self._keys.shape[1]:
@@ -72,11 +92,11 @@ class Index:
             self._keys = keys
         if 2 * most_held > self._tables.shape[1]:
             shape = len(self._held), 1 << (2 * most_held - 1).bit_length()
-            limits.require_memory(4 * shape[0] * shape[1], "the dict memory's index", "use memory='table'")
-            tables = np.zeros(shape, np.int32)
+            limits.require_memory(8 * shape[0] * shape[1], "the dict memory's index", "use memory='table'")
+            tables = np.zeros(shape, np.uint64)
 
             def move(rams: slice, _: slice) -> None:
-                kernels.move_to(self._tables[rams], self._keys, self._salt, tables[rams])
+                kernels.move_to(self._tables[rams], self._salt, tables[rams])
 
             self._each_ram(move, self.n_cells, n_threads)
             self._tables = tables
@@ -85,7 +105,7 @@ class Index:
         """The cells where `wanted` is true, ordered by RAM and address; their keys; and each RAM's start."""
         by_ram = []
         for table in self._tables:
-            cells = table[table > 0] - 1
+            cells = table[table > 0].astype(np.uint32) - 1
             cells = cells[wanted[cells]]
             keys = self._keys[:, cells]
             by_ram.append(cells[np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys)])

@@ -1,16 +1,17 @@
 """Class labels, turned into class numbers a block at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
 
 from tallyfly.errors import InvalidValueError
+from tallyfly.index import factorise
 from tallyfly.threads import spans
 
 Label = bool | int | float | str
-_BLOCK = 2**18
+_BLOCK = 2**16
 
 
 def as_labels(y: Any, n_rows: int) -> np.ndarray:
@@ -27,13 +28,18 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
     return labels
 
 
-def _distinct(labels: np.ndarray) -> Iterable[Any]:
-    if labels.dtype.kind != "O":
-        return np.unique(labels).tolist()
+def _factorise(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct labels as Python values, and each label's position among them."""
+    if labels.dtype.kind in "biufU":
+        distinct, positions = factorise(labels)
+        return distinct.tolist(), positions
+    values = labels.tolist()
     try:
-        return {label.item() if isinstance(label, np.generic) else label for label in set(labels)}
+        position_of = {label: position for position, label in enumerate(dict.fromkeys(values))}
     except TypeError:
         raise InvalidValueError("Unknown label type: each label must be a string, an integer or a boolean") from None
+    plain = [label.item() if isinstance(label, np.generic) else label for label in position_of]
+    return plain, np.fromiter(map(position_of.__getitem__, values), np.int32, len(values))
 
 
 def classes_in(labels: Any) -> tuple[Label, ...]:
@@ -41,7 +47,7 @@ def classes_in(labels: Any) -> tuple[Label, ...]:
     labels = labels if isinstance(labels, np.ndarray) else as_labels(list(labels), len(labels))
     found: set[Any] = set()
     for span in spans(len(labels), _BLOCK):
-        found.update(_distinct(labels[span]))
+        found.update(_factorise(labels[span])[0])
     for label in found:
         if not isinstance(label, Label):
             raise InvalidValueError(f"Unknown label type: {label!r} is not a string, an integer or a boolean")
@@ -56,14 +62,10 @@ def classes_in(labels: Any) -> tuple[Label, ...]:
 
 
 def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int = 0) -> np.ndarray:
-    known = np.array(classes)
-    if (labels.dtype.kind in "biuf" and known.dtype.kind in "biuf") or labels.dtype.kind == known.dtype.kind == "U":
-        numbers = np.minimum(np.searchsorted(known, labels), len(known) - 1).astype(np.int32)
-        numbers[known[numbers] != labels] = -1
-    else:
-        number_of = {label: number for number, label in enumerate(classes)}
-        _distinct(labels)  # refuses what cannot be looked up
-        numbers = np.array([number_of.get(label, -1) for label in labels.tolist()], np.int32)
+    number_of, numbers = {label: number for number, label in enumerate(classes)}, np.empty(len(labels), np.int32)
+    for span in spans(len(labels), _BLOCK):
+        distinct, positions = _factorise(labels[span])
+        numbers[span] = np.array([number_of.get(label, -1) for label in distinct], np.int32).take(positions)
     if numbers.min() < 0:
         row = int(np.argmin(numbers))
         shown = ", ".join(map(repr, classes[:10])) + ", …" * (len(classes) > 10)

@@ -1,6 +1,7 @@
 """What each parameter may be. A name means the same wherever it appears."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -59,6 +60,9 @@ _RULES: dict[str, tuple[Any, str]] = {
     "k": _COUNT,
     "expected_rows": (Annotated[int, Meta(ge=1, le=limits.MAX_ROWS)] | None, "a positive integer or None"),
     "expected_parties": (Positive | None, "a positive integer or None"),
+    "epsilon": (Annotated[float, Meta(gt=0, le=1e300)] | None, "finite and above 0, or None for no privacy"),
+    "delta": (Annotated[float, Meta(ge=0, lt=1)], "from 0 to below 1"),
+    "max_share_bytes": (Positive | None, "a positive integer or None"),
     "public": (bool, "True or False"),
     "party": (Annotated[str, Meta(min_length=1, max_length=200)], "a name of 1 to 200 characters"),
     "version": (Annotated[int, Meta(ge=0, le=2**63 - 1)], "an integer, 0 or more"),
@@ -78,6 +82,10 @@ def _plain(value: Any) -> Any:
 
 def checked(name: str, value: Any) -> Any:
     """The value in its one plain form: Python scalars, tuples and dicts."""
+    return _checked_scalar(name, value) if isinstance(value, Label | None) else _checked(name, value)
+
+
+def _checked(name: str, value: Any) -> Any:
     if name == "random_state" and isinstance(value, np.random.RandomState | np.random.Generator):
         return value
     kind, wanted = _RULES[name]
@@ -87,6 +95,9 @@ def checked(name: str, value: Any) -> Any:
     except msgspec.ValidationError:
         pass
     raise InvalidValueError(f"{name} must be {wanted}, not {repr(value)[:80]}")
+
+
+_checked_scalar = lru_cache(1024, typed=True)(_checked)  # every call of `predict` checks a few
 
 
 def seed_from(random_state: Any) -> int:

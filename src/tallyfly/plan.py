@@ -86,7 +86,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             skips_zero=spec.ignore_zero,
             by_class=spec.owners is not None,
             one_bit=spec.memory == "bloom",
-            key_words=0 if spec.width else -(-spec.tuple_size // 32),
+            key_bits=0 if spec.width else spec.tuple_size,
         )
 
     def estimator(self, **params: Any) -> Any:

@@ -20,6 +20,7 @@ class Rule(NamedTuple):
     terms: np.ndarray
     most: int
     rising: bool = False
+    fall_back: bool = True  # see `break_ties`; raw votes do not, as published
 
 
 class Readout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -115,7 +115,7 @@ def as_rows(X: Any, names: Sequence[str] | None = None) -> Rows:
     if hasattr(X, "columns") and getattr(X, "shape", (0,))[0] and len(X.columns):
         return _frame_rows(X, names)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
         X = _checked(X)
     return _SparseRows(X, X.dtype) if scipy.sparse.issparse(X) else Rows(np.asarray(X), X.dtype)

@@ -12,7 +12,7 @@ from tallyfly.kernels.cells import CLASS_LANES, UNSEEN
 from tallyfly.kernels.cpu.counts import add_counts
 
 _TYPES = {np.int16: 2**15 - 1, np.int32: 2**31 - 1, np.int64: limits.MAX_ROWS}
-_LEAST_TASK = 2**16  # counts
+_LEAST_TASK = 2**19  # counts
 NOT_LEARNED = "cannot forget these rows: a count would go below zero, so not all of them were learned"
 
 
@@ -21,7 +21,7 @@ class Tally:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.class_rows = layout, np.zeros(layout.n_classes, np.int64)
-        self.index = None if layout.n_cells else Index(layout.n_partitions, layout.key_words)
+        self.index = None if layout.n_cells else Index(layout.n_partitions, layout.key_bits)
         self.buffer = self._allocate(layout.n_cells or 0, np.int16)  # laid out as kernels/cells.py says
 
     @property
@@ -114,7 +114,7 @@ class Tally:
         class_rows = self.prepare_for(counts.class_rows)
         places, n = counts.places, self.layout.n_classes
         if self.index and counts.keys is not None and counts.starts is not None:
-            cells = self.index.insert(np.ascontiguousarray(counts.keys), counts.starts, False, self._reserve, 1)
+            cells = self.index.insert(counts.keys.copy("C"), counts.starts, False, self._reserve, 1)
             places = cells[places // n].astype(np.int64) * n + places % n
         self.table.ravel()[places] += counts.values.astype(self.buffer.dtype)
         self.class_rows = class_rows
@@ -122,7 +122,7 @@ class Tally:
     def export(self) -> Counts:
         table, keys, starts = self.table, None, None
         if self.index:
-            order, keys, starts = self.index.sorted_cells(table.any(axis=1))
+            order, keys, starts = self.index.sorted_cells(np.asarray(table.any(axis=1)))
             table = table.take(order, 0)
         flat = table.ravel()
         places = np.concatenate(

@@ -102,7 +102,7 @@ class Cpu:
             cells, out = tally.cells_of(codes), np.empty((codes.shape[1], n_classes))
             votes.sum_votes(rule.kind, rule.terms, cells, encoder.depth, tally.buffer, rule.most, out)
             if rule.rising:
-                votes.break_ties(cells, encoder.depth, tally.buffer, rule.most, out)
+                votes.break_ties(cells, encoder.depth, tally.buffer, rule.most, rule.fall_back, out)
             emit(span, out, cells)
 
         height, vectors = rows.block_height(encoder.used_features), -(-n_classes // 16)

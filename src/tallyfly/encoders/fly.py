@@ -13,7 +13,7 @@ from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
 from tallyfly.kernels.cpu import fly as kernels
 
 N_OFFSETS = 64
-Size = Annotated[float, Meta(ge=0, le=1e30)]
+MAX_ACTIVATION = 1e30  # keeps the offsets within float32
 
 
 class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
@@ -24,8 +24,8 @@ class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
     repeats: Annotated[int, Meta(ge=1, le=64)] = 1  # how often a cell may draw one feature
     center: Literal["columns", "rows"] | None = None
     scale: bool = False
-    offset: Size = 0.0  # the offsets' standard deviation, in units of `activation`
-    activation: Size = 0.0
+    offset: Annotated[float, Meta(ge=0, le=1e6)] = 0.0  # the offsets' standard deviation, in units of `activation`
+    activation: Annotated[float, Meta(ge=0, le=MAX_ACTIVATION)] = 0.0
     centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
     gains: tuple[float, ...] = (1.0,)
 
@@ -38,7 +38,6 @@ class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
             f"fan_in={self.fan_in} is more than the {self.n_features} feature(s) of X",
         )
         require_at_most(self.n_cells * self.fan_in, limits.MAX_WIRES, "n_cells × fan_in")
-        require(self.offset * self.activation < 1e37, "the offsets are beyond float32; use scale=True")
         for values in (self.centres, self.gains):
             require(len(values) in (1, self.n_features), "there must be a centre and a gain for each feature")
             require(np.isfinite(values).all(), "the features' values are too large to centre and scale")

@@ -83,7 +83,7 @@ class TupleEncoder:
         self.n_rams, self.n_words = len(self.bits), -(-spec.tuple_size // 32)
         self.n_slots = self.n_rams * (spec.depth if spec.width else self.n_words)
         self.owners = None if spec.owners is None else np.repeat(spec.owners, spec.depth)  # for each slot
-        self.cost = self.bits.size // 32 + 2 * self.n_slots  # nanoseconds a row, roughly
+        self.cost = 1 + self.bits.size // 64 + (self.n_slots + spec.n_features) // 8  # nanoseconds a row, roughly
         self.kept = _bits_kept(spec)
         n_probes = spec.depth if spec.width else 0
         self.salts = draws.words(spec.random_state, Purpose.SALTS, self.n_rams, n_probes).astype(np.uint32)

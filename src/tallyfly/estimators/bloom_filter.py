@@ -8,7 +8,8 @@ from sklearn.base import OutlierMixin
 from tallyfly.devices import Cpu
 from tallyfly.encoders.fly import FlySpec
 from tallyfly.encoders.spec import require
-from tallyfly.estimators.base import NotFittedError, TallyEstimator
+from tallyfly.estimators.base import NotFittedError
+from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.io import container
 from tallyfly.kernels.cpu.counts import counts_on_arrival, recovering_weights
 from tallyfly.parameters import seed_from
@@ -56,7 +57,11 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
     ) -> tuple[FlySpec, tuple[Readout, ...]]:
         spec = fly_spec(params, summary, seed_from(params["random_state"]), 1.0)
-        return spec, (Readout(kind="decay"), Readout(kind="bayes"), Readout(kind="bleach"))
+        return spec, (
+            Readout(kind="decay", decay=0.5, decay_rows=max(1, spec.n_cells // spec.n_active)),
+            Readout(kind="bayes"),
+            Readout(kind="bleach"),
+        )
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learns the rows afresh, then calibrates on them."""
@@ -92,7 +97,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         )
 
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:
-        vars(self).pop("offset_", None)
+        self.__dict__.pop("offset_", None)
         self._weights: tuple[np.ndarray, np.ndarray] | None = None  # see `recovering_weights`
         return super()._adopt(plan, tally, contributions)
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from tallyfly.encoders.spec import require
-from tallyfly.estimators.base import TallyEstimator
+from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.labels import Label, as_labels, classes_in
 from tallyfly.plan import Plan
 from tallyfly.share import Contribution
@@ -40,7 +40,8 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
             more,
         )
         _require_known(classes, plan)
-        self._prior(plan.classes, np.ones(plan.n_classes))
+        self._prior(plan.classes, np.ones(plan.n_classes))  # refused now, rather than at the first predict
+        self._readouts(plan)
         require(not self._params("refine_rounds")["refine_rounds"], "refinement is not available; use refine_rounds=0")
         return self._adopt(plan, self._count(device, plan, Tally(plan.layout), rows, labels, 1))
 
@@ -60,8 +61,10 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
 
     def _prior(self, classes: Any, class_rows: np.ndarray) -> np.ndarray | None:
         prior = self._params("class_prior")["class_prior"]
-        if prior is None or isinstance(prior, str):
-            return prior and (class_rows if prior == "empirical" else np.ones(len(classes)))
+        if prior is None:
+            return None
+        if isinstance(prior, str):
+            return class_rows if prior == "empirical" else np.ones(len(classes))
         if isinstance(prior, dict):
             require(set(prior) == set(classes), "class_prior must name each class, and nothing else")
             prior = [prior[label] for label in classes]
@@ -85,7 +88,8 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         def emit(span: slice, votes: np.ndarray, _: np.ndarray) -> None:
             out[span] = finish(votes if raw else readout.scores(votes, log_prior))
 
-        device.respond(self.plan_.wired, tally, rows, readout.rule(tally.class_rows, tally.most), emit)
+        rule = readout.rule(tally.class_rows, tally.most)._replace(fall_back=not raw)
+        device.respond(self.plan_.wired, tally, rows, rule, emit)
         return out
 
     def responses(self, X: Any) -> np.ndarray:

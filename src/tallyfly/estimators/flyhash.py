@@ -58,7 +58,7 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         device, names = self._open_device(), getattr(self, "feature_names_in_", None)
         rows = self._require_width(device.rows(X, None if names is None else tuple(names)), self.n_features_in_)
         winners = device.hash(self.encoder_, rows)
-        starts = np.arange(0, winners.size + 1, winners.shape[1], np.int32 if winners.size < 2**31 else np.int64)
+        starts = np.arange(0, winners.size + 1, winners.shape[1], dtype=np.int32 if winners.size < 2**31 else np.int64)
         entries = np.ones(winners.size, np.float32), winners.ravel(), starts
         code = scipy.sparse.csr_matrix(entries, (len(rows), self.encoder_.n_cells))
         code.has_canonical_format = True

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.encoders.fly import FlySpec
+from tallyfly.encoders.fly import MAX_ACTIVATION, FlySpec
 from tallyfly.planning.summary import Summary
 
 
@@ -51,7 +51,7 @@ def fly_spec(params: dict[str, Any], summary: Summary, seed: int, offset: float)
         center=center,
         scale=scale,
         offset=offset,
-        activation=float(np.sqrt(fan_in * np.mean((deviations * gains) ** 2))) if offset else 0.0,
+        activation=min(float(np.sqrt(fan_in * np.mean((deviations * gains) ** 2))), MAX_ACTIVATION) if offset else 0.0,
         centres=compact(means) if center == "columns" else (0.0,),
         gains=compact(gains),
     )

@@ -1,9 +1,19 @@
 """What is known, when a plan is made, about the counting that will follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tallyfly import parameters
 
 
 @dataclass(frozen=True)
 class Hints:
-    expected_rows: int  # of all parties together
-    expected_parties: int = 1
+    expected_rows: int | None = None  # of all parties together
+    expected_parties: int | None = None
+    epsilon: float | None = None
+    delta: float = 0.0
+    max_share_bytes: int | None = None
+
+    @classmethod
+    def checked(cls, *values: Any) -> "Hints":
+        return cls(*(parameters.checked(field.name, value) for field, value in zip(fields(cls), values, strict=True)))

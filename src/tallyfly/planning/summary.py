@@ -19,6 +19,7 @@ _LEAST_SAMPLED_ROWS = 1024
 
 class Summary(ABC):
     n_features: int
+    n_rows: int | None = None  # how many rows it describes, if any
     names: tuple[str, ...] | None = None
 
     @property
@@ -76,7 +77,7 @@ class SampleSummary(Summary):
 
     def __init__(self, rows: Rows, seed: int, n_threads: int) -> None:
         self.rows, self.n_features, self.names = rows, rows.n_features, rows.names
-        self._seed, self._n_threads = seed, n_threads
+        self.n_rows, self._seed, self._n_threads = len(rows), seed, n_threads
 
     def pick_rows(self, n: int) -> np.ndarray:
         """One row from each of n equal stretches, so that sorted or periodic tables are sampled fairly."""
@@ -91,12 +92,12 @@ class SampleSummary(Summary):
         top, bottom = (255, 0) if dtype == np.uint8 else (np.inf, -np.inf)
 
         def range_of(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            lows, highs = np.full(self.n_features, top, dtype), np.full(self.n_features, bottom, dtype)
+            lows, highs = np.full(shape, top, dtype), np.full(shape, bottom, dtype)
             for start in range(part.start, part.stop, height):
-                widen_range(self.rows.block(slice(start, min(start + height, part.stop))), lows, highs)
-            return lows, highs
+                widen_range(self.rows.block(slice(start, min(start + height, part.stop))), lows.ravel(), highs.ravel())
+            return lows.min(axis=0), highs.max(axis=0)
 
-        height = self.rows.block_height()
+        height, shape = self.rows.block_height(), (-(-512 // self.n_features), self.n_features)
         parts = threads.even_spans(len(self.rows), height, len(self.rows), self._n_threads)
         found = np.array(threads.run(range_of, parts, self._n_threads), np.float64)
         lows, highs = found[:, 0].min(axis=0), found[:, 1].max(axis=0)

@@ -59,7 +59,7 @@ def flat_mapping(mapping: Any, classes: tuple[Label, ...]) -> tuple[Any, tuple[i
     if not isinstance(mapping, dict):
         return mapping, None
     # wisardpkg's labels are always strings, so its "3" may stand for the class 3.
-    by_class = [mapping.get(label, mapping.get(str(label))) for label in classes]
+    by_class: list[Any] = [mapping.get(label, mapping.get(str(label))) for label in classes]
     for label, tuples in zip(classes, by_class, strict=True):
         require(tuples, f"mapping has no tuples for the class {label!r}")
     if all(tuples == by_class[0] for tuples in by_class):

@@ -15,7 +15,8 @@ def add_counts(cells: np.ndarray, labels: np.ndarray, step: int, counts: np.ndar
             if cell >= 0:
                 at = np.uint64(cell), np.uint64(labels[row])
                 counts[at] += step
-                lowest = min(lowest, counts[at])
+                if step < 0:
+                    lowest = min(lowest, counts[at])
         applied[slot] = True
     return lowest
 

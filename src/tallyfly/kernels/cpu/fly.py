@@ -149,7 +149,7 @@ def _floor(sums: np.ndarray, peaks: np.ndarray, n_cells: int, k: int, top: int) 
 
 
 @helper
-def _find_hits(sums: np.ndarray, n_cells: int, floor: Any, lanes: int, live: np.ndarray, hits: np.ndarray) -> int:
+def _find_hits(sums: np.ndarray, n_cells: int, floor: Any, lanes: int, live: np.ndarray, hits: np.ndarray) -> Any:
     """Lists the places in `sums` that reach their lane's floor. Writes ahead rather than branch."""
     n_live = np.uint64(0)
     for cell in range(n_cells):
@@ -176,7 +176,9 @@ def _deal(hits: np.ndarray, sums: np.ndarray, top: int, held: np.ndarray, pool: 
         at = np.uint64(held[lane] * LANES) + lane
         pool[at], who[at] = sums[hit], hit // LANES
         held[lane] += 1
-    longest, lengths = held.max(), load(held, 0, LANES)
+    longest, lengths = 0, load(held, 0, LANES)
+    for length in held:
+        longest = max(longest, length)
     for i in range(longest):
         store(pool, i * LANES, where(lengths > i, load(pool, i * LANES, LANES), -top))
     return longest

@@ -1,125 +1,160 @@
 """The dict memory's index: an open-addressing table for each RAM, so that threads never share one.
 
-tables[ram, place] is a cell + 1, or 0 if free; keys[word, cell] is the cell's address. Addresses to look up are laid out
-[word, entry], and RAM r has the entries from starts[r] to starts[r + 1].
+tables[ram, place] is tag << 32 | cell + 1, or 0 if free. The tag is the address itself or, if that has several
+words, a hash of it, to be confirmed against keys[word, cell]. Addresses come laid out [word, entry], and RAM r has
+the entries from starts[r] to starts[r + 1].
 """
+
+from typing import Any
 
 import numpy as np
 
 from tallyfly.kernels.cells import IGNORED, UNSEEN
 from tallyfly.kernels.cpu.jit import helper, kernel
 
-_FIRST_NEW = IGNORED - 1  # a RAM's i-th new address is marked _FIRST_NEW - i until it has a cell
-_ONE = np.uint64(1)
+_ONE, _HALF, _LOW = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
 
 
 @helper
-def _home(addresses: np.ndarray, entry: int, salt: int, mask: int) -> int:
-    h = np.uint64(addresses[0, entry]) * salt
-    for word in range(1, len(addresses)):
-        h = ((h >> np.uint64(32)) + (h << np.uint64(32)) + np.uint64(addresses[word, entry])) * salt
-    return (((h ^ (h >> np.uint64(29))) * salt) >> np.uint64(32)) & mask
+def _scramble(value: Any, salt: Any) -> Any:
+    value *= salt
+    return ((value ^ (value >> _HALF)) * salt) >> _HALF
 
 
 @helper
-def _same(addresses: np.ndarray, entry: int, others: np.ndarray, other: int) -> bool:
-    same = addresses[0, entry] == others[0, other]
-    for word in range(1, len(addresses)):
-        same &= addresses[word, entry] == others[word, other]
-    return same
+def _tag(addresses: np.ndarray, entry: Any, salt: Any) -> Any:
+    tag = np.uint64(addresses[0, entry])
+    if len(addresses) > 1:
+        for word in range(1, len(addresses)):
+            tag = _scramble(tag << _HALF | np.uint64(addresses[word, entry]), salt)
+    return tag
 
 
 @helper
-def _enter(addresses: np.ndarray, entry: int, cell: int, tables: np.ndarray, ram: int, salt: int) -> None:
-    mask = np.uint64(tables.shape[1] - 1)
-    place = _home(addresses, entry, salt, mask)
-    while tables[ram, place]:
+def _place(
+    table: np.ndarray, floor: Any, tag: Any, addresses: np.ndarray, entry: Any, keys: np.ndarray, salt: Any
+) -> Any:
+    """Where the address is, or the free place where it belongs. Cells below `floor` count as free."""
+    mask = np.uint64(len(table) - 1)
+    place = _scramble(tag, salt) & mask
+    while table[place] & _LOW > floor:
+        if table[place] >> _HALF == tag:
+            same = True
+            if len(addresses) > 1:
+                for word in range(len(addresses)):
+                    same &= addresses[word, entry] == keys[word, (table[place] & _LOW) - _ONE]
+            if same:
+                break
         place = (place + _ONE) & mask
-    tables[ram, place] = cell + 1
+    return place
 
 
 @helper
-def _find(addresses: np.ndarray, entry: int, tables: np.ndarray, ram: int, keys: np.ndarray, salt: int) -> int:
-    mask = np.uint64(tables.shape[1] - 1)
-    place = _home(addresses, entry, salt, mask)
-    held = tables[ram, place]
-    while held and not _same(addresses, entry, keys, np.uint64(held - 1)):
+def _enter(table: np.ndarray, held: Any, salt: Any) -> None:
+    mask = np.uint64(len(table) - 1)
+    place = _scramble(held >> _HALF, salt) & mask
+    while table[place]:
         place = (place + _ONE) & mask
-        held = tables[ram, place]
-    return held - 1
+    table[place] = held
 
 
 @kernel
 def look_up(
     addresses: np.ndarray,
     starts: np.ndarray,
+    stops: np.ndarray,
     tables: np.ndarray,
     keys: np.ndarray,
-    salt: int,
+    salt: Any,
     ignore_zero: bool,
     cells: np.ndarray,
+    n_unseen: np.ndarray,
 ) -> None:
-    zero = np.zeros((len(addresses), 1), addresses.dtype)
     for ram in range(len(tables)):
-        for entry in range(np.uint64(starts[ram]), np.uint64(starts[ram + 1])):
-            cell = _find(addresses, entry, tables, ram, keys, salt) if tables.shape[1] > 1 else UNSEEN
-            cells[entry] = IGNORED if ignore_zero and _same(addresses, entry, zero, 0) else cell
+        table, n = tables[ram], 0
+        for entry in range(np.uint64(starts[ram]), np.uint64(stops[ram])):
+            place = _place(table, np.uint64(0), _tag(addresses, entry, salt), addresses, entry, keys, salt)
+            cell: Any = np.int64(table[place] & _LOW) - 1
+            if ignore_zero:
+                lit = 0
+                for word in range(len(addresses)):
+                    lit |= addresses[word, entry]
+                cell = cell if lit else IGNORED
+            cells[entry] = cell
+            n += cell == UNSEEN
+        n_unseen[ram] = n
 
 
 @kernel
-def number_unseen(addresses: np.ndarray, starts: np.ndarray, salt: int, cells: np.ndarray, n_new: np.ndarray) -> None:
-    """Marks each RAM's distinct unseen addresses in order of first appearance, and counts them."""
+def deduplicate(addresses: np.ndarray, starts: np.ndarray, salt: Any, distinct: np.ndarray, stops: np.ndarray) -> None:
+    """Lists each RAM's distinct addresses in distinct[:, starts[ram] : stops[ram]].
+
+    Word 0 of each address is replaced by its position in `distinct`.
+    """
     size = 2
-    for ram in range(len(n_new)):
+    for ram in range(len(stops)):
         while size < 2 * (starts[ram + 1] - starts[ram]):
             size *= 2
-    firsts, mask = np.full(size, -1, np.int32), np.uint64(size - 1)
-    for ram in range(len(n_new)):
-        start, n = starts[ram], 0
-        for entry in range(np.uint64(start), np.uint64(starts[ram + 1])):
-            if cells[entry] != UNSEEN:
-                continue
-            place = _home(addresses, entry, salt, mask)
-            # What an earlier RAM left in `firsts` lies before `start`, so it reads as free.
-            first = firsts[place]
-            while first >= start and not _same(addresses, entry, addresses, np.uint64(first)):
-                place = (place + _ONE) & mask
-                first = firsts[place]
-            if first >= start:
-                cells[entry] = cells[np.uint64(first)]
-            else:
-                firsts[place], cells[entry] = entry, _FIRST_NEW - n
-                n += 1
-        n_new[ram] = n
+    table = np.zeros(size, np.uint64)  # never cleared: what an earlier RAM left lies below this one's start
+    for ram in range(len(stops)):
+        start = stop = np.uint64(starts[ram])
+        for entry in range(start, np.uint64(starts[ram + 1])):
+            tag = _tag(addresses, entry, salt)
+            place = _place(table, start, tag, addresses, entry, distinct, salt)
+            if table[place] & _LOW <= start:
+                for word in range(len(addresses)):
+                    distinct[word, stop] = addresses[word, entry]
+                stop += _ONE
+                table[place] = tag << _HALF | stop
+            addresses[0, entry] = (table[place] & _LOW) - _ONE
+        stops[ram] = stop
 
 
 @kernel
-def enter_new(
+def deduplicate_short(addresses: np.ndarray, starts: np.ndarray, distinct: np.ndarray, stops: np.ndarray) -> None:
+    """`deduplicate` for addresses of at most 16 bits, which need no hashing."""
+    table = np.zeros(2**16, np.uint32)
+    for ram in range(len(stops)):
+        start = stop = np.uint32(starts[ram])
+        for entry in range(np.uint64(start), np.uint64(starts[ram + 1])):
+            address = np.uint16(addresses[0, entry])
+            if table[address] <= start:
+                distinct[0, stop] = address
+                table[address] = stop = np.uint32(stop + 1)
+            addresses[0, entry] = table[address] - 1
+        stops[ram] = stop
+
+
+@kernel
+def enter_unseen(
     addresses: np.ndarray,
     starts: np.ndarray,
+    stops: np.ndarray,
     first_cells: np.ndarray,
     tables: np.ndarray,
     keys: np.ndarray,
-    salt: int,
+    salt: Any,
     cells: np.ndarray,
+    positions: np.ndarray,
 ) -> None:
-    """Gives each RAM's marked addresses the cells from first_cells[ram] up to first_cells[ram + 1]."""
+    """Gives the unseen of these distinct addresses the cells from first_cells[ram] up; turns positions into cells."""
     for ram in range(len(tables)):
-        base, end = first_cells[ram], first_cells[ram + 1]
-        source = np.empty(end - base + 1, np.uint32)
+        table, cell = tables[ram], np.uint64(first_cells[ram])
+        for entry in range(np.uint64(starts[ram]), np.uint64(stops[ram])):
+            if cells[entry] == UNSEEN:
+                for word in range(len(addresses)):
+                    keys[word, cell] = addresses[word, entry]
+                cells[entry] = cell
+                cell += _ONE
+                _enter(table, _tag(addresses, entry, salt) << _HALF | cell, salt)
         for entry in range(np.uint64(starts[ram]), np.uint64(starts[ram + 1])):
-            new = _FIRST_NEW - cells[entry]
-            source[np.uint64(max(new + 1, 0))] = entry
-            cells[entry] = base + new if new >= 0 else cells[entry]
-        for cell in range(base, end):
-            for word in range(len(addresses)):
-                keys[word, cell] = addresses[word, source[cell - base + 1]]
-            _enter(keys, np.uint64(cell), cell, tables, ram, salt)
+            positions[entry] = cells[positions[entry]]
 
 
 @kernel
-def move_to(old_tables: np.ndarray, keys: np.ndarray, salt: int, tables: np.ndarray) -> None:
+def move_to(old_tables: np.ndarray, salt: Any, tables: np.ndarray) -> None:
     for ram in range(len(tables)):
+        table = tables[ram]
         for held in old_tables[ram]:
             if held:
-                _enter(keys, np.uint64(held - 1), held - 1, tables, ram, salt)
+                _enter(table, held, salt)

@@ -10,7 +10,7 @@ _compile = partial(numba.njit, nogil=True, error_model="numpy")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Called from Python; compiled on first use and kept on disk."""
+    """Compiled on first use and kept on disk."""
     try:
         return _compile(cache=True)(function)
     except RuntimeError:  # no folder is writable, so each process compiles for itself
@@ -18,5 +18,5 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Called only from kernels, whose cache entries include it."""
-    return _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    """Inlined into kernels. It may not allocate, so its arrays need no reference counts, which are atomic."""
+    return _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)(function)

@@ -7,12 +7,16 @@ from tallyfly.kernels.cpu.jit import kernel
 
 @kernel
 def widen_range(X: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
-    """Stretches each column's range to hold the rows; NaN is skipped."""
-    for row in range(len(X)):
-        for column in range(X.shape[1]):
-            value = X[row, column]
-            lows[column] = value if value < lows[column] else lows[column]
-            highs[column] = value if value > highs[column] else highs[column]
+    """Stretches each column's range to hold the rows; NaN is skipped.
+
+    `lows` and `highs` may hold the columns several times over, which fills the vectors when rows are short.
+    """
+    values = X.ravel()
+    for start in range(0, len(values), len(lows)):
+        line = values[start : start + len(lows)]
+        for i in range(len(line)):
+            lows[i] = line[i] if line[i] < lows[i] else lows[i]
+            highs[i] = line[i] if line[i] > highs[i] else highs[i]
 
 
 @kernel

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.kernels.cpu.jit import helper
+from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.vectors import SQUARE, transpose_square
 
 CACHE_LINE = 64
 
 
-@helper
+@kernel
 def aligned(size: int, dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     spare = np.empty(size + CACHE_LINE, dtype)

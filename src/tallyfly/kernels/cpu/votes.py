@@ -86,10 +86,12 @@ def _is_tied(votes: np.ndarray) -> bool:
 
 
 @kernel
-def break_ties(cells: np.ndarray, depth: int, buffer: np.ndarray, most: int, votes: np.ndarray) -> None:
+def break_ties(
+    cells: np.ndarray, depth: int, buffer: np.ndarray, most: int, fall_back: bool, votes: np.ndarray
+) -> None:
     """Given the votes at bleach 1, raises each tied row's bleach until one class leads or none has two votes.
 
-    A tie that lasts until no vote is left keeps the votes it began with.
+    With `fall_back`, a tie that lasts until no vote is left keeps the votes it began with.
     """
     n, n_rams, cap = votes.shape[1], len(cells) // depth, full(buffer.dtype, most, LANES)
     raised, lowest = np.empty(n + LANES, np.int64), np.empty(n + LANES, np.int64)
@@ -109,6 +111,6 @@ def break_ties(cells: np.ndarray, depth: int, buffer: np.ndarray, most: int, vot
             tied, bleach = _is_tied(raised[:n]), most
             for label in range(n):  # no vote changes below the least count that is left
                 bleach = min(bleach, lowest[label])
-        if raised[:n].any():
+        if raised[:n].any() or not fall_back:
             for label in range(n):
                 votes[row, label] = raised[label]
