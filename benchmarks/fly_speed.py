@@ -1,0 +1,57 @@
+"""FlyHash and winner-take-all against BLAS and argpartition, with all cores allowed to both."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from common import arguments, seconds, table
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+
+import tallyfly as tf
+
+SHAPES = [(784, 16384, 20, 32), (784, 16384, 78, 64), (128, 2560, 13, 32), (50, 2000, 6, 100), (16, 8192, 4, 32)]
+BLOCKS = (16, 32, 64, 128, 256, 512, 1024)
+
+
+def peer_times(X, M, k):
+    """The best time with BLAS's own threads, and the best with one block of rows for each core."""
+
+    def winners(block):
+        return np.argpartition(block @ M, -k, axis=1)[:, -k:].copy()
+
+    cuts = [np.split(X, range(size, len(X), size)) for size in BLOCKS]
+    plain = min(seconds(lambda blocks=blocks: list(map(winners, blocks)), 3) for blocks in cuts)
+    with ThreadPoolExecutor(cpu_count()) as pool, threadpool_limits(1):
+        threaded = min(seconds(lambda blocks=blocks: list(pool.map(winners, blocks)), 3) for blocks in cuts)
+    time.sleep(0.5)  # BLAS's threads spin for a while after their last job
+    return plain, threaded
+
+
+def flyhash(rng, n_rows):
+    rows, ratios = [], []
+    for shape in SHAPES:
+        X = rng.standard_normal((n_rows, shape[0]), np.float32)
+        hasher = tf.FlyHash(n_cells=shape[1], fan_in=shape[2], n_active=shape[3]).fit(X)
+        ours = seconds(lambda X=X, hasher=hasher: hasher.transform(X))
+        peers = np.array(peer_times(X, np.ascontiguousarray(hasher.components_.T.toarray()), shape[3]))
+        ratios.append(peers / ours)
+        rows.append(
+            [shape, f"{ours / n_rows * 1e6:.2f}", *(f"{p / n_rows * 1e6:.1f} ({p / ours:.1f}×)" for p in peers)]
+        )
+    rows.append(["geometric mean", "", *(f"{ratio:.1f}×" for ratio in np.exp(np.log(ratios).mean(axis=0)))])
+    header = ["features, cells, fan-in, k", "tallyfly, µs a row", "BLAS + argpartition", "the same on a thread pool"]
+    table(header, rows)
+
+
+def winner_take_all(rng):
+    A = rng.standard_normal((2000, 16384), np.float32)
+    ours, peer = seconds(lambda: tf.winner_take_all(A, 32)), seconds(lambda: np.argpartition(A, -32, axis=1)[:, -32:])
+    row = ["2,000 × 16,384, k = 32", f"{ours * 1e3:.1f}", f"{peer * 1e3:.1f}", f"{peer / ours:.1f}×"]
+    table(["winner_take_all", "tallyfly, ms", "argpartition, ms", "ratio"], [row])
+
+
+if __name__ == "__main__":
+    options = arguments(__doc__, rows={"type": int, "default": 8192})
+    flyhash(np.random.default_rng(0), options.rows)
+    winner_take_all(np.random.default_rng(0))

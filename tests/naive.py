@@ -1,0 +1,158 @@
+"""Slow, obvious versions of every algorithm. They take wiring and thresholds from a plan, and nothing else."""
+
+from collections import Counter
+
+import numpy as np
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def splitmix64(state, n):
+    for _ in range(n):
+        state = z = (state + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        yield z ^ z >> 31
+
+
+def winner_take_all(A, k):
+    return np.array([sorted(sorted(range(len(row)), key=lambda i: (-row[i], i))[:k]) for row in A.tolist()])
+
+
+def published_winner_take_all(A, k, rounds=64, margin=1e-3):
+    """Da Cunha, Natale, Rivet and Rossi's bisection. Returns a mask, which has k winners only if nothing ties."""
+    A = A.astype(np.float64)
+    low, high = A.min(axis=1, keepdims=True) - margin, A.max(axis=1, keepdims=True) + margin
+    for _ in range(rounds):
+        middle = (low + high) / 2
+        count = (middle < A).sum(axis=1, keepdims=True)
+        low, high = np.where(count > k, middle, low), np.where(count < k, middle, high)
+    return middle < A
+
+
+def fly_cells(encoder, X):
+    """[row, k] winning cells."""
+    spec = encoder.spec
+    with np.errstate(over="ignore"):
+        values = np.clip((np.asarray(X, np.float64) - spec.centres) * spec.gains, -FLOAT32_MAX, FLOAT32_MAX)
+        if spec.center == "rows":
+            for row in values:
+                present = row[~np.isnan(row)]
+                row -= np.cumsum(present)[-1] / len(present) if len(present) else 0
+        features = np.nan_to_num(np.clip(values, -FLOAT32_MAX, FLOAT32_MAX)).astype(np.float32)
+        features = np.hstack([features, np.tile(encoder.constants, (len(features), 1))])
+        n_added = np.repeat(encoder.n_added, 8)[: spec.n_cells]
+        activations = np.zeros((len(features), spec.n_cells), np.float32)
+        for t, inputs in enumerate(encoder.inputs.T):
+            activations += np.where(t < n_added, features[:, inputs], -features[:, inputs])
+    return np.sort(np.argsort(-activations, axis=1, kind="stable")[:, : spec.n_active])
+
+
+def thermometer_bits(spec, X):
+    return (np.asarray(X, np.float64)[:, :, None] > np.array(spec.thresholds)).reshape(len(X), -1)
+
+
+def addresses(encoder, X):
+    """[row][ram] Python integers."""
+    wiring = encoder.bits.tolist()
+    return [
+        [sum(bits[bit] << i for i, bit in enumerate(ram) if bit >= 0) for ram in wiring]
+        for bits in thermometer_bits(encoder.spec, X).tolist()
+    ]
+
+
+def murmur_finaliser(h):
+    h = (h ^ h >> 16) * 0x85EBCA6B % 2**32
+    h = (h ^ h >> 13) * 0xC2B2AE35 % 2**32
+    return h ^ h >> 16
+
+
+def probes(encoder, ram, address):
+    """The cells that an address counts in. A dict's only cell is (ram, address) itself."""
+    spec, kept, cells = encoder.spec, encoder.kept, []
+    if spec.memory == "dict":
+        return [(ram, address)]
+    for probe, h in enumerate(encoder.salts[ram].tolist()):
+        for shift in range(0, spec.tuple_size, 32):
+            h = murmur_finaliser(h ^ (address >> shift) % 2**32)
+        bucket = h * (spec.width >> kept) >> 32
+        cells.append((ram * spec.depth + probe) * spec.width + (bucket << kept) + address % 2**kept)
+    return cells
+
+
+def units(plan, X):
+    """For each row, a (RAM or None, its cells) for each unit that votes."""
+    encoder = plan.wired
+    if plan.family != "wisard":
+        return [[(None, [cell]) for cell in cells] for cells in fly_cells(encoder, X).tolist()]
+    return [
+        [(ram, probes(encoder, ram, at)) for ram, at in enumerate(row) if at or not plan.encoder.ignore_zero]
+        for row in addresses(encoder, X)
+    ]
+
+
+class Model:
+    """A dict of counts by (cell, class number)."""
+
+    def __init__(self, plan, X, y=None):
+        self.plan, self.counts, self.rows = plan, Counter(), np.zeros(plan.n_classes, np.int64)
+        numbers = [0] * len(X) if y is None else [plan.classes.index(label) for label in np.asarray(y).tolist()]
+        for row, number in zip(units(plan, X), numbers, strict=True):
+            self.rows[number] += 1
+            self.counts.update((cell, number) for cells in self._own(row, number) for cell in cells)
+        if getattr(plan.encoder, "memory", None) == "bloom":
+            self.counts = Counter(set(self.counts))
+
+    def _own(self, row, number):
+        owners = getattr(self.plan.encoder, "owners", None)
+        return [cells for ram, cells in row if owners is None or owners[ram] == number]
+
+    def table(self):
+        """[cell, class], with a dict's cells in order of RAM and address."""
+        cells = range(n) if (n := self.plan.layout.n_cells) else sorted({cell for cell, _ in self.counts})
+        table = [[self.counts[cell, number] for number in range(len(self.rows))] for cell in cells]
+        return np.array(table).reshape(len(cells), len(self.rows))
+
+    def found(self, X):
+        """[row][class] arrays of the count that each unit finds."""
+        return [
+            [
+                np.array([min(self.counts[cell, number] for cell in cells) for cells in self._own(row, number)])
+                for number in range(len(self.rows))
+            ]
+            for row in units(self.plan, X)
+        ]
+
+    def bleach_votes(self, X, bleach):
+        return np.array([[np.sum(counts >= bleach) for counts in row] for row in self.found(X)])
+
+    def rising_votes(self, X):
+        answers = []
+        for row in self.found(X):
+            bleach, votes = 0, None
+            while votes is None or (max(votes) > 1 and votes.count(max(votes)) > 1):
+                bleach += 1
+                votes = [np.sum(counts >= bleach) for counts in row]
+            answers.append(votes)
+        return np.array(answers)
+
+    def decay_votes(self, X, decay):
+        return np.array([[np.sum(1 - decay**counts) for counts in row] for row in self.found(X)])
+
+    def bayes_votes(self, X, smoothing):
+        scale = smoothing * np.maximum(self.rows, 1)
+        return np.array([[np.log1p(c / s).sum() for c, s in zip(row, scale, strict=True)] for row in self.found(X)])
+
+    def novelty(self, X, decay):
+        return np.array([min(np.mean(decay**c) if len(c) else 1 for c in row) for row in self.found(X)])
+
+
+def fly_bloom_stream(cells, n_cells, decay, recovery):
+    """Dasgupta, Sheehan, Stevens and Navlakha's filter: each row's novelty on arrival, and the final weights."""
+    weights, novelty = np.ones(n_cells), []
+    for row in cells:
+        novelty.append(weights[row].mean())
+        shrunk = weights[row] * decay
+        weights = np.minimum(1, weights + recovery)
+        weights[row] = shrunk
+    return np.array(novelty), weights

@@ -1,0 +1,96 @@
+import naive
+import numpy as np
+import pytest
+from cases import VALUES, counts_of, flies, matrices, seeds
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tallyfly as tf
+
+
+def winners(hasher, X):
+    return hasher.transform(X).indices.reshape(len(X), -1)
+
+
+@given(matrices(), st.integers(1, 700), st.booleans(), seeds, st.data())
+def test_flyhash_equals_float32_sums(X, n_cells, signed, seed, data):
+    k = data.draw(st.integers(1, n_cells) | st.integers(1, min(n_cells, 8)))
+    hasher = tf.FlyHash(n_cells, k, data.draw(st.integers(1, X.shape[1])), signed=signed, random_state=seed).fit(X)
+    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.encoder_, X))
+
+
+@pytest.mark.parametrize("values", ["normal", "ties", "constant rows"])
+@pytest.mark.parametrize(
+    "shape",
+    [(400, 500, 300, 9), (9000, 64, 5, 3), (12, 70_001, 3, 7), (12, 40_000, 3, 16_383), (12, 40_000, 3, 33_000)],
+)
+def test_flyhash_beyond_16_bits(shape, values):
+    X = VALUES[values](np.random.default_rng(0), (3, shape[0]))
+    hasher = tf.FlyHash(n_cells=shape[1], fan_in=shape[2], n_active=shape[3], signed=True).fit(X)
+    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.encoder_, X))
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_the_code_is_the_winners_of_the_components(signed):
+    X = np.random.default_rng(0).integers(0, 256, (40, 100), np.uint8)
+    hasher = tf.FlyHash(999, 10, 12, signed=signed).fit(X)
+    M, code = hasher.components_.toarray(), hasher.transform(X)
+    assert (np.abs(M).sum(axis=1) == 12).all() and set(M.ravel()) == {0, 1, -1 * signed}
+    assert code.format == "csr" and code.shape == (40, 999) and (code.data == 1).all()
+    np.testing.assert_array_equal(winners(hasher, X), naive.winner_take_all(X @ M.T.astype(np.int64), 10))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e300])
+def test_flyhash_refuses_what_float32_cannot_rank(bad):
+    with pytest.raises(tf.TallyflyError, match="row 1, column 2"):
+        tf.FlyHash().fit(np.eye(3)).transform([[0, 0, 0], [0, 0, bad]])
+
+
+def test_the_published_flynn(digits):
+    X, y, X_test, _ = digits
+    shape = {"n_cells": 1000, "n_active": 20, "fan_in": 8, "signed": False}
+    model = tf.FlyNNClassifier(**shape, center=None, scale=False, offset=0, decay=0.8).fit(X, y)
+    hasher = tf.FlyHash(**shape).fit(X)
+    novelty = hasher.transform(X_test) @ 0.8 ** (hasher.transform(X).T @ np.eye(10)[y])
+    np.testing.assert_allclose(model.responses(X_test), 20 - novelty, atol=1e-12)
+
+
+@given(flies(tf.FlyBloomFilter), matrices((1, 40), (4, 4), missing=True), st.sampled_from([0, 0.03, 1]), st.data())
+def test_a_stream_follows_the_published_filter(model, X, recovery, data):
+    plan = tf.make_plan(model.set_params(decay=0.7, recovery=recovery), bounds=([-1] * 4, [1] * 4))
+    model, cut = plan.estimator(), data.draw(st.integers(0, len(X) - 1))
+    cells = naive.fly_cells(plan.wired, X)
+    on_arrival, weights = naive.fly_bloom_stream(cells, plan.encoder.n_cells, 0.7, recovery)
+    if cut:
+        model = tf.load(model.partial_fit(X[:cut]).to_bytes())
+    np.testing.assert_allclose(model.observe(X[cut:]), on_arrival[cut:], atol=1e-12)
+    np.testing.assert_allclose(model.novelty(X), weights[cells].mean(axis=1), atol=1e-12)
+
+
+def test_observing_is_novelty_then_learning(digits):
+    X = digits[0]
+    streamed, stepped = tf.FlyBloomFilter().fit(X[:100]), tf.FlyBloomFilter().fit(X[:100])
+    expected = [(stepped.novelty([row])[0], stepped.partial_fit([row]))[0] for row in X[100:120]]
+    np.testing.assert_allclose(streamed.observe(X[100:120]), expected, atol=1e-12)
+    assert counts_of(streamed) == counts_of(stepped)
+
+
+def test_a_filter_with_recovery_neither_shares_nor_forgets(digits):
+    model = tf.FlyBloomFilter(recovery=0.01).fit(digits[0])
+    for recovery in (0.01, 0):
+        with pytest.raises(tf.TallyflyError, match="recovery cannot share"):
+            model.set_params(recovery=recovery).share("a", epsilon=None)
+        with pytest.raises(tf.TallyflyError, match="recovery cannot forget"):
+            model.forget(digits[0][:1])
+
+
+def test_a_merged_filter_flags_strangers_once_calibrated(digits):
+    X, y, X_test, y_test = digits
+    X = X[y < 5]
+    plan = tf.make_plan(tf.FlyBloomFilter(contamination=0.1), X)
+    merged = plan.merge(plan.estimator().fit(X[i::2]).share(f"party {i}", epsilon=None) for i in range(2))
+    np.testing.assert_array_equal(merged.novelty(X_test), plan.estimator().fit(X).novelty(X_test))
+    with pytest.raises(tf.TallyflyError, match="calibrate"):
+        merged.predict(X_test)
+    flagged = tf.load(merged.calibrate(X).to_bytes()).predict(X_test) == -1
+    assert flagged[y_test < 5].mean() < 0.2 and flagged[y_test >= 5].mean() > 0.6
