@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError, TallyflyError
+from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError, TallyflyError, TallyflyWarning
 
 if TYPE_CHECKING:
     from tallyfly.estimators.bloom_filter import FlyBloomFilter
@@ -21,13 +21,16 @@ __all__ = [
     "FlyNNClassifier",
     "InvalidFileError",
     "InvalidValueError",
+    "Ledger",
     "MergeError",
     "Plan",
     "Share",
     "TallyflyError",
+    "TallyflyWarning",
     "WiSARDClassifier",
     "load",
     "make_plan",
+    "refine",
     "winner_take_all",
 ]
 
@@ -36,11 +39,13 @@ _HOMES = {
     "FlyBloomFilter": "estimators.bloom_filter",
     "FlyHash": "estimators.flyhash",
     "FlyNNClassifier": "estimators.flynn",
+    "Ledger": "ledger",
     "Plan": "plan",
     "Share": "share",
     "WiSARDClassifier": "estimators.wisard",
     "load": "estimators.entry",
     "make_plan": "estimators.make_plan",
+    "refine": "estimators.refining",
     "winner_take_all": "estimators.flyhash",
 }
 

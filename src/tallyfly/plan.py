@@ -37,7 +37,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     """Made by `make_plan` or a first `fit`. Immutable; saved as readable JSON."""
 
     family: Family
-    source: Literal["sample", "public sample", "bounds"]
+    source: Literal["sample", "public sample", "bounds", "schema", "surveys"]
     classes: tuple[Label, ...] | None  # None for novelty detection, which counts every row as one class
     readouts: tuple[Readout, ...]  # one of each kind, the suggested one first
     settings: dict[str, Any]  # the estimator's other parameters, where they are not the defaults
@@ -62,6 +62,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     @property
     def n_classes(self) -> int:
         return len(self.classes) if self.classes else 1
+
+    @property
+    def is_public(self) -> bool:
+        """Whether it was made without looking at anyone's private rows."""
+        return self.source in ("bounds", "schema", "public sample")
 
     @cached_property
     def fingerprint(self) -> str:

@@ -21,6 +21,8 @@ class Summary(ABC):
     n_features: int
     n_rows: int | None = None  # how many rows it describes, if any
     names: tuple[str, ...] | None = None
+    column_of: np.ndarray | None = None  # each feature's column number; None if they are one to one
+    indicators: np.ndarray | None = None  # whether each feature is a 0/1 indicator; None if none is
 
     @property
     @abstractmethod
