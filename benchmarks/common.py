@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+TABLES = ("breast_cancer", "glass", "iris", "letter", "motionsense", "satimage", "segment", "vehicle", "wine")
 _OPENML = {"mnist": ("mnist_784", 60_000), "letter": ("letter", 16_000)}
 
 

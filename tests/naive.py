@@ -34,7 +34,7 @@ def fly_cells(encoder, X):
     """[row, k] winning cells."""
     spec = encoder.spec
     with np.errstate(over="ignore"):
-        values = np.clip((np.asarray(X, np.float64) - spec.centres) * spec.gains, -FLOAT32_MAX, FLOAT32_MAX)
+        values = np.clip((np.asarray(X, np.float64) - spec.centres) * spec.gains, -encoder.reaches, encoder.reaches)
         if spec.center == "rows":
             for row in values:
                 present = row[~np.isnan(row)]

@@ -21,6 +21,10 @@ class MergeError(InvalidValueError):
     """Shares that cannot be added up."""
 
 
+class BudgetError(InvalidValueError):
+    """A private release that the party's budget does not allow."""
+
+
 class FileAccessError(TallyflyError, OSError):
     """A file that the system would not read or write."""
 

@@ -13,6 +13,9 @@ MAX_DEPTH = 32
 MAX_WIRES = 2**26  # cells × fan-in, or RAMs × tuple size
 MAX_BITS = 2**24  # features × thermometer resolution
 MAX_ROWS = 2**48  # sums of this many stay exact in float64
+MAX_ROWS_PER_PERSON = 2**20
+MAX_NOISY_ENTRIES = 2**26  # cells × classes in a private share
+MAX_NOISY_COUNT = 2**55
 MAX_HEADER_BYTES = 2**28
 
 _ALWAYS_FITS = 2**28

@@ -4,10 +4,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tallyfly.counts import Counts, Extent
+from tallyfly import packing
+from tallyfly.contribution import Contribution, total_noise
+from tallyfly.counts import Extent
+from tallyfly.encoders.spec import require
 from tallyfly.io import container
+from tallyfly.noisy_tally import empty_tally
 from tallyfly.plan import Plan
-from tallyfly.share import Contribution
 from tallyfly.tally import Tally
 
 _EXTRA = "extra."
@@ -26,22 +29,30 @@ class _Header(msgspec.Struct, forbid_unknown_fields=True):
     settings: dict[str, Any]
     extent: Extent
     contributions: tuple[Contribution, ...]
+    extra_bytes: int
 
 
 def write(saved: Saved) -> bytes:
     counts = saved.tally.export()
-    arrays = counts.to_arrays() | {_EXTRA + name: array for name, array in saved.extras.items()}
-    header = _Header(saved.plan, saved.settings, counts.extent, saved.contributions)
+    arrays = packing.to_arrays(counts) | {_EXTRA + name: array for name, array in saved.extras.items()}
+    header = _Header(
+        saved.plan,
+        saved.settings,
+        counts.extent,
+        saved.contributions,
+        sum(x.nbytes + 256 for x in saved.extras.values()),
+    )
     return container.seal("model", header, container.pack(arrays))
 
 
 def read(envelope: container.Envelope) -> Saved:
     header = envelope.header("model", _Header)
     layout, extent = header.plan.layout, header.extent
-    most_extra = 16 * extent.n_cells * layout.n_classes
-    arrays = container.unpack(envelope.payload, Counts.most_bytes(layout, extent) + most_extra)
-    counts = Counts.from_arrays(arrays, layout, extent)
-    tally = Tally(layout)
+    noise = total_noise(header.contributions, layout)
+    require(header.extra_bytes >= 0, "its arrays have a negative size")
+    arrays = container.unpack(envelope.payload, packing.most_bytes(layout, extent, noise) + header.extra_bytes)
+    counts = packing.from_arrays(arrays, layout, extent, noise)
+    tally = empty_tally(layout, noise)
     tally.absorb(counts)
     extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
     return Saved(header.plan, header.settings, tally, header.contributions, extras)

@@ -7,24 +7,11 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
+from tallyfly import packing
+from tallyfly.contribution import Contribution, Digest, total_noise
 from tallyfly.counts import Counts, Extent, Layout
 from tallyfly.encoders.spec import require
 from tallyfly.io import container, files
-
-Digest = Annotated[str, Meta(pattern="^[0-9a-f]{32}\\Z")]
-
-
-class Contribution(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """One party's part in a share or a model."""
-
-    party: Annotated[str, Meta(min_length=1, max_length=200)]
-    version: Annotated[int, Meta(ge=0, le=2**63 - 1)]
-    rows: Annotated[int, Meta(ge=0)]
-    digest: Digest  # tells the same share sent twice from two that disagree
-
-    def __post_init__(self) -> None:
-        plain = self.party.isprintable() and self.party == self.party.strip()
-        require(plain, f"a party's name must be printable, with no space at either end, not {self.party!r}")
 
 
 class ShareHeader(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -35,8 +22,9 @@ class ShareHeader(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
 
     def __post_init__(self) -> None:
         require(len({part.party for part in self.contributions}) == len(self.contributions), "it lists a party twice")
-        rows = sum(part.rows for part in self.contributions)
-        require(rows == sum(self.extent.class_rows), "its parties' rows do not add up to its own")
+        if self.extent.class_rows is not None:
+            rows = sum(part.about_rows for part in self.contributions)
+            require(rows == sum(self.extent.class_rows), "its parties' rows do not add up to its own")
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +40,7 @@ class Share:
         header = ShareHeader(
             fingerprint=fingerprint, layout=counts.layout, extent=counts.extent, contributions=contributions
         )
-        return cls(header, container.pack(counts.to_arrays()))
+        return cls(header, container.pack(packing.to_arrays(counts)))
 
     @classmethod
     def open(cls, source: "Share | files.Source") -> "Share":
@@ -75,6 +63,11 @@ class Share:
         return self.header.contributions
 
     @property
+    def is_private(self) -> bool:
+        """Whether every party in it added noise."""
+        return all(part.privacy for part in self.contributions)
+
+    @property
     def parties(self) -> tuple[str, ...]:
         return tuple(part.party for part in self.contributions)
 
@@ -86,7 +79,14 @@ class Share:
     def decode(self) -> Counts:
         layout, extent = self.header.layout, self.header.extent
         with files.blame(self.title):
-            return Counts.from_arrays(container.unpack(self.payload, Counts.most_bytes(layout, extent)), layout, extent)
+            noise = total_noise(self.contributions, layout)
+            arrays = container.unpack(self.payload, packing.most_bytes(layout, extent, noise))
+            counts = packing.from_arrays(arrays, layout, extent, noise)
+            if noise:  # each estimate was rounded and clipped at 0, so it may be higher than its part, but not lower
+                stated = sum(part.about_rows + 1 for part in self.contributions)
+                require(counts.n_rows <= stated * (1 + 1e-9), "its counts hold more rows than it states")
+                require(len(self.contributions) > 1 or counts.n_rows >= stated - 1, "it overstates its rows")
+            return counts
 
     @property
     def title(self) -> str:
@@ -104,7 +104,7 @@ class Share:
 
         if not isinstance(other, Share):
             return NotImplemented
-        tally, contributions = add_up([self, other], self.fingerprint, self.header.layout)
+        tally, contributions = add_up([self, other], self.fingerprint, self.header.layout, allow_noisy=True)
         return Share.of(tally.export(), self.fingerprint, contributions)
 
     def __radd__(self, other: Any) -> "Share":

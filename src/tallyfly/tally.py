@@ -9,7 +9,8 @@ from tallyfly.counts import Counts, Layout
 from tallyfly.errors import InvalidValueError
 from tallyfly.index import Index
 from tallyfly.kernels.cells import CLASS_LANES, UNSEEN
-from tallyfly.kernels.cpu.counts import add_counts
+from tallyfly.kernels.cpu.counts import add_counts, any_in_rows, nonzero
+from tallyfly.privacy import Noise
 
 _TYPES = {np.int16: 2**15 - 1, np.int32: 2**31 - 1, np.int64: limits.MAX_ROWS}
 _LEAST_TASK = 2**19  # counts
@@ -18,6 +19,8 @@ NOT_LEARNED = "cannot forget these rows: a count would go below zero, so not all
 
 class Tally:
     """No count can pass its class's rows, so those decide the integer type, which widens before it could wrap."""
+
+    noise: Noise | None = None
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.class_rows = layout, np.zeros(layout.n_classes, np.int64)
@@ -99,14 +102,14 @@ class Tally:
             raise InvalidValueError(NOT_LEARNED)
         n_threads = n_threads if self.layout.cells_each == 1 else 1  # else two slots may hold the same cell
         parts = threads.even_spans(len(cells), _LEAST_TASK // len(labels), len(cells), n_threads)
-        table, applied = self.table, np.zeros(len(cells), bool)
+        table, applied, done = self.table, np.zeros(len(cells), bool), False
         try:
             lowest = threads.run(lambda s: add_counts(cells[s], labels, step, table, applied[s]), parts, n_threads)
             if min(lowest) < 0:
                 raise InvalidValueError(NOT_LEARNED)
-            self.class_rows = class_rows
+            self.class_rows, done = class_rows, True
         except BaseException:
-            if self.class_rows is not class_rows:
+            if not done:
                 add_counts(cells[applied], labels, -step, table, applied)
             raise
 
@@ -119,14 +122,17 @@ class Tally:
         self.table.ravel()[places] += counts.values.astype(self.buffer.dtype)
         self.class_rows = class_rows
 
+    def occupied(self) -> np.ndarray:
+        """The cells with a count, in the order of a file."""
+        wanted = any_in_rows(self.table)
+        return self.index.sorted_cells(wanted)[0] if self.index else np.flatnonzero(wanted)
+
     def export(self) -> Counts:
         table, keys, starts = self.table, None, None
         if self.index:
-            order, keys, starts = self.index.sorted_cells(np.asarray(table.any(axis=1)))
+            order, keys, starts = self.index.sorted_cells(any_in_rows(table))
             table = table.take(order, 0)
         flat = table.ravel()
-        places = np.concatenate(
-            [np.zeros(0, np.int64)] + [np.flatnonzero(flat[s] != 0) + s.start for s in threads.spans(len(flat), 2**20)]
-        )
+        places = nonzero(flat)
         values = np.minimum(flat[places], self.most).astype(np.int64)
         return Counts(self.layout, self.class_rows.copy(), places, values, keys, starts)

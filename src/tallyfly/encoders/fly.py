@@ -28,6 +28,9 @@ class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
     activation: Annotated[float, Meta(ge=0, le=MAX_ACTIVATION)] = 0.0
     centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
     gains: tuple[float, ...] = (1.0,)
+    reaches: tuple[Annotated[float, Meta(ge=0, le=kernels.LARGEST)], ...] = (
+        kernels.LARGEST,
+    )  # scaled values are clipped to ± these
 
     def __post_init__(self) -> None:
         require_at_most(self.n_features, limits.MAX_FEATURES, "the number of features")
@@ -38,8 +41,8 @@ class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
             f"fan_in={self.fan_in} is more than the {self.n_features} feature(s) of X",
         )
         require_at_most(self.n_cells * self.fan_in, limits.MAX_WIRES, "n_cells × fan_in")
-        for values in (self.centres, self.gains):
-            require(len(values) in (1, self.n_features), "there must be a centre and a gain for each feature")
+        for values in (self.centres, self.gains, self.reaches):
+            require(len(values) in (1, self.n_features), "there must be a centre, a gain and a reach for each feature")
             require(np.isfinite(values).all(), "the features' values are too large to centre and scale")
 
 
@@ -57,6 +60,7 @@ class FlyEncoder:
         self.spec, self.n_cells, self.n_slots = spec, spec.n_cells, spec.n_active
         self.centres = np.resize(np.array(spec.centres, np.float64), spec.n_features)
         self.gains = np.resize(np.array(spec.gains, np.float64), spec.n_features)
+        self.reaches = np.resize(np.array(spec.reaches, np.float64), spec.n_features)
         self.inputs, self.n_added = _wire(spec)
         self.constants = np.empty(0, np.float32)
         if spec.offset:
@@ -83,7 +87,7 @@ class FlyEncoder:
     def features(self, X: np.ndarray) -> np.ndarray:
         features = np.empty((len(X), self.n_columns), np.float32)
         features[:, self.spec.n_features :] = self.constants
-        kernels.standardise(X, self.centres, self.gains, self.spec.center == "rows", features)
+        kernels.standardise(X, self.centres, self.gains, self.reaches, self.spec.center == "rows", features)
         features.flags.writeable = False
         return features
 

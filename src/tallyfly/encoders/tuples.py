@@ -24,6 +24,7 @@ class TupleSpec(Spec, frozen=True, kw_only=True, tag="tuples"):
     n_rams: Positive | None  # None: every bit once
     image_shape: tuple[Positive, ...] | None = None
     window: Positive | None = None  # the side of the square that a tuple is drawn from
+    margin: Index = 0  # pixels at each edge that no square covers
     ignore_zero: bool = False
     memory: Memory
     width: Positive | None  # cells for each probe; None for a dict
@@ -32,6 +33,9 @@ class TupleSpec(Spec, frozen=True, kw_only=True, tag="tuples"):
     capacity: int | None = None
     owners: tuple[Index, ...] | None = None  # the class that each RAM serves, if classes are wired apart
     mapping: tuple[tuple[Index, ...], ...] | None = None
+    weights: tuple[Annotated[int, Meta(ge=1, le=wiring.MAX_WEIGHT)], ...] | None = (
+        None  # each feature's part of the wires
+    )
     thresholds: tuple[tuple[float, ...], ...]  # for each feature, or once for all
 
     @property
@@ -62,6 +66,8 @@ class TupleSpec(Spec, frozen=True, kw_only=True, tag="tuples"):
                 f"with {self.n_features} values in all, one for each feature of X",
             )
         require(self.window is None or (self.image_shape and self.n_rams), "windows need image_shape and n_rams")
+        require(2 * self.margin < min((self.image_shape or (1,))[:2]), "the margin leaves nothing of the image")
+        require(self.weights is None or len(self.weights) == self.n_features, "each feature must have one weight")
         if self.mapping is not None:
             require(len(self.mapping) == self.n_rams, f"mapping has {len(self.mapping)} tuples, not {self.n_rams}")
             require(all(self.mapping), "mapping has an empty tuple")
@@ -121,8 +127,12 @@ def _wire(spec: TupleSpec) -> np.ndarray:
     if spec.mapping is not None:
         return wiring.padded(spec.mapping, spec.tuple_size)
     if spec.window and spec.image_shape and spec.n_rams:
-        shape = spec.image_shape
-        return wiring.windowed(shape, spec.window, spec.resolution, spec.n_rams, spec.tuple_size, spec.random_state)
+        sizes = spec.resolution, spec.n_rams, spec.tuple_size
+        return wiring.windowed(
+            spec.image_shape, min(spec.window, spec.n_features), spec.margin, *sizes, spec.random_state
+        )
+    if spec.weights and spec.n_rams:
+        return wiring.weighted(spec.weights, spec.resolution, spec.n_rams, spec.tuple_size, spec.random_state)
     return wiring.permuted(spec.n_bits, spec.n_rams, spec.tuple_size, spec.random_state)
 
 

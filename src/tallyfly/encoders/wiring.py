@@ -7,6 +7,9 @@ import numpy as np
 from tallyfly.encoders import draws
 from tallyfly.encoders.draws import Purpose
 
+MAX_WEIGHT = 10_000
+_R2_STEPS = np.array([0xC13FA9A9, 0x91E10DA5])  # 1/p and 1/p² of the plastic number, in 32-bit fixed point
+
 
 def padded(mapping: Sequence[Sequence[int]], tuple_size: int) -> np.ndarray:
     bits = np.full((len(mapping), tuple_size), -1)
@@ -24,11 +27,30 @@ def permuted(n_bits: int, n_rams: int | None, tuple_size: int, seed: int) -> np.
     return bits.reshape(-1, tuple_size)
 
 
-def windowed(shape: Sequence[int], side: int, resolution: int, n_rams: int, tuple_size: int, seed: int) -> np.ndarray:
-    """Draws each tuple from one square of the image, so that a RAM sees a local pattern."""
+def whole_weights(weights: np.ndarray) -> tuple[int, ...]:
+    return tuple(np.ceil(weights / weights.max() * MAX_WEIGHT - 1e-6).astype(int).clip(1).tolist())
+
+
+def weighted(weights: Sequence[int], resolution: int, n_rams: int, tuple_size: int, seed: int) -> np.ndarray:
+    """Draws each wire on its own: a feature in proportion to its weight, then one of its bits."""
+    edges = np.cumsum(weights)
+    picks = draws.raw(seed, Purpose.INPUTS, n_rams, tuple_size) % np.uint64(edges[-1] * resolution)
+    places, levels = np.divmod(picks.view(np.int64), resolution)
+    return np.searchsorted(edges, places, "right") * resolution + levels
+
+
+def windowed(
+    shape: Sequence[int], side: int, margin: int, resolution: int, n_rams: int, tuple_size: int, seed: int
+) -> np.ndarray:
+    """Draws each tuple from one square of the image, so that a RAM sees a local pattern.
+
+    The squares step through the image by the R2 sequence, which spreads even a few of them evenly.
+    """
     height, width, channels = (*shape, 1)[:3]
-    tall, wide, per_pixel = min(side, height), min(side, width), channels * resolution
-    corners = draws.below(np.array([height - tall + 1, width - wide + 1]), seed, Purpose.WINDOWS, n_rams, 2)
+    inner = np.array([height, width]) - 2 * margin
+    (tall, wide), per_pixel = np.minimum(inner, side), channels * resolution
+    spots = (draws.words(seed, Purpose.WINDOWS, 2) + np.arange(n_rams)[:, None] * _R2_STEPS) % 2**32
+    corners = margin + (spots * (inner - (tall, wide) + 1) >> 32)
     available = tall * wide * per_pixel
     picks = draws.distinct_below(available, seed, Purpose.INPUTS, n_rams, min(tuple_size, available))
     row, within = np.divmod(picks, wide * per_pixel)

@@ -5,23 +5,21 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from tallyfly.contribution import Contribution
 from tallyfly.devices import Cpu
-from tallyfly.encoders.fly import FlySpec
 from tallyfly.encoders.spec import require
 from tallyfly.estimators.base import NotFittedError
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.io import container
-from tallyfly.kernels.cpu.counts import counts_on_arrival, recovering_weights
-from tallyfly.parameters import seed_from
+from tallyfly.kernels.cpu.counts import counts_on_arrival, novelty_to_others, recovering_weights
 from tallyfly.plan import Plan
-from tallyfly.planning.fly import fly_spec
-from tallyfly.planning.hints import Hints
-from tallyfly.planning.summary import Summary
+from tallyfly.planning.fly import NoveltyDesign
 from tallyfly.readout import Readout
 from tallyfly.rows import Rows
-from tallyfly.share import Contribution, Share
+from tallyfly.share import Share
 from tallyfly.tally import Tally
 
+_TABULATED = 4096  # powers of the decay
 _RECOVERING_DECAY = 0.5  # "auto" with recovery, where a weight's past cannot be rescaled
 
 
@@ -31,6 +29,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
     """
 
     family = "novelty"
+    _design = NoveltyDesign
     offset_: float
 
     def __init__(
@@ -53,42 +52,31 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
     ) -> None:
         self._keep(locals())
 
-    def _settle(
-        self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
-    ) -> tuple[FlySpec, tuple[Readout, ...]]:
-        spec = fly_spec(params, summary, seed_from(params["random_state"]), 1.0)
-        return spec, (
-            Readout(kind="decay", decay=0.5, decay_rows=max(1, spec.n_cells // spec.n_active)),
-            Readout(kind="bayes"),
-            Readout(kind="bleach"),
-        )
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learns the rows afresh, then calibrates on them."""
-        self._learn(X, fresh=True, more=False)
+    def fit(self, X: Any, y: Any = None, groups: Any = None, rows_per_person: int | None = None) -> Self:
+        """Learns the rows afresh, then calibrates on them. `groups` limits each person's rows, as for a classifier."""
+        self._learn(X, True, groups, rows_per_person, more=False)
         return self.calibrate(X)
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, groups: Any = None, rows_per_person: int | None = None) -> Self:
         """Adds rows. The first call also calibrates on them."""
         fresh = not hasattr(self, "plan_")
-        self._learn(X, fresh)
+        self._learn(X, fresh, groups, rows_per_person)
         return self.calibrate(X) if fresh else self
 
     def observe(self, X: Any) -> np.ndarray:
         """Each row's novelty given every row before it; then the rows are learned."""
-        return self._learn(X, fresh=not hasattr(self, "plan_"), score=True)
+        return self._learn(X, not hasattr(self, "plan_"), None, None, score=True)
 
     def forget(self, X: Any, y: Any = None) -> Self:
         """Takes out rows that were learned, as if they never had been."""
         device, rows = self._fitted_rows(X)
         self._require_counts_alone("forget")
-        self.tally_ = self._count(device, self.plan_, self.tally_, rows, None, -1)
-        return self
+        return self._take(self._count(device, self.plan_, self.tally_, rows, None, -1))
 
-    def share(self, party: str, epsilon: float | None, delta: float = 0.0, version: int = 0) -> Share:
+    def share(self, party: str, epsilon: float | None, delta: float = 0.0, version: int = 0, **spending: Any) -> Share:
         self._require_fitted()
         self._require_counts_alone("share")
-        return super().share(party, epsilon, delta, version)
+        return super().share(party, epsilon, delta, version, **spending)
 
     def _require_counts_alone(self, action: str) -> None:
         require(
@@ -101,21 +89,23 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         self._weights: tuple[np.ndarray, np.ndarray] | None = None  # see `recovering_weights`
         return super()._adopt(plan, tally, contributions)
 
-    def _learn(self, X: Any, fresh: bool, more: bool = True, score: bool = False) -> np.ndarray:
+    def _learn(
+        self, X: Any, fresh: bool, groups: Any, rows_per_person: int | None, more: bool = True, score: bool = False
+    ) -> np.ndarray:
         device, recovery = self._open_device(), self._params("recovery")["recovery"]
         if fresh:
             plan, rows, _ = self._start(X, device, lambda _: None, lambda _: None, more)
             tally, weights = Tally(plan.layout), None
         else:
             plan, rows, tally, weights = self.plan_, self._rows(X, device, self.plan_), self.tally_, self._weights
-        novelty = np.empty(len(rows) * score)
+        admission, novelty = self._admit(rows, groups, rows_per_person, fresh), np.empty(len(rows) * score)
         if recovery or weights or score:
-            tally, weights = self._learn_in_order(device, plan, tally, weights, rows, novelty)
+            tally, weights = self._learn_in_order(device, plan, tally, weights, admission.rows, novelty)
         else:
-            tally = self._count(device, plan, tally, rows, None, 1)
+            tally = self._count(device, plan, tally, admission.rows, None, 1)
         if fresh:
             self._adopt(plan, tally)
-        self.tally_, self._weights = tally, weights
+        self._take(tally, admission)._weights = weights
         return novelty
 
     def _learn_in_order(
@@ -127,6 +117,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         if weights:
             weights = tuple(map(np.array, weights))
         elif recovery:
+            require(not tally.noise, "a filter with a private share in it cannot have recovery: its counts are noisy")
             weights = _fixed_decay(readout) ** tally.table[:, 0], np.full(tally.n_cells, tally.class_rows[0])
         for batch in device.batches(plan.wired, rows):
             cells, seen = device.encode(plan.wired, rows, batch), int(tally.class_rows[0])
@@ -136,7 +127,8 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             else:
                 counts = np.empty(cells.shape[::-1])
                 counts_on_arrival(cells, tally.table.ravel(), counts)
-                found = (readout.decay_at(seen + np.arange(len(found))[:, None]) ** counts).mean(axis=1)
+                decay = readout.decay_at(seen + np.arange(len(found))[:, None], tally.noise)
+                found = (decay ** np.maximum(counts, 0)).mean(axis=1)
             if len(novelty):
                 novelty[batch] = found
             tally.count(cells, np.zeros(len(found), np.int32), 1, 1)
@@ -161,8 +153,22 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Minus the novelty: as elsewhere in scikit-learn, lower is more abnormal."""
-        return -self.novelty(X)
+        """Minus the novelty, so that lower is more abnormal, with no row as its own witness.
+
+        A row with a count in every cell may be one that was learned, so it is scored with one count less. Otherwise
+        learned rows would look more familiar than fresh ones, and a threshold set on them would flag far too many.
+        """
+        device, rows = self._fitted_rows(X)
+        if self._weights is not None:
+            return -self.novelty(X)
+        tally, out = self.tally_, np.empty(len(rows))
+        decay = float(self._decay_readout(self.plan_).decay_at(tally.class_rows[0], tally.noise))
+        weights = decay ** np.arange(min(tally.table.max(initial=0), _TABULATED) + 1)
+        for batch in device.batches(self.plan_.wired, rows):
+            novelty_to_others(
+                device.encode(self.plan_.wired, rows, batch), tally.table.ravel(), weights, decay, out[batch]
+            )
+        return -out
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Below 0 for an outlier."""
@@ -176,10 +182,11 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def _extras(self) -> dict[str, np.ndarray]:
-        extras = dict(zip(("weights", "as_of"), self._weights or (), strict=False))
+        extras = super()._extras() | dict(zip(("weights", "as_of"), self._weights or (), strict=False))
         return extras | ({"threshold": np.array([self.offset_])} if hasattr(self, "offset_") else {})
 
     def _restore(self, extras: dict[str, np.ndarray]) -> None:
+        super()._restore(extras)
         if "threshold" in extras:
             self.offset_ = float(container.array(extras, "threshold", np.float64, 1)[0])
             require(-1 <= self.offset_ <= 0, "its threshold is out of range")

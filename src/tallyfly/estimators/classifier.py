@@ -1,37 +1,56 @@
 """What both classifiers do with labels and votes."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from tallyfly.contribution import Contribution
 from tallyfly.encoders.spec import require
+from tallyfly.errors import TallyflyWarning
 from tallyfly.estimators.counting import TallyEstimator
+from tallyfly.io import container
 from tallyfly.labels import Label, as_labels, classes_in
+from tallyfly.people import Admission
 from tallyfly.plan import Plan
-from tallyfly.share import Contribution
+from tallyfly.readout import readout_for
+from tallyfly.refinement import Party, Support, Weights, refine_here
 from tallyfly.tally import Tally
 
 
 class TallyClassifier(ClassifierMixin, TallyEstimator):
-    def fit(self, X: Any, y: Any) -> Self:
-        """Counts the rows afresh, under `plan` or else under one made from them."""
-        return self._fit(X, y, None, more=False)
+    _weights: Weights | None
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, rows_per_person: int | None = None) -> Self:
+        """Counts the rows afresh, under `plan` or else under one made from them.
+
+        With `groups`, a person for each row, only each person's first `rows_per_person` rows (1 by default) are
+        counted, and private shares protect the person.
+        """
+        return self._fit(X, y, None, groups, rows_per_person, more=False)
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, groups: Any = None, rows_per_person: int | None = None
+    ) -> Self:
         """Adds rows. With no `plan`, the first call makes one from its rows and `classes`."""
         if not hasattr(self, "plan_"):
-            return self._fit(X, y, classes, more=True)
+            return self._fit(X, y, classes, groups, rows_per_person, more=True)
         _require_known(classes, self.plan_)
-        return self._update(X, y, 1)
+        device, rows = self._fitted_rows(X)
+        labels, admission = as_labels(y, len(rows)), self._admit(rows, groups, rows_per_person, fresh=False)
+        return self._take(
+            self._count(device, self.plan_, self.tally_, admission.rows, admission.of(labels), 1), admission
+        )
 
     def forget(self, X: Any, y: Any) -> Self:
         """Takes out rows that were learned, as if they never had been. The plan keeps what it took from them."""
-        return self._update(X, y, -1)
+        device, rows = self._fitted_rows(X)
+        return self._take(self._count(device, self.plan_, self.tally_, rows, as_labels(y, len(rows)), -1))
 
-    def _fit(self, X: Any, y: Any, classes: Any, more: bool) -> Self:
-        device = self._open_device()
+    def _fit(self, X: Any, y: Any, classes: Any, groups: Any, rows_per_person: int | None, more: bool) -> Self:
+        device, rounds = self._open_device(), self._params("refine_rounds")["refine_rounds"]
         plan, rows, labels = self._start(
             X,
             device,
@@ -42,17 +61,62 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         _require_known(classes, plan)
         self._prior(plan.classes, np.ones(plan.n_classes))  # refused now, rather than at the first predict
         self._readouts(plan)
-        require(not self._params("refine_rounds")["refine_rounds"], "refinement is not available; use refine_rounds=0")
-        return self._adopt(plan, self._count(device, plan, Tally(plan.layout), rows, labels, 1))
-
-    def _update(self, X: Any, y: Any, step: int) -> Self:
-        device, rows = self._fitted_rows(X)
-        self.tally_ = self._count(device, self.plan_, self.tally_, rows, as_labels(y, len(rows)), step)
+        admission = self._admit(rows, groups, rows_per_person, fresh=True)
+        rows, labels, weights = admission.rows, admission.of(labels), None
+        tally = self._count(device, plan, Tally(plan.layout), rows, labels, 1)
+        if rounds:
+            support = Support(plan, tally)
+            party = Party(support, device, rows, self._labels_of(plan, labels))
+            weights = refine_here(support, [party], rounds, device.n_threads)
+        self._adopt(plan, tally)._take(tally, admission)._weights = weights
         return self
 
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:
-        self.classes_ = np.array(plan.classes)
+        self.classes_, self._weights = np.array(plan.classes), None
         return super()._adopt(plan, tally, contributions)
+
+    def _take(self, tally: Tally, admission: Admission | None = None) -> Self:
+        was_refined, self._weights = self.is_refined_, None
+        super()._take(tally, admission)
+        if was_refined:
+            message = (
+                "the counts changed, so the refined weights were dropped; predictions are one-pass until refined again"
+            )
+            warnings.warn(message, TallyflyWarning, stacklevel=3)
+        return self
+
+    @property
+    def is_refined_(self) -> bool:
+        """Whether predictions come from refined weights. Setting `refine_rounds=0` turns back to the readout."""
+        return self._weights is not None and self._params("refine_rounds")["refine_rounds"] > 0
+
+    @property
+    def weights_(self) -> np.ndarray:
+        """The refined weights, [cell, class], for the cells that have a count."""
+        if self._weights is None:
+            raise AttributeError("only a refined model has weights_")
+        return self._weights.values
+
+    def refinement_party(self, support: Support, X: Any, y: Any) -> Party:
+        """The party with these rows, for an engine that carries the protocol in `tallyfly.refinement`."""
+        device, rows = self._fitted_rows(X)
+        return Party(support, device, rows, self._labels_of(self.plan_, as_labels(y, len(rows))))
+
+    def adopt_weights(self, weights: Weights, rounds: int) -> Self:
+        require(weights.support.tally is self.tally_, "these weights were refined for another model")
+        self._weights = weights
+        return self.set_params(refine_rounds=rounds)
+
+    def _extras(self) -> dict[str, np.ndarray]:
+        return super()._extras() | ({"weights": self._weights.values} if self._weights else {})
+
+    def _restore(self, extras: dict[str, np.ndarray]) -> None:
+        super()._restore(extras)
+        if "weights" in extras:
+            support = Support(self.plan_, self.tally_)
+            values = container.array(extras, "weights", np.float32, len(support.cells), self.plan_.n_classes)
+            require((np.abs(values) < 1e20).all(), "its weights are out of range")
+            self._weights = Weights(support, support.table(values, np.float32))
 
     @property
     def class_count_(self) -> np.ndarray:
@@ -80,16 +144,25 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
     def _answer(self, X: Any, finish: Callable[..., np.ndarray], raw: bool = False) -> np.ndarray:
         """`finish` of the scores (or raw votes), taken a span of rows at a time."""
         device, rows = self._fitted_rows(X)
-        tally, readout = self.tally_, self._readouts(self.plan_)[0]
-        log_prior = readout.log_prior(tally.class_rows, self._prior(self.plan_.classes, tally.class_rows))
-        like = finish(np.zeros((0, len(log_prior))))
+        tally, readout = self.tally_, readout_for(self._readouts(self.plan_), self.tally_)
+        prior, weights = self._prior(self.plan_.classes, tally.class_rows), self.is_refined_ and self._weights
+        if weights:
+            sharpness, offsets = weights.sharpness, weights.offsets(prior)
+        else:
+            sharpness, offsets = readout.sharpness, readout.offsets(tally, prior, self.plan_.wired.depth)
+        n_units = tally.layout.k // self.plan_.wired.depth
+        like = finish(np.zeros((0, len(offsets))))
         out = np.empty((len(rows), *like.shape[1:]), like.dtype)
 
-        def emit(span: slice, votes: np.ndarray, _: np.ndarray) -> None:
-            out[span] = finish(votes if raw else readout.scores(votes, log_prior))
+        def emit(span: slice, votes: np.ndarray, _: object = None) -> None:
+            if not raw:
+                votes = (votes if weights else readout.evidence(votes, n_units)) * sharpness + offsets
+            out[span] = finish(votes)
 
-        rule = readout.rule(tally.class_rows, tally.most)._replace(fall_back=not raw)
-        device.respond(self.plan_.wired, tally, rows, rule, emit)
+        if weights:
+            weights.respond(device, rows, emit)
+        else:
+            device.respond(self.plan_.wired, tally, rows, readout.rule(tally)._replace(fall_back=not raw), emit)
         return out
 
     def responses(self, X: Any) -> np.ndarray:

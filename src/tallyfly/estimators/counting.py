@@ -1,28 +1,50 @@
 """What every estimator that keeps a tally does: count, share and save."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tallyfly import model_file, parameters
+from tallyfly import model_file, parameters, release
+from tallyfly.contribution import Contribution, require_party_name
 from tallyfly.devices import Cpu
+from tallyfly.encoders.fly import FlySpec
 from tallyfly.encoders.spec import require
+from tallyfly.encoders.tuples import TupleSpec
 from tallyfly.errors import InvalidValueError
 from tallyfly.estimators.planned import READOUT_PARAMETERS, PlannedEstimator
-from tallyfly.io import files
+from tallyfly.io import container, files
 from tallyfly.kernels.cells import IGNORED
 from tallyfly.labels import class_numbers
+from tallyfly.ledger import Ledger, Release
+from tallyfly.people import Admission, People, admit
 from tallyfly.plan import Plan
+from tallyfly.planning.design import Design
+from tallyfly.planning.hints import Hints
+from tallyfly.planning.search import settle
+from tallyfly.planning.summary import Summary
+from tallyfly.privacy import Privacy
 from tallyfly.readout import Readout, chosen_readouts
 from tallyfly.rows import Rows
-from tallyfly.share import Contribution, Share
+from tallyfly.share import Share
 from tallyfly.tally import Tally
+from tallyfly.threads import thread_count
+
+_RELEASED = "released."
 
 
 class TallyEstimator(PlannedEstimator):
+    _design: ClassVar[type[Design]]
     plan_: Plan
     tally_: Tally
     contributions_: tuple[Contribution, ...]  # the parties merged in; empty for a purely local model
+    _released: dict[str, Share]  # the private shares of the tally as it stands
+    _people: People | None
+
+    def _settle(
+        self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
+    ) -> tuple[FlySpec | TupleSpec, tuple[Readout, ...]]:
+        return settle(self._design(params, summary, classes, labels, hints))
 
     def _fitted_rows(self, X: Any) -> tuple[Cpu, Rows]:
         self._require_fitted()
@@ -30,19 +52,40 @@ class TallyEstimator(PlannedEstimator):
         return device, self._rows(X, device, self.plan_)
 
     @staticmethod
-    def _count(device: Cpu, plan: Plan, tally: Tally, rows: Rows, labels: np.ndarray | None, step: int) -> Tally:
+    def _labels_of(plan: Plan, labels: np.ndarray | None) -> Callable[[slice], np.ndarray]:
         def labels_of(span: slice) -> np.ndarray:
             if labels is None or plan.classes is None:
                 return np.zeros(span.stop - span.start, np.int32)
             return class_numbers(labels[span], plan.classes, span.start)
 
-        require(step > 0 or not plan.layout.one_bit, "a bloom memory cannot forget; use memory='counting-bloom'")
-        return device.count(plan.wired, tally, rows, labels_of, step)
+        return labels_of
+
+    def _count(self, device: Cpu, plan: Plan, tally: Tally, rows: Rows, labels: np.ndarray | None, step: int) -> Tally:
+        if step < 0:
+            require(not plan.layout.one_bit, "a bloom memory cannot forget; use memory='counting-bloom'")
+            require(not tally.noise, "a model with a private share in it cannot forget: its counts are noisy")
+            require(not self._people, "a model fitted with groups= cannot forget, since it left some rows out")
+        return device.count(plan.wired, tally, rows, self._labels_of(plan, labels), step) if len(rows) else tally
+
+    def _admit(self, rows: Rows, groups: Any, rows_per_person: int | None, fresh: bool) -> Admission:
+        """Which rows may be counted, if each person's are limited."""
+        return admit(
+            None if fresh else self._people, fresh, groups, parameters.checked("rows_per_person", rows_per_person), rows
+        )
 
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:
         """Becomes the model of this tally. Nothing is set before this, so a failure leaves the model as it was."""
-        self.plan_, self.tally_, self.contributions_ = plan, tally, contributions
+        self.plan_, self.contributions_, self._people = plan, contributions, None
         self._remember_features(plan.encoder.n_features, plan.columns)
+        self._take(tally)
+        self._all_from_private_shares = bool(contributions) and all(part.privacy for part in contributions)
+        return self
+
+    def _take(self, tally: Tally, admission: Admission | None = None) -> Self:
+        """Takes changed counts, and drops what was derived from the old ones."""
+        self.tally_, self._released, self._all_from_private_shares = tally, {}, False
+        if admission:
+            self._people = admission.commit()
         return self
 
     def _readouts(self, plan: Plan) -> tuple[Readout, ...]:
@@ -70,30 +113,72 @@ class TallyEstimator(PlannedEstimator):
                 taking_part = (cells != IGNORED).sum(axis=0)[:, None]
             out[span] = 1 - (votes * encoder.depth / np.maximum(taking_part, 1)).max(axis=1)
 
-        device.respond(encoder, tally, rows, self._decay_readout(self.plan_).rule(tally.class_rows, tally.most), emit)
+        device.respond(encoder, tally, rows, self._decay_readout(self.plan_).rule(tally), emit)
         return out
 
-    def share(self, party: str, epsilon: float | None, delta: float = 0.0, version: int = 0) -> Share:
-        """This party's counts, to send. `epsilon=None` sends them with no privacy; a higher `version` replaces."""
+    def share(
+        self,
+        party: str,
+        epsilon: float | None,
+        delta: float = 0.0,
+        version: int = 0,
+        *,
+        ledger: Ledger | None = None,
+        budget: float | None = None,
+    ) -> Share:
+        """This party's counts, to send. `epsilon=None` sends them with no privacy; a higher `version` replaces.
+
+        Asked again for the same private release, an unchanged model returns the same share. Any other spends
+        epsilon again, which a `ledger` refuses unless the total `budget` allows it.
+        """
         self._require_fitted()
-        party, version = parameters.checked("party", party), parameters.checked("version", version)
+        given = {"party": party, "version": version, "epsilon": epsilon, "delta": delta, "budget": budget}
+        party, version, epsilon, delta, budget = (parameters.checked(*item) for item in given.items())
+        require_party_name(party)
         require(
             not self.contributions_,
-            "a merged model cannot share, since its parties would count twice; pass on "
-            "their shares, or the sum of them",
+            "a merged model cannot share, since its parties would count twice; pass on their shares, or their sum",
         )
-        require(epsilon is None and not delta, "private shares are not available; epsilon=None shares with no privacy")
-        counts = self.tally_.export()
-        rows = int(counts.class_rows.sum())
-        contribution = Contribution(party=party, version=version, rows=rows, digest=counts.digest())
-        return Share.of(counts, self.plan_.fingerprint, (contribution,))
+        require(ledger is None or isinstance(ledger, Ledger), "ledger must be a tallyfly.Ledger")
+        if epsilon is None:
+            require(not delta and budget is None, "delta and budget need an epsilon; epsilon=None is no privacy")
+            return release.clear_share(self.plan_, self.tally_, party, version)
+        require(ledger or budget is None, "a budget needs a ledger to keep count: pass ledger=tallyfly.Ledger()")
+        release.require_can_be_private(self.plan_)
+        privacy = Privacy(epsilon, delta, self._people.rows_per_person if self._people else None)
+        wanted = Release(party, self.plan_.fingerprint, version, privacy, self.tally_.export().digest())
+
+        def draw() -> Share:
+            return self._released.get(wanted.key) or release.private_share(
+                self.plan_, self.tally_, party, version, privacy, thread_count(self._params("n_jobs")["n_jobs"])
+            )
+
+        share = ledger.release(wanted, budget, draw) if ledger else draw()
+        self._released = self._released | {wanted.key: share}
+        return share
 
     def _extras(self) -> dict[str, np.ndarray]:
-        """Learned state beside the tally, for the model's file."""
-        return {}
+        """State beside the tally, for the model's file."""
+        extras = {_RELEASED + key: np.frombuffer(share.to_bytes(), np.uint8) for key, share in self._released.items()}
+        if self._people:
+            extras["rows_per_person"] = np.array([self._people.rows_per_person], np.int64)
+        if self.contributions_ and not self._all_from_private_shares:
+            extras["has_clear_rows"] = np.array([True])
+        return extras
 
     def _restore(self, extras: dict[str, np.ndarray]) -> None:
-        require(not extras, "it holds arrays that its model has no use for")
+        for name in extras:
+            if name.startswith(_RELEASED):
+                self._released[name.removeprefix(_RELEASED)] = Share.open(extras[name].tobytes())
+        self._all_from_private_shares &= "has_clear_rows" not in extras
+        if "rows_per_person" in extras:
+            most = container.array(extras, "rows_per_person", np.int64, 1)[0]
+            self._people = People(parameters.checked("rows_per_person", most), remembered=False)
+
+    @property
+    def is_private_(self) -> bool:
+        """Whether all that the model holds came through private shares."""
+        return self.plan_.is_public and self._all_from_private_shares
 
     def to_bytes(self) -> bytes:
         self._require_fitted()

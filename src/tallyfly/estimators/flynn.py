@@ -2,16 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
-from tallyfly.encoders.fly import FlySpec
 from tallyfly.estimators.classifier import TallyClassifier
-from tallyfly.parameters import seed_from
 from tallyfly.plan import Plan
-from tallyfly.planning.fly import fly_spec
-from tallyfly.planning.hints import Hints
-from tallyfly.planning.summary import Summary
-from tallyfly.readout import Readout
+from tallyfly.planning.fly import FlyDesign
 
 
 class FlyNNClassifier(TallyClassifier):
@@ -21,6 +14,7 @@ class FlyNNClassifier(TallyClassifier):
     """
 
     family = "fly"
+    _design = FlyDesign
 
     def __init__(
         self,
@@ -43,9 +37,3 @@ class FlyNNClassifier(TallyClassifier):
         device: str = "cpu",
     ) -> None:
         self._keep(locals())
-
-    def _settle(
-        self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
-    ) -> tuple[FlySpec, tuple[Readout, ...]]:
-        spec = fly_spec(params, summary, seed_from(params["random_state"]), 0.0)
-        return spec, (Readout(kind="bayes"), Readout(kind="decay"), Readout(kind="bleach"))

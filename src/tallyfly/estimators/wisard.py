@@ -7,12 +7,8 @@ import numpy as np
 from tallyfly.encoders.tuples import TupleEncoder, TupleSpec
 from tallyfly.estimators.classifier import TallyClassifier
 from tallyfly.mental_images import mental_images
-from tallyfly.parameters import seed_from
 from tallyfly.plan import Plan
-from tallyfly.planning.hints import Hints
-from tallyfly.planning.summary import Summary
-from tallyfly.planning.wisard import flat_mapping, tuple_spec
-from tallyfly.readout import Readout
+from tallyfly.planning.wisard import TupleDesign, flat_mapping
 
 
 class WiSARDClassifier(TallyClassifier):
@@ -22,6 +18,7 @@ class WiSARDClassifier(TallyClassifier):
     """
 
     family = "wisard"
+    _design = TupleDesign
 
     def __init__(
         self,
@@ -49,12 +46,6 @@ class WiSARDClassifier(TallyClassifier):
         device: str = "cpu",
     ) -> None:
         self._keep(locals())
-
-    def _settle(
-        self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
-    ) -> tuple[TupleSpec, tuple[Readout, ...]]:
-        spec = tuple_spec(params, summary, classes, seed_from(params["random_state"]))
-        return spec, (Readout(kind="bayes"), Readout(kind="decay"), Readout(kind="bleach"))
 
     def _needs_sample(self) -> bool:
         return self._params("thermometer")["thermometer"] is not None

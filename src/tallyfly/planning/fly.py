@@ -1,57 +1,130 @@
-"""Settles the Fly parameters."""
+"""The Fly family's "auto" settings."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tallyfly.encoders.fly import MAX_ACTIVATION, FlySpec
-from tallyfly.planning.summary import Summary
+from tallyfly.kernels.cpu.fly import LARGEST
+from tallyfly.plan import Family
+from tallyfly.planning.design import Design, Shape, compact, power_of_two
+from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
+from tallyfly.readout import Readout
 
-
-def _either(value: Any, rule: Any) -> Any:
-    return rule if value == "auto" else value
-
-
-def compact(values: np.ndarray) -> tuple[Any, ...]:
-    """One entry if all features share it, which keeps a plan short."""
-    entries = (values[:1] if (values == values[0]).all() else values).tolist()
-    return tuple(map(tuple, entries) if values.ndim == 2 else entries)
+_CELLS = 2**15
+_MANY_FEATURES = 40
 
 
 def hash_spec(params: dict[str, Any], n_features: int, seed: int) -> FlySpec:
-    """The published defaults: 20 cells for each feature, each reading a tenth of them, and 5% active."""
-    least_cells = 0 if params["n_active"] == "auto" else 2 * params["n_active"]
-    n_cells = _either(params["n_cells"], max(least_cells, min(max(20 * n_features, 256), 2**15)))
-    return FlySpec(
-        n_features=n_features,
-        random_state=seed,
-        n_cells=n_cells,
-        n_active=_either(params["n_active"], min(max(n_cells // 20, 1), 128)),
-        fan_in=_either(params["fan_in"], min(max(n_features // 10, min(6, (n_features + 1) // 2)), 1024)),
-        signed=_either(params["signed"], False),
-    )
+    """FlyHash's published defaults: 20 cells for each feature, each reading a tenth of them, and 5% active."""
+    given = {name: params[name] for name in ("n_cells", "n_active", "fan_in", "signed") if params[name] != "auto"}
+    n_cells = given.get("n_cells", max(2 * given.get("n_active", 0), min(max(20 * n_features, 256), _CELLS)))
+    usual = {
+        "n_cells": n_cells,
+        "n_active": min(max(n_cells // 20, 1), 128),
+        "fan_in": min(max(n_features // 10, min(6, (n_features + 1) // 2)), 1024),
+        "signed": False,
+    }
+    return FlySpec(n_features=n_features, random_state=seed, **usual | given)
 
 
-def fly_spec(params: dict[str, Any], summary: Summary, seed: int, offset: float) -> FlySpec:
-    d, (means, deviations) = summary.n_features, summary.moments
-    center, scale = params["center"], bool(_either(params["scale"], True))
-    gains = 1 / np.where(deviations > 1e-300, deviations, 1) if scale else np.ones(d)
-    fan_in = _either(params["fan_in"], 20 if d > 40 else 8)
-    least_cells = 0 if params["n_active"] == "auto" else 2 * params["n_active"]
-    n_cells = _either(params["n_cells"], max(least_cells, 16384))
-    offset = float(_either(params["offset"], offset) or 0)
-    return FlySpec(
-        n_features=d,
-        random_state=seed,
-        n_cells=n_cells,
-        n_active=_either(params["n_active"], min(max(n_cells // 16, 1), 32)),
-        fan_in=fan_in,
-        signed=_either(params["signed"], True),
-        repeats=-(-2 * fan_in // d) if params["fan_in"] == "auto" else 1,
-        center=center,
-        scale=scale,
-        offset=offset,
-        activation=min(float(np.sqrt(fan_in * np.mean((deviations * gains) ** 2))), MAX_ACTIVATION) if offset else 0.0,
-        centres=compact(means) if center == "columns" else (0.0,),
-        gains=compact(gains),
-    )
+class FlyDesign(Design):
+    family: ClassVar[Family] = "fly"
+
+    def usual(self) -> Shape:
+        units = 128 if self.n_rows > 2000 else 256
+        offset = 0.4 if self.summary.n_features <= _MANY_FEATURES else 0.0
+        scale = not self.same_units  # scaling pixels would only magnify the dullest
+        return Shape(units, _CELLS // units, emphasis=0.5 * scale, scale=scale, offset=offset)
+
+    def variations(self) -> list[tuple[str, list[Any]]]:
+        scaling: list[Any] = [("emphasis", [0.0, 0.5]), ("scale", [True, False])] if self._weighs else []
+        return scaling + ([("offset", [0.0, 0.4])] if self.is_auto("offset") else [])
+
+    def for_noise(self, level: NoiseLevel) -> Shape:
+        units = power_of_two(1.7 * level.units(), 16, 256)
+        units = max(1, min(units, MOST_ENTRIES // (8 * self.n_classes)))
+        units = self.either("n_active", units)
+        most = max(2, MOST_ENTRIES // (units * self.n_classes))
+        return replace(self.usual(), units=units, width=power_of_two(2 * level.signal(units), 8, min(most, 128)))
+
+    def for_bytes(self) -> Iterator[Shape]:
+        return (replace(self.usual(), units=_CELLS // width, width=width) for width in (128, 256, 32, 8))
+
+    @property
+    def _weighs(self) -> bool:
+        return self.trial is not None and self.is_auto("scale") and self.params["center"] == "columns"
+
+    @cached_property
+    def _importance(self) -> np.ndarray:
+        assert self.trial
+        return self.trial.importance(self._cuts)
+
+    @cached_property
+    def _cuts(self) -> np.ndarray:
+        return self.summary.quantile_cuts(11)
+
+    def _standardising(self, shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each feature's centre, gain and reach, and its spread once scaled."""
+        (centres, spreads), scale = self.summary.moments, self.either("scale", shape.scale)
+        heavy = np.zeros(len(centres), bool)
+        if scale and self.is_auto("scale") and self.params["center"] == "columns" and self.family == "fly":
+            # A heavy tail would squeeze all other values together, so go by the middle two thirds and clip.
+            middle = self._cuts[:, 9] / 2 - self._cuts[:, 1] / 2
+            heavy = (middle > 0) & (spreads / 2 > middle)
+            centres, spreads = np.where(heavy, self._cuts[:, 5], centres), np.where(heavy, middle, spreads)
+        gains = 1 / np.where(spreads > 1e-300, spreads, 1) if scale else np.ones(len(centres))
+        if self._weighs and shape.emphasis:
+            gains = gains * np.sqrt(self._importance)
+        scaled = np.minimum(spreads * gains, MAX_ACTIVATION)
+        return centres, gains, np.where(heavy, 2 * scaled, LARGEST), scaled
+
+    def spec(self, shape: Shape, pilot: bool = False) -> FlySpec:
+        d, center = self.summary.n_features, self.params["center"]
+        centres, gains, reaches, spreads = self._standardising(shape)
+        n_cells = self.either("n_cells", max(shape.width * shape.units, 2 * self.either("n_active", 0)))
+        n_active = self.either("n_active", max(1, min(shape.units, n_cells // min(shape.width, 32))))
+        shrink = min(n_active, max(1, n_cells // 4096)) if pilot else 1
+        fan_in = self.either("fan_in", 20 if d > _MANY_FEATURES else 8)
+        offset = float(self.either("offset", shape.offset) or 0)
+        # With only bounds, the centres may be far from the means; equal numbers of + and - cancel what is left.
+        unknown_means = self.summary.n_rows is None and d > _MANY_FEATURES
+        return FlySpec(
+            n_features=d,
+            random_state=self.seed,
+            n_cells=n_cells // shrink,
+            n_active=n_active // shrink,
+            fan_in=fan_in,
+            signed=self.either("signed", "balanced" if unknown_means else True),
+            repeats=-(-2 * fan_in // d) if self.is_auto("fan_in") else 1,
+            center=center,
+            scale=bool(self.either("scale", shape.scale)),
+            offset=offset,
+            activation=min(math.sqrt(fan_in * np.mean(spreads**2)), MAX_ACTIVATION) if offset else 0.0,
+            centres=compact(centres) if center == "columns" else (0.0,),
+            gains=compact(gains),
+            reaches=compact(reaches),
+        )
+
+    def readouts(self, spec: FlySpec) -> tuple[Readout, ...]:
+        # Centred on bounds alone, rows crowd into few cells, which soon hold every class.
+        crowded = self.summary.n_rows is None and not (self.same_units and spec.signed == "balanced")
+        decay, bayes_first = Readout(kind="decay", decay=0.5, sharpness=4.0), crowded or self.n_classes == 2
+        return self._readouts_by_rule(spec.n_cells // spec.n_active, decay, 2 / spec.n_active, bayes_first)
+
+
+class NoveltyDesign(FlyDesign):
+    family = "novelty"
+
+    def usual(self) -> Shape:
+        # WTA ignores a row's length, so without offsets a row far out in a familiar direction would look familiar.
+        units = 1024 if self.n_rows < 4000 else 512
+        return replace(super().usual(), units=units, width=_CELLS // units, offset=1.2)
+
+    def readouts(self, spec: FlySpec) -> tuple[Readout, ...]:
+        others = (readout for readout in super().readouts(spec) if readout.kind != "decay")
+        return Readout(kind="decay", decay=0.5, decay_rows=32 * spec.n_cells // spec.n_active), *others

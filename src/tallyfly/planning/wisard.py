@@ -1,57 +1,139 @@
-"""Settles the WiSARD parameters."""
+"""WiSARD's "auto" settings."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tallyfly import limits
+from tallyfly.encoders import wiring
 from tallyfly.encoders.spec import require, require_at_most
 from tallyfly.encoders.tuples import TupleSpec
 from tallyfly.labels import Label
-from tallyfly.planning.fly import _either, compact
-from tallyfly.planning.summary import Summary
+from tallyfly.planning.design import Design, Shape, compact, power_of_two
+from tallyfly.planning.memory import memory_fields
+from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
+from tallyfly.readout import Readout
 
-_TALLY_ENTRIES = 2**26  # what a default width keeps cells × classes under
-_SIZED_BY = {
-    "table": {"width"},
-    "dict": set(),
-    "count-min": {"width", "depth"},
-    "bloom": {"fpr", "capacity", "width", "depth"},
-    "counting-bloom": {"fpr", "capacity", "width", "depth"},
-}
+_TALLY_ENTRIES = 2**26  # what the usual shape keeps cells × classes under
+_PILOT_RAMS = 96
 
 
-def tuple_spec(params: dict[str, Any], summary: Summary, classes: tuple[Label, ...], seed: int) -> TupleSpec:
-    thermometer, image_shape = params["thermometer"], params["image_shape"]
-    require(thermometer or params["resolution"] in ("auto", 1), "thermometer=None takes bits, so resolution must be 1")
-    resolution = _either(params["resolution"], 1 if thermometer is None else 4 if image_shape else 16)
-    n_bits = summary.n_features * resolution
-    require_at_most(n_bits, limits.MAX_BITS, "features × resolution")
-    mapping, owners = flat_mapping(params["mapping"], classes)
-    if mapping is None:
-        tuple_size = _either(params["tuple_size"], min(n_bits, 24 if image_shape else 16))
-        n_rams = _either(params["n_rams"], 512)
-    else:
-        require(mapping and all(mapping), "mapping must have at least one tuple, and no empty one")
-        tuple_size = _either(params["tuple_size"], max(map(len, mapping)))
-        n_rams = _either(params["n_rams"], None) or len(mapping)
-    windowed = image_shape and n_rams and mapping is None
-    return TupleSpec(
-        n_features=summary.n_features,
-        random_state=seed,
-        thermometer=thermometer,
-        resolution=resolution,
-        tuple_size=tuple_size,
-        n_rams=n_rams,
-        image_shape=image_shape,
-        window=max(3, round(max(image_shape[:2]) / 3.1)) if windowed else None,
-        ignore_zero=params["ignore_zero"],
-        mapping=mapping,
-        owners=owners,
-        thresholds=compact(_thresholds(thermometer, summary, resolution)),
-        **_memory(params, tuple_size, (n_rams or -(-n_bits // tuple_size)) * len(classes)),
-    )
+class TupleDesign(Design):
+    family = "wisard"
+
+    def usual(self) -> Shape:
+        if self.params["image_shape"]:
+            units, width = power_of_two(self.summary.n_features * 4, 128, 1024), 2048
+        else:
+            units, width = 512, power_of_two(self.hints.expected_rows or self.summary.n_rows or 1, 1024, 4096)
+        while units > 128 and units * width * self.n_classes > _TALLY_ENTRIES:
+            units //= 2
+        return Shape(units, width, 14 if self.trial or self.params["image_shape"] else 12, emphasis=1.0)
+
+    def variations(self) -> list[tuple[str, list[Any]]]:
+        if not self.is_auto("tuple_size") or self.params["mapping"] or self._windowed:
+            return []
+        return [("tuple_size", [9, 21])] + [("emphasis", [0.4])] * self._weighs
+
+    def for_noise(self, level: NoiseLevel) -> Shape:
+        units = self.either("n_rams", None) or int(np.clip(level.units(), 8, 256))
+        few_features = self.summary.n_features <= 64 and not self._windowed  # their bits overlap, so say less each
+        bits = math.log2(max(level.signal(units), 1)) + 0.3 + few_features * math.log2(self.n_classes) / 2
+        room = math.log2(MOST_ENTRIES / (units * self.n_classes))
+        tuple_size = max(2, min(round(bits), max(8, int(room)), 14))
+        if self.is_auto("n_rams"):
+            units = max(1, min(units, MOST_ENTRIES // (self.n_classes << tuple_size)))
+        width = max(4, MOST_ENTRIES // (units * self.n_classes))
+        return Shape(units, min(width, 2**14), tuple_size, emphasis=1.0)
+
+    def for_bytes(self) -> Iterator[Shape]:
+        sizes = (8, 5, 11, 14, 18) if self.trial else (8, 5, 2)
+        return (replace(self.usual(), tuple_size=size, width=4096) for size in sizes)
+
+    @property
+    def _windowed(self) -> bool:
+        return bool(self.params["image_shape"] and self.params["n_rams"] and not self.params["mapping"])
+
+    @property
+    def _weighs(self) -> bool:
+        """Whether informative features get more of the wires."""
+        return bool(self.trial and self.params["n_rams"] and not self.params["mapping"] and not self._windowed)
+
+    @cached_property
+    def _thresholds(self) -> np.ndarray:
+        """[feature, level], or one row for all."""
+        thermometer, d = self.params["thermometer"], self.summary.n_features
+        if thermometer is None:
+            require(self.either("resolution", 1) == 1, "thermometer=None takes bits, so resolution must be 1")
+            return np.array([[0.5]])
+        usual = 4 if self.params["image_shape"] else power_of_two(2**15 / d, 4, 32)
+        resolution = self.either("resolution", usual)
+        require_at_most(d * resolution, limits.MAX_BITS, "features × resolution")
+        if self._is_sparing and self.is_auto("resolution") and self.summary.n_rows is None:
+            return self.summary.linear_cuts(9)[:, 1:3]  # few wires say most about where a picture's ground ends
+        return (
+            self.summary.linear_cuts(resolution) if thermometer == "linear" else self.summary.quantile_cuts(resolution)
+        )
+
+    @property
+    def _is_sparing(self) -> bool:
+        return self._windowed and bool(self.hints.epsilon or self.hints.max_share_bytes)
+
+    @cached_property
+    def _listed_thresholds(self) -> tuple[Any, ...]:
+        return compact(self._thresholds)
+
+    @cached_property
+    def _importance(self) -> np.ndarray:
+        assert self.trial
+        cuts = self._thresholds[:, :: -(-self._thresholds.shape[1] // 16)]
+        return self.trial.importance(np.resize(cuts, (self.summary.n_features, cuts.shape[1])))
+
+    def spec(self, shape: Shape, pilot: bool = False) -> TupleSpec:
+        params, resolution = self.params, self._thresholds.shape[1]
+        n_bits, image_shape = self.summary.n_features * resolution, params["image_shape"]
+        mapping, owners = flat_mapping(params["mapping"], self.classes)
+        if mapping is None:
+            tuple_size, n_rams = (
+                self.either("tuple_size", min(n_bits, shape.tuple_size)),
+                self.either("n_rams", shape.units),
+            )
+            n_rams = min(n_rams, _PILOT_RAMS) if pilot and n_rams else n_rams
+        else:
+            require(mapping and all(mapping), "mapping must have at least one tuple, and no empty one")
+            tuple_size = self.either("tuple_size", max(map(len, mapping)))
+            n_rams = self.either("n_rams", None) or len(mapping)
+        n_tables = (n_rams or -(-n_bits // tuple_size)) * self.n_classes
+        side = max(image_shape[:2], default=0) if self._windowed else 0
+        weights = wiring.whole_weights(self._importance**shape.emphasis) if self._weighs else None
+        return TupleSpec(
+            n_features=self.summary.n_features,
+            random_state=self.seed,
+            thermometer=params["thermometer"],
+            resolution=resolution,
+            tuple_size=tuple_size,
+            n_rams=n_rams,
+            image_shape=image_shape,
+            window=max(4, round(side / (4.3 if self._is_sparing else 3.1))) if side else None,
+            margin=min(image_shape[:2], default=0) // 7 if self._is_sparing else 0,  # a subject is seldom at the edge
+            ignore_zero=params["ignore_zero"],
+            mapping=mapping,
+            owners=owners,
+            weights=weights,
+            thresholds=self._listed_thresholds,
+            **memory_fields(
+                params, tuple_size, min(shape.width, max(16, power_of_two(_TALLY_ENTRIES / n_tables, 1, 2**14)))
+            ),
+        )
+
+    def readouts(self, spec: TupleSpec) -> tuple[Readout, ...]:
+        noisy = not spec.image_shape and (self.n_classes == 2 or (spec.n_features > 64 and not self.same_units))
+        decay = Readout(kind="decay", decay=0.0, sharpness=6.0 if spec.image_shape else 4.0)
+        return self._readouts_by_rule(spec.width or 2 ** min(spec.tuple_size, 14), decay, 3 / spec.total_rams, noisy)
 
 
 def flat_mapping(mapping: Any, classes: tuple[Label, ...]) -> tuple[Any, tuple[int, ...] | None]:
@@ -66,36 +148,3 @@ def flat_mapping(mapping: Any, classes: tuple[Label, ...]) -> tuple[Any, tuple[i
         return by_class[0], None
     owners = tuple(number for number, tuples in enumerate(by_class) for _ in tuples)
     return tuple(bits for tuples in by_class for bits in tuples), owners
-
-
-def _thresholds(thermometer: str | None, summary: Summary, resolution: int) -> np.ndarray:
-    if thermometer is None:
-        return np.array([[0.5]])
-    return summary.linear_cuts(resolution) if thermometer == "linear" else summary.quantile_cuts(resolution)
-
-
-def _memory(params: dict[str, Any], tuple_size: int, n_tables: int) -> dict[str, Any]:
-    memory = params["memory"]
-    given = {name for name in ("width", "depth", "fpr", "capacity") if params[name] != "auto"}
-    if params["depth"] == 1:
-        given.discard("depth")
-    for name in sorted(given - _SIZED_BY[memory]):
-        sizes = " and ".join(sorted(_SIZED_BY[memory] - {"width", "depth"} or _SIZED_BY[memory])) or "its addresses"
-        require(False, f"{name} does not apply to memory={memory!r}, which is sized by {sizes}")
-    affordable = 1 << max(4, min(12, (_TALLY_ENTRIES // n_tables).bit_length() - 1))
-    if memory == "dict":
-        return {"memory": memory, "width": None}
-    if memory == "table":
-        return {"memory": memory, "width": min(_either(params["width"], affordable), 2 ** min(tuple_size, 62))}
-    if memory == "count-min" or given & {"width", "depth"}:
-        require(not given & {"fpr", "capacity"}, "give either fpr and capacity, or width and depth")
-        return {
-            "memory": memory,
-            "width": _either(params["width"], affordable // 2),
-            "depth": _either(params["depth"], 2),
-        }
-    fpr, capacity = _either(params["fpr"], 0.05), _either(params["capacity"], affordable // 4)
-    depth = max(1, round(-math.log2(fpr)))
-    # Each probe has its own partition, of which `capacity` addresses must fill at most fpr^(1/depth).
-    width = math.ceil(-1 / math.expm1(math.log1p(-(fpr ** (1 / depth))) / capacity))
-    return {"memory": memory, "width": width, "depth": depth, "fpr": fpr, "capacity": capacity}

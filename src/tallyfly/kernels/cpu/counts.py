@@ -1,8 +1,10 @@
 """Counting. `cells` is laid out [slot, row], so that one RAM's counts stay in cache for a block of rows."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tallyfly.kernels.cpu.jit import kernel
+from tallyfly.kernels.cpu.vectors import bitmask, load
 
 
 @kernel
@@ -22,6 +24,37 @@ def add_counts(cells: np.ndarray, labels: np.ndarray, step: int, counts: np.ndar
 
 
 @kernel
+def nonzero(counts: np.ndarray) -> np.ndarray:
+    """As np.flatnonzero, but 32 counts at a time."""
+    n, whole = 0, len(counts) - len(counts) % 32
+    for at in range(len(counts)):
+        n += counts[at] > 0
+    places, n = np.empty(n, np.int64), 0
+    for at in range(0, whole, 32):
+        found = bitmask(load(counts, at, 32) > 0)
+        while found:
+            places[n] = at + trailing_zeros(found)
+            found &= found - 1
+            n += 1
+    for at in range(whole, len(counts)):
+        if counts[at] > 0:
+            places[n] = at
+            n += 1
+    return places
+
+
+@kernel
+def any_in_rows(counts: np.ndarray) -> np.ndarray:
+    found = np.empty(len(counts), np.bool_)
+    for cell in range(len(counts)):
+        bits = 0
+        for label in range(counts.shape[1]):
+            bits |= counts[cell, label]
+        found[cell] = bits != 0
+    return found
+
+
+@kernel
 def counts_on_arrival(cells: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
     """What each row would find in its cells if the rows before it had been counted. `counts` ends as it began."""
     for row in range(cells.shape[1]):
@@ -30,6 +63,20 @@ def counts_on_arrival(cells: np.ndarray, counts: np.ndarray, out: np.ndarray) ->
             counts[cells[slot, row]] += 1
     for cell in cells.ravel():
         counts[cell] -= 1
+
+
+@kernel
+def novelty_to_others(cells: np.ndarray, counts: np.ndarray, powers: np.ndarray, decay: float, out: np.ndarray) -> None:
+    """Each row's mean decay^count, with one count less if no cell is empty. powers[c] is decay^c."""
+    own, out[:] = np.ones(len(out), np.int64), 0
+    for slot in range(len(cells)):
+        for row in range(len(out)):
+            own[row] &= counts[np.uint64(cells[slot, row])] > 0
+    for slot in range(len(cells)):
+        for row in range(len(out)):
+            count = max(counts[np.uint64(cells[slot, row])] - own[row], 0)
+            out[row] += powers[count] if count < len(powers) else decay ** np.float64(count)
+    out /= len(cells)
 
 
 @kernel

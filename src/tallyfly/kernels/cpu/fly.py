@@ -46,13 +46,16 @@ def rounding_for(fan_in: int, k: int) -> tuple[np.ndarray, int]:
 
 
 @kernel
-def standardise(X: np.ndarray, centre: np.ndarray, gain: np.ndarray, by_row: bool, out: np.ndarray) -> None:
-    """Centres and scales in float64 and rounds once to float32. A missing value becomes 0."""
+def standardise(
+    X: np.ndarray, centre: np.ndarray, gain: np.ndarray, reach: np.ndarray, by_row: bool, out: np.ndarray
+) -> None:
+    """Centres, scales and clips in float64 and rounds once to float32. A missing value becomes 0."""
     values = np.empty(X.shape[1])
     for row in range(len(X)):
         for column in range(len(values)):
             value = (X[row, column] - centre[column]) * gain[column]
-            values[column] = -LARGEST if value < -LARGEST else LARGEST if value > LARGEST else value
+            most = reach[column]
+            values[column] = -most if value < -most else most if value > most else value
         mean = 0.0
         if by_row:
             present = 0

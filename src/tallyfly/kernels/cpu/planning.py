@@ -28,3 +28,38 @@ def pick_distinct(draws: np.ndarray, n: int) -> None:
             j = i + (draws[row, i] * (n - i) >> 32)
             deck[i], deck[j] = deck[j], deck[i]
             draws[row, i] = deck[i]
+
+
+@kernel
+def split_gains(X: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: int, out: np.ndarray) -> None:
+    """For each column, the G-test statistic of its best cut: twice the log-likelihood that the labels gain.
+
+    Rows cross to the left in order of their bin, and the sum of c log c is kept up, so classes cost nothing.
+    """
+    n, n_bins = len(X), cuts.shape[1] + 1
+    c_log_c = np.arange(n + 1) * np.log(np.maximum(np.arange(n + 1), 1))
+    totals, whole = np.bincount(labels, minlength=n_classes), -c_log_c[n]
+    for total in totals:
+        whole += c_log_c[total]
+    values, bins, ordered = np.empty(n), np.empty(n, np.int64), np.empty(n, np.int64)
+    for column in range(X.shape[1]):
+        values[:], bins[:] = X[:, column], 0
+        for cut in cuts[column]:
+            for row in range(n):
+                bins[row] += values[row] > cut
+        ends = np.zeros(n_bins + 1, np.int64)
+        for row in range(n):
+            ends[bins[row] + 1] += 1
+        ends = np.cumsum(ends)
+        for row in range(n):
+            ordered[ends[bins[row]]] = labels[row]
+            ends[bins[row]] += 1
+        left, moved, fit, best = np.zeros(n_classes, np.int64), 0, whole + c_log_c[n], 0.0
+        for end in ends[: n_bins - 1]:
+            for label in ordered[moved:end]:
+                a, b = left[label], totals[label] - left[label]
+                fit += c_log_c[a + 1] - c_log_c[a] + c_log_c[b - 1] - c_log_c[b]
+                left[label] += 1
+            moved = end
+            best = max(best, fit - c_log_c[end] - c_log_c[n - end] - whole)
+        out[column] = 2 * best

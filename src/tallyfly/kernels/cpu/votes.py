@@ -25,7 +25,14 @@ def _count(cells: np.ndarray, ram: int, row: int, depth: int, buffer: np.ndarray
     count = min(cap, load(buffer, max(cells[np.uint64(ram * depth), np.uint64(row)] + 1, 0) * n + at, LANES))
     for slot in range(ram * depth + 1, (ram + 1) * depth):
         count = min(count, load(buffer, max(cells[np.uint64(slot), np.uint64(row)] + 1, 0) * n + at, LANES))
-    return count
+    return max(count, 0)  # noise makes some negative
+
+
+def respond(rule: Any, cells: np.ndarray, depth: int, buffer: np.ndarray, out: np.ndarray) -> None:
+    """Writes out[row, class] under a readout's rule."""
+    sum_votes(rule.kind, rule.terms, cells, depth, buffer, rule.most, out)
+    if rule.rising:
+        break_ties(cells, depth, buffer, rule.most, rule.fall_back, out)
 
 
 @kernel

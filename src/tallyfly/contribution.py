@@ -1,0 +1,49 @@
+"""Who is in a share or a model, and under what privacy."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from tallyfly.counts import Layout, Rows
+from tallyfly.encoders.spec import require
+from tallyfly.privacy import Noise, Privacy
+
+Digest = Annotated[str, Meta(pattern="^[0-9a-f]{32}\\Z")]
+
+
+class Contribution(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One party's part. In a private one, all that depends on the rows is derived from the noisy counts."""
+
+    party: Annotated[str, Meta(min_length=1, max_length=200)]
+    version: Annotated[int, Meta(ge=0, le=2**63 - 1)]
+    privacy: Privacy | None
+    rows: Rows | None  # None if private
+    estimated_rows: Rows | None  # None if not
+    digest: Digest  # of the counts as sent: tells the same share sent twice from two that disagree
+
+    def __post_init__(self) -> None:
+        require_party_name(self.party)
+        private = self.privacy is not None
+        require((self.rows is None) == private == (self.estimated_rows is not None), "its rows are misdescribed")
+
+    @property
+    def about_rows(self) -> int:
+        return self.rows or self.estimated_rows or 0
+
+    def noise(self, layout: Layout) -> Noise:
+        """Derived from ε, δ and the plan: no file states its own."""
+        return self.privacy.noise(layout.k) if self.privacy else Noise()
+
+
+def require_party_name(party: str) -> None:
+    plain = party.isprintable() and party == party.strip()
+    require(plain, f"a party's name must be printable, with no space at either end, not {party!r}")
+
+
+def total_noise(contributions: Iterable[Contribution], layout: Layout) -> Noise | None:
+    noises = [part.noise(layout) for part in contributions if part.privacy]
+    require(not noises or layout.can_be_private, "dict and bloom memories have no private shares")
+    return reduce(Noise.plus, noises) if noises else None

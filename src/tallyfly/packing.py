@@ -1,0 +1,90 @@
+"""Counts as a file's arrays, and back.
+
+Clear counts are a bit for each entry that says whether it is there, then the values less 1. Noisy counts are every
+entry, as 0, -1, 1, -2… → 0, 1, 2, 3… Either way the values go a byte plane at a time, which compresses well.
+"""
+
+import numpy as np
+
+from tallyfly import honesty, limits
+from tallyfly.counts import Counts, Extent, Layout
+from tallyfly.encoders.spec import require, require_at_most
+from tallyfly.io import container
+from tallyfly.kernels.cpu.bitmaps import set_bits, where_set
+from tallyfly.privacy import Noise
+
+_MOST_PLANES = 7
+
+
+def to_arrays(counts: Counts) -> container.Arrays:
+    if counts.noise:
+        values = counts.dense().ravel()
+        return {"values": _to_planes(values << 1 ^ values >> 63)}
+    present = np.zeros(-(-counts.n_cells * counts.layout.n_classes // 8), np.uint8)
+    set_bits(counts.places, present)
+    arrays = {"present": present, "values": _to_planes(counts.values - 1)}
+    if counts.keys is not None and counts.starts is not None:
+        keys = counts.keys.astype("<u4")[..., None].view(np.uint8)
+        arrays |= {"keys": keys.transpose(0, 2, 1), "ram_sizes": np.diff(counts.starts).astype(np.uint32)}
+    return arrays
+
+
+def most_bytes(layout: Layout, extent: Extent, noise: Noise | None) -> int:
+    """The most that `to_arrays` can return for counts of this size."""
+    entries = extent.n_cells * layout.n_classes
+    require(layout.n_cells in (None, extent.n_cells), "it has the wrong number of cells")
+    require((extent.class_rows is None) == (noise is not None), "its counts and its parties disagree about noise")
+    if extent.class_rows is None:
+        require_at_most(entries, limits.MAX_NOISY_ENTRIES, "the number of noisy counts")
+        return entries * _MOST_PLANES
+    require(len(extent.class_rows) == layout.n_classes, "it has the wrong number of classes")
+    require_at_most(sum(extent.class_rows), limits.MAX_ROWS, "the number of rows")
+    touched = sum(extent.class_rows) * layout.k
+    require(layout.n_cells or extent.n_cells <= touched, "it has more cells than its rows could fill")
+    values = min(entries, touched) * _n_planes(max(extent.class_rows))
+    return entries // 8 + 1 + values + 4 * (layout.key_words * extent.n_cells + layout.n_partitions)
+
+
+def from_arrays(arrays: container.Arrays, layout: Layout, extent: Extent, noise: Noise | None) -> Counts:
+    """Refuses counts that no honest party could have sent."""
+    entries = extent.n_cells * layout.n_classes
+    if noise:
+        folded = _from_planes(container.array(arrays, "values", np.uint8, None, entries))
+        table = (folded >> 1 ^ -(folded & 1)).reshape(-1, layout.n_classes)
+        honesty.require_within_noise(table, layout, noise)
+        return Counts.from_noisy(table, layout, noise)
+    present = container.array(arrays, "present", np.uint8, -(-entries // 8))
+    planes = container.array(arrays, "values", np.uint8, None, int(np.bitwise_count(present).sum()))
+    values = _from_planes(planes) + 1
+    places = where_set(present, len(values))
+    require(not len(places) or places[-1] < entries, "it has a count outside the tally")
+    counts = Counts(layout, np.array(extent.class_rows, np.int64), places, values, *_keys(arrays, layout, extent))
+    honesty.require_possible(counts)
+    return counts
+
+
+def _keys(arrays: container.Arrays, layout: Layout, extent: Extent) -> tuple[np.ndarray | None, np.ndarray | None]:
+    if not layout.key_words:
+        return None, None
+    key_bytes = container.array(arrays, "keys", np.uint8, layout.key_words, 4, extent.n_cells)
+    sizes = container.array(arrays, "ram_sizes", np.uint32, layout.n_partitions)
+    starts = np.append(0, np.cumsum(sizes, dtype=np.int64))
+    require(starts[-1] == extent.n_cells, "its keys do not match its cells")
+    return key_bytes.transpose(0, 2, 1).copy().view("<u4")[..., 0], starts
+
+
+def _n_planes(largest: int) -> int:
+    return max(1, -(-int(largest).bit_length() // 8))
+
+
+def _to_planes(values: np.ndarray) -> np.ndarray:
+    return values.astype("<i8", copy=False)[:, None].view(np.uint8)[:, : _n_planes(values.max(initial=0))].T
+
+
+def _from_planes(planes: np.ndarray) -> np.ndarray:
+    require(1 <= len(planes) <= _MOST_PLANES, "its counts are too large")
+    limits.require_memory(48 * planes.shape[1], "its table of counts", "open it on a larger machine")
+    values = planes[0].astype(np.int64)
+    for i in range(1, len(planes)):
+        values |= planes[i].astype(np.int64) << 8 * i
+    return values

@@ -1,0 +1,78 @@
+"""Sizes an encoder so that each party's share fits in `max_share_bytes`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tallyfly import packing
+from tallyfly.counts import Layout
+from tallyfly.errors import InvalidValueError
+from tallyfly.io import container
+from tallyfly.plan import Plan
+from tallyfly.planning.design import Design, Shape
+from tallyfly.privacy import Privacy
+
+_SPARE = 1.04  # parties with as many rows still differ a little
+_PILOT_UNITS = 32
+_HEADER_BYTES = 600
+
+
+def shapes_that_fit(design: Design) -> Iterator[Shape]:
+    """Each of the design's shapes, with as many units as fit."""
+    allowed, found = design.hints.max_share_bytes or 0, False
+    for shape in design.for_bytes():
+        most, units = shape.units, min(shape.units, _PILOT_UNITS)
+        for attempt in range(8):
+            size = _share_bytes(design, design.plan_of(design.spec(replace(shape, units=units))))
+            if size <= allowed and attempt:
+                found = True
+                yield replace(shape, units=units)
+                break
+            ratio = (allowed - _HEADER_BYTES) / (size - _HEADER_BYTES)
+            units = max(1, min(most, int(units * ratio * (0.95 if attempt else 1))))
+    if not found:
+        raise _too_small(allowed)
+
+
+def shrink_noisy(design: Design, shape: Shape, privacy: Privacy) -> Shape:
+    allowed = design.hints.max_share_bytes or 0
+    while True:
+        layout = design.plan_of(design.spec(shape)).layout
+        noise_bits = math.log2(1 + 12 * privacy.noise(layout.k).deviation) + 1
+        size = _most_bytes(layout, _party_rows(design)) + (layout.n_cells or 0) * layout.n_classes * noise_bits / 8
+        if size <= allowed:
+            return shape
+        if shape.width > 8:
+            shape = replace(shape, width=shape.width // 2, tuple_size=max(shape.tuple_size - 1, 0))
+        elif shape.units > 1:
+            shape = replace(shape, units=shape.units * 3 // 4)
+        else:
+            raise _too_small(allowed)
+
+
+def _too_small(allowed: int) -> InvalidValueError:
+    return InvalidValueError(f"no share fits in max_share_bytes={allowed:,}; allow more, or leave the sizes at 'auto'")
+
+
+def _party_rows(design: Design) -> int:
+    return -(-design.n_rows // (design.hints.expected_parties or 1))
+
+
+def _share_bytes(design: Design, plan: Plan) -> float:
+    """Measured on the sample if there is one, and for more rows than it has, taken to grow in proportion."""
+    n_rows = _party_rows(design)
+    most = _most_bytes(plan.layout, n_rows)
+    if design.trial is None:
+        return most
+    counts = design.trial.count(plan, n_rows)[0].export()
+    measured = len(container.pack(packing.to_arrays(counts))) * _SPARE + _HEADER_BYTES + 4 * plan.n_classes
+    return max(measured, min(most, measured * n_rows / counts.n_rows))
+
+
+def _most_bytes(layout: Layout, n_rows: int) -> float:
+    """No counts of a given mean hold more information than geometric ones; zstd needs up to a third more."""
+    touched = n_rows * layout.k
+    entries = (layout.n_cells or touched) * layout.n_classes
+    mean = touched / entries
+    bits = entries * ((1 + mean) * math.log2(1 + mean) - mean * math.log2(mean)) + touched * layout.key_bits
+    return 4 / 3 * bits / 8 + _HEADER_BYTES + 8 * layout.n_classes

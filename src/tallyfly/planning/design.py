@@ -1,0 +1,107 @@
+"""What the search for "auto" settings needs from a family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+
+from tallyfly.encoders.fly import FlySpec
+from tallyfly.encoders.tuples import TupleSpec
+from tallyfly.limits import MAX_ROWS
+from tallyfly.parameters import seed_from
+from tallyfly.plan import Family, Plan
+from tallyfly.planning.hints import Hints
+from tallyfly.planning.noise import NoiseLevel
+from tallyfly.planning.summary import Summary
+from tallyfly.planning.trial import Trial
+from tallyfly.readout import Readout
+
+Readouts = tuple[Readout, ...]
+USUAL_ROWS = 10_000  # assumed where nothing says how many rows will be counted
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The choices that "auto" makes. A parameter that the caller set takes the place of its choice."""
+
+    units: int  # RAMs, or active cells
+    width: int  # cells for each unit
+    tuple_size: int = 0
+    emphasis: float = 0.0  # the power of a feature's importance that it is weighed by
+    scale: bool = True
+    offset: float = 0.0
+
+
+class Design(ABC):
+    family: ClassVar[Family]
+
+    def __init__(self, params: dict[str, Any], summary: Summary, classes: Any, labels: Any, hints: Hints) -> None:
+        self.params, self.summary, self.classes, self.hints = params, summary, classes, hints
+        self.n_classes = len(classes) if classes else 1
+        self.n_rows = hints.expected_rows or summary.n_rows or USUAL_ROWS
+        self.seed = seed_from(params["random_state"])
+        self.trial = Trial.on(summary, labels, classes, self.seed, params["n_jobs"])
+
+    def is_auto(self, name: str) -> bool:
+        return self.params.get(name, "auto") == "auto"
+
+    def either(self, name: str, choice: Any) -> Any:
+        return choice if self.is_auto(name) else self.params[name]
+
+    @abstractmethod
+    def usual(self) -> Shape:
+        """The shape by rule."""
+
+    @abstractmethod
+    def variations(self) -> list[tuple[str, list[Any]]]:
+        """Fields of the shape with other values to try, one field after another."""
+
+    @abstractmethod
+    def for_noise(self, level: NoiseLevel) -> Shape:
+        """The shape by rule for private shares."""
+
+    @abstractmethod
+    def for_bytes(self) -> Iterator[Shape]:
+        """Shapes whose `units` are to be cut until shares fit; the likeliest to serve comes first."""
+
+    @abstractmethod
+    def spec(self, shape: Shape, pilot: bool = False) -> FlySpec | TupleSpec:
+        """A pilot has fewer units: enough to compare shapes, at a fraction of the cost."""
+
+    @abstractmethod
+    def readouts(self, spec: Any) -> Readouts:
+        """One of each kind by rule, the safest first."""
+
+    def plan_of(self, spec: FlySpec | TupleSpec) -> Plan:
+        """A plan to try things with."""
+        described: dict[str, Any] = {"source": "sample", "settings": {}, "columns": None}
+        return Plan(family=self.family, classes=self.classes, readouts=self.readouts(spec), encoder=spec, **described)
+
+    @cached_property
+    def same_units(self) -> bool:
+        """Whether most features span about the same range, as pixels do."""
+        lows, highs = self.summary.ranges
+        spans = (highs / 2 - lows / 2)[highs > lows]
+        return bool(len(spans) and np.median(spans) >= spans.max() / 2)
+
+    def _readouts_by_rule(self, cells_per_unit: int, decay: Readout, sharpness: float, bayes_first: bool) -> Readouts:
+        """`sharpness` is for bayes. Decay is the more accurate on clean data, and bayes the safer on noisy."""
+        half_full = round(2 * self.n_classes * cells_per_unit / (1 - decay.decay))  # rows that leave few cells empty
+        decay = msgspec.structs.replace(decay, decay_rows=min(half_full, MAX_ROWS), most_imbalance=2.0)
+        smoothing = float(np.clip(0.003 * self.n_classes / self.n_rows, 1e-15, 1))
+        bayes = Readout(kind="bayes", smoothing=smoothing, sharpness=sharpness, prior_weight=1.0)
+        return *((bayes, decay) if bayes_first else (decay, bayes)), Readout(kind="bleach", sharpness=decay.sharpness)
+
+
+def compact(values: np.ndarray) -> tuple[Any, ...]:
+    """One entry if all features share it, which keeps a plan short."""
+    entries = (values[:1] if (values == values[0]).all() else values).tolist()
+    return tuple(map(tuple, entries) if values.ndim == 2 else entries)
+
+
+def power_of_two(value: float, least: int, most: int) -> int:
+    return int(np.clip(2.0 ** np.round(np.log2(np.clip(value, 1, most))), min(least, most), most))

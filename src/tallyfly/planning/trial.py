@@ -1,0 +1,104 @@
+"""Tries encoders and readouts on a labelled sample. Holding rows out is only a subtraction."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tallyfly import threads
+from tallyfly.encoders import draws
+from tallyfly.kernels.cpu import votes as kernels
+from tallyfly.kernels.cpu.planning import split_gains
+from tallyfly.labels import class_numbers
+from tallyfly.plan import Plan
+from tallyfly.planning.summary import SampleSummary, Summary
+from tallyfly.readout import Readout
+from tallyfly.tally import Tally
+
+_LEAST_ROWS = 20
+_MOST_ROWS = 2**14
+_MOST_CODES = 2**23  # rows × slots
+_HELD_ROWS = 1500
+_RANKING_VALUES = 2**21
+
+
+class Trial:
+    def __init__(self, summary: SampleSummary, labels: np.ndarray, classes: Any, seed: int, n_threads: int) -> None:
+        self._summary, self._labels, self._classes, self._seed = summary, labels, classes, seed
+        self.n_threads, self.n_classes = n_threads, len(classes)
+
+    @classmethod
+    def on(cls, summary: Summary, labels: Any, classes: Any, seed: int, n_jobs: int | None) -> "Trial | None":
+        if not isinstance(summary, SampleSummary) or labels is None or len(labels) < _LEAST_ROWS or len(classes) < 2:
+            return None
+        return cls(summary, labels, classes, seed, threads.thread_count(n_jobs))
+
+    @cached_property
+    def _picked(self) -> np.ndarray:
+        """In random order, so that any stretch is a fair sample."""
+        picked = self._summary.pick_rows(min(_MOST_ROWS, max(1024, 2**25 // self._summary.n_features)))
+        return picked[np.argsort(draws.raw(self._seed, draws.Purpose.SAMPLE, len(picked)))]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        try:
+            return class_numbers(self._labels[self._picked], self._classes)
+        except ValueError:
+            class_numbers(self._labels, self._classes)  # the same refusal, with the row's own number
+            raise
+
+    def importance(self, cuts: np.ndarray) -> np.ndarray:
+        """How much each feature's best cut says about the class, beyond what chance gives. All are above 0."""
+        rows, d = self._summary.rows, self._summary.n_features
+        n = min(len(self._picked), 4096, max(1024, _RANKING_VALUES // d))
+        picked, labels, gains = self._picked[:n], self.labels[:n], np.empty(d)
+        parts = threads.even_spans(d, 2**16 // n, _RANKING_VALUES // n, self.n_threads)
+
+        def rank(part: slice) -> None:
+            block = rows.block(picked, np.arange(part.start, part.stop) if len(parts) > 1 else None)
+            split_gains(block, cuts[part], labels, self.n_classes, gains[part])
+
+        threads.run(rank, parts, self.n_threads)
+        freedom = len(np.unique(labels)) - 1
+        weights = np.maximum(gains - freedom - 2 * np.sqrt(2 * freedom), 0) + 0.02 * gains + 1e-6
+        return np.maximum(np.round(weights / weights.max(), 6), 1e-6)  # rounded, so that no CPU's log changes a plan
+
+    def rows_counted(self, plan: Plan) -> int:
+        return min(len(self._picked), max(512, _MOST_CODES // plan.wired.n_slots))
+
+    def count(self, plan: Plan, most_rows: int = _MOST_ROWS) -> tuple[Tally, np.ndarray]:
+        """The tally of the first rows, and their cells."""
+        encoder, rows = plan.wired, self._summary.rows
+        picked = self._picked[: min(most_rows, self.rows_counted(plan))]
+        codes, tally = np.empty((encoder.n_slots, len(picked)), np.int32), Tally(plan.layout)
+
+        def encode(span: slice) -> None:
+            encoder.encode(rows.block(picked[span], encoder.used_features), codes, span.start)
+
+        most = rows.block_height(encoder.used_features)
+        threads.run(
+            encode, threads.even_spans(len(picked), 2**18 // encoder.cost, most, self.n_threads), self.n_threads
+        )
+        cells = tally.cells_of(codes, True, self.n_threads)
+        tally.count(cells, self.labels[: len(picked)], 1, self.n_threads)
+        return tally, cells
+
+    def held_out_evidence(self, plan: Plan, readouts: Sequence[Readout]) -> tuple[np.ndarray, np.ndarray]:
+        """[readout, row, class] for the first rows, each from a tally without it; and that tally's classes' rows."""
+        tally, cells = self.count(plan)
+        n, depth = cells.shape[1], plan.wired.depth
+        n_held = min(n, max(300, _HELD_ROWS * 2 // max(2, -(-self.n_classes // 16))))
+        votes = np.empty((len(readouts), n_held, self.n_classes))
+        for fold in threads.spans(n_held, -(-n // 10)):
+            held, labels = np.ascontiguousarray(cells[:, fold]), self.labels[fold]
+            tally.count(held, labels, -1, self.n_threads)
+
+            def vote(i: int, held: np.ndarray = held, fold: slice = fold) -> None:
+                kernels.respond(readouts[i].rule(tally), held, depth, tally.buffer, votes[i, fold])
+                votes[i, fold] = readouts[i].evidence(votes[i, fold], len(held) // depth)
+
+            threads.run(vote, range(len(readouts)), self.n_threads if held.size > 2**15 else 1)
+            if fold.stop < n_held:
+                tally.count(held, labels, 1, self.n_threads)
+        return votes, tally.class_rows
