@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 
 from tallyfly.encoders.spec import require
 from tallyfly.errors import BudgetError, FileAccessError, InvalidFileError
@@ -69,6 +68,8 @@ class Ledger:
 
     def release(self, wanted: Release, budget: float | None, draw: Callable[[], Share]) -> Share:
         """The share on record for this release or, within the budget, a new one: recorded before it is seen."""
+        from filelock import FileLock  # it brings in asyncio, which only this needs
+
         stored = self._shares / f"{wanted.key}.share"
         try:
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
