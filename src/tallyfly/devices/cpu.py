@@ -1,7 +1,7 @@
 """Runs the CPU kernels on threads, over blocks of rows small enough that memory does not grow with their number."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse
@@ -30,8 +30,12 @@ class Cpu:
     def __init__(self, n_jobs: int | None) -> None:
         self.n_threads = threads.thread_count(n_jobs)
 
-    def rows(self, X: Any, names: tuple[str, ...] | None = None) -> Rows:
-        return as_rows(X, names)
+    def rows(self, X: Any, columns: Any = None) -> Rows:
+        return as_rows(X, columns)
+
+    def labels(self, y: Any) -> Any:
+        """`y` as the host can read it."""
+        return y
 
     def _each_span(self, task: Callable[[slice], None], n_rows: int, cost: int, most: int) -> None:
         """`cost` is a rough time for one row, in nanoseconds."""
@@ -40,13 +44,13 @@ class Cpu:
         parts = threads.even_spans(n_rows, _LEAST_TASK // cost, most, self.n_threads, tile)
         threads.run(task, parts, self.n_threads)
 
-    def winner_take_all(self, A: Any, k: int) -> np.ndarray:
-        A = _matrix(A, k)
+    def winner_take_all(self, A: Any, k: int) -> Any:
+        A = rankable_matrix(A, k)
         out = np.empty((A.shape[0], k), np.int64)
 
         def choose(span: slice) -> None:
-            if (row := select.winner_take_all(_comparable(A[span]), out[span])) >= 0:
-                raise InvalidValueError(f"row {span.start + row} of A has a NaN, which cannot be ranked")
+            if (row := select.winner_take_all(comparable(A[span]), out[span])) >= 0:
+                refuse_nan(span.start + row)
 
         self._each_span(choose, len(out), A.shape[1] // 4 + 20 * k, max(1, 2**20 // A.shape[1]))
         return out
@@ -111,7 +115,7 @@ class Cpu:
         self._each_span(answer, len(rows), encoder.cost + 3 * encoder.n_slots * vectors, most)
 
 
-def _matrix(A: Any, k: int) -> Any:
+def rankable_matrix(A: Any, k: int) -> Any:
     try:
         A = A.tocsr() if scipy.sparse.issparse(A) else np.asarray(A)
     except ValueError as error:
@@ -127,7 +131,11 @@ def require_rankable(shape: tuple[int, ...], dtype: np.dtype, k: int) -> None:
         raise InvalidValueError(f"k={k} is more than the {shape[1]} columns of A")
 
 
-def _comparable(A: Any) -> np.ndarray:
+def refuse_nan(row: int) -> NoReturn:
+    raise InvalidValueError(f"row {row} of A has a NaN, which cannot be ranked")
+
+
+def comparable(A: Any) -> np.ndarray:
     """As float32, float64 or int64, with every comparison unchanged."""
     A = A.toarray() if scipy.sparse.issparse(A) else A
     if A.dtype.kind == "u" and A.dtype.itemsize == 8:
