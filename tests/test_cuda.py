@@ -15,8 +15,6 @@ from cases import MEMORIES, VALUES, counts_of
 
 import tallyfly as tf
 from tallyfly.devices import open_device
-from tallyfly.kernels.cells import BLEACH, DECAY
-from tallyfly.readout import Rule
 
 pytestmark = pytest.mark.skipif(not find_spec("numba_cuda"), reason="numba-cuda is not installed")
 equal = np.testing.assert_array_equal
@@ -196,13 +194,22 @@ def test_classes_wired_apart():
     equal(gpu.novelty(X), cpu.novelty(X))
 
 
-def test_negative_counts_read_as_zero():
+def test_a_noisy_tally_is_read_and_added_to_as_on_the_cpu():
     X, y = table()
-    model, device, found = wisard().fit(X, y), open_device("cuda", 1), []
-    model.tally_.table[:] = -3
-    for rule in (Rule(DECAY, np.array([0.5, 0.25]), 3), Rule(BLEACH, np.array([1.0]), 3)):
-        device.respond(model.plan_.wired, model.tally_, device.rows(X), rule, lambda _, votes, __: found.append(votes))
-    equal(found, np.zeros((2, len(X), 3)))
+    plan = tf.make_plan(wisard(), bounds=(np.zeros(6), np.full(6, 3)), classes=[0, 1, 2])
+    share = plan.estimator().fit(X, y).share("a", epsilon=1.0)
+    cpu, gpu = plan.merge([share]), plan.merge([share]).set_params(device="cuda")
+    assert gpu.tally_.table.min() < 0
+    equal(gpu.partial_fit(X, y).tally_.table, cpu.partial_fit(X, y).tally_.table)
+    equal(gpu.class_count_, cpu.class_count_)
+    for readout in ("decay", "bayes"):
+        np.testing.assert_allclose(*(model.set_params(readout=readout).responses(X) for model in (gpu, cpu)), 1e-15)
+
+
+def test_refinement_equals_the_cpus():
+    X, y = table()
+    cpu, gpu = on_both(wisard(refine_rounds=2), X, y)
+    equal(gpu.decision_function(X), cpu.decision_function(X))
 
 
 def test_bloom_filter_equals_the_cpus():

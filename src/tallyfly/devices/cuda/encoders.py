@@ -20,8 +20,7 @@ class FlyOnGpu:
         self._spec, self._n_columns = encoder.spec, encoder.n_columns
         self._placement = fly.placement_for(encoder.n_columns, encoder.n_slots)
         self._wiring = upload(fly.pack_wiring(encoder.inputs, self._placement)), upload(encoder.n_added)
-        reach = getattr(encoder, "reaches", np.full_like(encoder.gains, np.finfo(np.float32).max))
-        self._scaling = upload(np.column_stack([encoder.centres, encoder.gains, reach]))
+        self._scaling = upload(np.column_stack([encoder.centres, encoder.gains, encoder.reaches]))
         self._constants = upload(encoder.constants)
         self.row_bytes = max(4 * encoder.n_columns, self._placement.pools.lent_bytes)
 
