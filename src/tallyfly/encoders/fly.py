@@ -22,6 +22,7 @@ class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
     fan_in: Positive
     signed: bool | Literal["balanced"]
     repeats: Annotated[int, Meta(ge=1, le=64)] = 1  # how often a cell may draw one feature
+    wired: tuple[Annotated[int, Meta(ge=0)], ...] | None = None  # the features that cells draw from, if not all
     center: Literal["columns", "rows"] | None = None
     scale: bool = False
     offset: Annotated[float, Meta(ge=0, le=1e6)] = 0.0  # the offsets' standard deviation, in units of `activation`
@@ -32,13 +33,19 @@ class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
         kernels.LARGEST,
     )  # scaled values are clipped to ± these
 
+    @property
+    def n_wired(self) -> int:
+        return self.n_features if self.wired is None else len(self.wired)
+
     def __post_init__(self) -> None:
+        if self.wired is not None:
+            require(np.diff([-1, *self.wired, self.n_features]).min() > 0, "the wired features must be in order")
         require_at_most(self.n_features, limits.MAX_FEATURES, "the number of features")
         require_at_most(self.n_cells, limits.MAX_FLY_CELLS, "n_cells")
         require(self.n_active <= self.n_cells, f"n_active={self.n_active} is more than n_cells={self.n_cells}")
         require(
-            self.fan_in <= self.n_features * self.repeats,
-            f"fan_in={self.fan_in} is more than the {self.n_features} feature(s) of X",
+            self.fan_in <= self.n_wired * self.repeats,
+            f"fan_in={self.fan_in} is more than the {self.n_wired} feature(s) of X",
         )
         require_at_most(self.n_cells * self.fan_in, limits.MAX_WIRES, "n_cells × fan_in")
         for values in (self.centres, self.gains, self.reaches):
@@ -104,8 +111,8 @@ class FlyEncoder:
 
 def _wire(spec: FlySpec) -> tuple[np.ndarray, np.ndarray]:
     seed, n_blocks = spec.random_state, -(-spec.n_cells // kernels.BLOCK)
-    picks = draws.distinct_below(spec.n_features * spec.repeats, seed, Purpose.INPUTS, spec.n_cells, spec.fan_in)
-    picks %= spec.n_features
+    picks = draws.distinct_below(spec.n_wired * spec.repeats, seed, Purpose.INPUTS, spec.n_cells, spec.fan_in)
+    picks = np.array(spec.wired or range(spec.n_features))[picks % spec.n_wired]
     if spec.signed == "balanced":
         n_added = spec.fan_in // 2 + spec.fan_in % 2 * draws.below(2, seed, Purpose.SIGNS, n_blocks)
     elif spec.signed:

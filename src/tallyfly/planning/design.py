@@ -93,6 +93,7 @@ class Design(ABC):
         half_full = round(2 * self.n_classes * cells_per_unit / (1 - decay.decay))  # rows that leave few cells empty
         decay = msgspec.structs.replace(decay, decay_rows=min(half_full, MAX_ROWS), most_imbalance=2.0)
         smoothing = float(np.clip(0.003 * self.n_classes / self.n_rows, 1e-15, 1))
+        sharpness *= 4 if self.hints.epsilon else 1  # noise raises the pseudo-counts, which softens every vote
         bayes = Readout(kind="bayes", smoothing=smoothing, sharpness=sharpness, prior_weight=1.0)
         return *((bayes, decay) if bayes_first else (decay, bayes)), Readout(kind="bleach", sharpness=decay.sharpness)
 

@@ -11,7 +11,7 @@ import numpy as np
 from tallyfly.encoders.fly import MAX_ACTIVATION, FlySpec
 from tallyfly.kernels.cpu.fly import LARGEST
 from tallyfly.plan import Family
-from tallyfly.planning.design import Design, Shape, compact, power_of_two
+from tallyfly.planning.design import USUAL_ROWS, Design, Shape, compact, power_of_two
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
 from tallyfly.readout import Readout
 
@@ -32,14 +32,23 @@ def hash_spec(params: dict[str, Any], n_features: int, seed: int) -> FlySpec:
     return FlySpec(n_features=n_features, random_state=seed, **usual | given)
 
 
+def _lively(spreads: np.ndarray) -> np.ndarray | None:
+    """All but the dull features that together hold a twentieth of the variance, if there are any."""
+    variances = np.sort(spreads**2)
+    n_dull = np.sum((np.cumsum(variances) <= variances.sum() / 20) & (variances < variances.mean() / 2))
+    lively = np.flatnonzero(spreads**2 >= variances[n_dull])
+    return lively if len(lively) < len(spreads) else None
+
+
 class FlyDesign(Design):
     family: ClassVar[Family] = "fly"
 
     def usual(self) -> Shape:
-        units = 128 if self.n_rows > 2000 else 256
+        large = self.n_rows >= USUAL_ROWS and self.summary.n_features > _MANY_FEATURES
+        units, width = (160, 400) if large else (128, 256) if self.n_rows > 2000 else (256, 128)
         offset = 0.4 if self.summary.n_features <= _MANY_FEATURES else 0.0
         scale = not self.same_units  # scaling pixels would only magnify the dullest
-        return Shape(units, _CELLS // units, emphasis=0.5 * scale, scale=scale, offset=offset)
+        return Shape(units, width, emphasis=0.5 * scale, scale=scale, offset=offset)
 
     def variations(self) -> list[tuple[str, list[Any]]]:
         scaling: list[Any] = [("emphasis", [0.0, 0.5]), ("scale", [True, False])] if self._weighs else []
@@ -49,8 +58,9 @@ class FlyDesign(Design):
         units = power_of_two(1.7 * level.units(), 16, 256)
         units = max(1, min(units, MOST_ENTRIES // (8 * self.n_classes)))
         units = self.either("n_active", units)
+        width = level.signal(units) * (2 if self.summary.n_features > _MANY_FEATURES else 0.4)
         most = max(2, MOST_ENTRIES // (units * self.n_classes))
-        return replace(self.usual(), units=units, width=power_of_two(2 * level.signal(units), 8, min(most, 128)))
+        return replace(self.usual(), units=units, width=power_of_two(width, 8, min(most, 128)))
 
     def for_bytes(self) -> Iterator[Shape]:
         return (replace(self.usual(), units=_CELLS // width, width=width) for width in (128, 256, 32, 8))
@@ -89,7 +99,9 @@ class FlyDesign(Design):
         n_cells = self.either("n_cells", max(shape.width * shape.units, 2 * self.either("n_active", 0)))
         n_active = self.either("n_active", max(1, min(shape.units, n_cells // min(shape.width, 32))))
         shrink = min(n_active, max(1, n_cells // 4096)) if pilot else 1
-        fan_in = self.either("fan_in", 20 if d > _MANY_FEATURES else 8)
+        wired = _lively(spreads) if d > _MANY_FEATURES and self.is_auto("fan_in") and self.family == "fly" else None
+        n_wired, spreads = (d, spreads) if wired is None else (len(wired), spreads[wired])
+        fan_in = self.either("fan_in", 8 if n_wired <= _MANY_FEATURES else 12 if wired is not None else 20)
         offset = float(self.either("offset", shape.offset) or 0)
         # With only bounds, the centres may be far from the means; equal numbers of + and - cancel what is left.
         unknown_means = self.summary.n_rows is None and d > _MANY_FEATURES
@@ -100,7 +112,8 @@ class FlyDesign(Design):
             n_active=n_active // shrink,
             fan_in=fan_in,
             signed=self.either("signed", "balanced" if unknown_means else True),
-            repeats=-(-2 * fan_in // d) if self.is_auto("fan_in") else 1,
+            repeats=-(-2 * fan_in // n_wired) if self.is_auto("fan_in") else 1,
+            wired=None if wired is None else tuple(wired.tolist()),
             center=center,
             scale=bool(self.either("scale", shape.scale)),
             offset=offset,

@@ -26,13 +26,16 @@ class TupleDesign(Design):
     family = "wisard"
 
     def usual(self) -> Shape:
+        d = self.summary.n_features
         if self.params["image_shape"]:
-            units, width = power_of_two(self.summary.n_features * 4, 128, 1024), 2048
+            units, tuple_size = power_of_two(d * 4, 128, 1024), 12 if d > 256 else 10
+            width = 2**tuple_size
         else:
-            units, width = 512, power_of_two(self.hints.expected_rows or self.summary.n_rows or 1, 1024, 4096)
+            units, tuple_size = 512, 14 if self.trial or d > 64 else 12
+            width = power_of_two(self.hints.expected_rows or self.summary.n_rows or 1, 1024, 4096)
         while units > 128 and units * width * self.n_classes > _TALLY_ENTRIES:
             units //= 2
-        return Shape(units, width, 14 if self.trial or self.params["image_shape"] else 12, emphasis=1.0)
+        return Shape(units, width, tuple_size, emphasis=1.0)
 
     def variations(self) -> list[tuple[str, list[Any]]]:
         if not self.is_auto("tuple_size") or self.params["mapping"] or self._windowed:
@@ -42,7 +45,7 @@ class TupleDesign(Design):
     def for_noise(self, level: NoiseLevel) -> Shape:
         units = self.either("n_rams", None) or int(np.clip(level.units(), 8, 256))
         few_features = self.summary.n_features <= 64 and not self._windowed  # their bits overlap, so say less each
-        bits = math.log2(max(level.signal(units), 1)) + 0.3 + few_features * math.log2(self.n_classes) / 2
+        bits = math.log2(max(level.signal(units), 1)) + 0.6 + few_features * math.log2(self.n_classes) / 2
         room = math.log2(MOST_ENTRIES / (units * self.n_classes))
         tuple_size = max(2, min(round(bits), max(8, int(room)), 14))
         if self.is_auto("n_rams"):
@@ -70,11 +73,11 @@ class TupleDesign(Design):
         if thermometer is None:
             require(self.either("resolution", 1) == 1, "thermometer=None takes bits, so resolution must be 1")
             return np.array([[0.5]])
-        usual = 4 if self.params["image_shape"] else power_of_two(2**15 / d, 4, 32)
+        usual = 2 if self.params["image_shape"] else power_of_two(2**15 / d, 4, 32)
         resolution = self.either("resolution", usual)
         require_at_most(d * resolution, limits.MAX_BITS, "features × resolution")
-        if self._is_sparing and self.is_auto("resolution") and self.summary.n_rows is None:
-            return self.summary.linear_cuts(9)[:, 1:3]  # few wires say most about where a picture's ground ends
+        if self._windowed and self.is_auto("resolution") and thermometer != "linear" and self.summary.n_rows is None:
+            return self.summary.linear_cuts(9)[:, [0, 2]]  # pixels crowd toward the low end of their bounds
         return (
             self.summary.linear_cuts(resolution) if thermometer == "linear" else self.summary.quantile_cuts(resolution)
         )
@@ -118,7 +121,7 @@ class TupleDesign(Design):
             tuple_size=tuple_size,
             n_rams=n_rams,
             image_shape=image_shape,
-            window=max(4, round(side / (4.3 if self._is_sparing else 3.1))) if side else None,
+            window=max(4, round(side / (4.3 if self._is_sparing else 3.5))) if side else None,
             margin=min(image_shape[:2], default=0) // 7 if self._is_sparing else 0,  # a subject is seldom at the edge
             ignore_zero=params["ignore_zero"],
             mapping=mapping,
