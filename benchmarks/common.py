@@ -50,3 +50,9 @@ def table(header, rows):
     print()
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
+
+
+def federate(plan, X, y, seed, n_parties=4):
+    """The clear shares of parties that each hold a random, equal part of the rows."""
+    parts = np.array_split(np.random.default_rng(seed).permutation(len(X)), n_parties)
+    return [plan.estimator().fit(X[own], y[own]).share(f"party {i}", epsilon=None) for i, own in enumerate(parts)]

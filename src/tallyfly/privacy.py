@@ -70,7 +70,7 @@ class Privacy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if not self.delta:
             return 2 * self.epsilon, 0.0
         rho = 4 * _largest_rho(self.epsilon, self.delta)
-        return max(0.0, float(np.min(_ORDERS * rho + _order_costs(self.delta)))), self.delta
+        return _epsilon_of(rho, self.delta), self.delta
 
     def measurement(self, k: int) -> Any:
         """OpenDP's mechanism, once its accounting has confirmed that the scale is enough."""
@@ -88,7 +88,7 @@ class Privacy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 converted = combinators.make_zCDP_to_approxDP(mechanism)
                 spent = combinators.make_fix_delta(converted, self.delta).map(distance)[0]
             else:
-                spent = np.min(_ORDERS * mechanism.map(distance) + _order_costs(self.delta))
+                spent = _epsilon_of(mechanism.map(distance), self.delta)
         require(spent <= self.epsilon, f"OpenDP does not confirm epsilon={self.epsilon:g}, delta={self.delta:g}")
         return mechanism
 
@@ -115,3 +115,8 @@ def _order_costs(delta: float) -> np.ndarray:
 @lru_cache(1024)
 def _largest_rho(epsilon: float, delta: float) -> float:
     return max(float(np.max((epsilon - _order_costs(delta)) / _ORDERS)), 1e-300)
+
+
+def _epsilon_of(rho: float, delta: float) -> float:
+    with np.errstate(over="ignore"):
+        return max(0.0, float(np.min(_ORDERS * rho + _order_costs(delta))))

@@ -25,7 +25,7 @@ class NoiseLevel:
     def units(self) -> float:
         """Laplace noise grows with k, so few units do best; Gaussian noise only with √k, which more units repay."""
         root = math.sqrt(self.signal(1))
-        return max(64, 2.5 * root) if self.privacy.delta else 0.8 * root
+        return max(64, 2.5 * root) if self.privacy.delta else 0.7 * root
 
     def warn_if_faint(self, k: int) -> None:
         if self.signal(k) < _FAINT:

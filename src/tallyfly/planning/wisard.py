@@ -44,8 +44,11 @@ class TupleDesign(Design):
 
     def for_noise(self, level: NoiseLevel) -> Shape:
         units = self.either("n_rams", None) or int(np.clip(level.units(), 8, 256))
-        few_features = self.summary.n_features <= 64 and not self._windowed  # their bits overlap, so say less each
-        bits = math.log2(max(level.signal(units), 1)) + 0.6 + few_features * math.log2(self.n_classes) / 2
+        bits = math.log2(max(level.signal(units), 1))
+        if self.summary.n_features <= 64 and not self._windowed:  # few features' bits overlap, so each says less
+            bits += 0.6 + math.log2(self.n_classes) / 2
+        else:
+            bits = 1.5 * bits - 2.8
         room = math.log2(MOST_ENTRIES / (units * self.n_classes))
         tuple_size = max(2, min(round(bits), max(8, int(room)), 14))
         if self.is_auto("n_rams"):
