@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError, TallyflyError, TallyflyWarning
 
 if TYPE_CHECKING:
+    from tallyfly.batches import read_table
     from tallyfly.estimators.bloom_filter import FlyBloomFilter
     from tallyfly.estimators.entry import load
     from tallyfly.estimators.flyhash import FlyHash, winner_take_all
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from tallyfly.estimators.wisard import WiSARDClassifier
     from tallyfly.plan import Plan
     from tallyfly.share import Share
+    from tallyfly.surveys import Survey, survey
 
 __all__ = [
     "FlyBloomFilter",
@@ -25,12 +27,15 @@ __all__ = [
     "MergeError",
     "Plan",
     "Share",
+    "Survey",
     "TallyflyError",
     "TallyflyWarning",
     "WiSARDClassifier",
     "load",
     "make_plan",
+    "read_table",
     "refine",
+    "survey",
     "winner_take_all",
 ]
 
@@ -42,10 +47,13 @@ _HOMES = {
     "Ledger": "ledger",
     "Plan": "plan",
     "Share": "share",
+    "Survey": "surveys",
     "WiSARDClassifier": "estimators.wisard",
     "load": "estimators.entry",
     "make_plan": "estimators.make_plan",
+    "read_table": "batches",
     "refine": "estimators.refining",
+    "survey": "surveys",
     "winner_take_all": "estimators.flyhash",
 }
 

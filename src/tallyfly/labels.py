@@ -6,12 +6,27 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from tallyfly.columns.matching import label_matcher
 from tallyfly.errors import InvalidValueError
 from tallyfly.index import factorise
 from tallyfly.threads import spans
 
 Label = bool | int | float | str
 _BLOCK = 2**16
+
+
+class NamedLabels(np.ndarray):
+    """Labels that bring their column's name into a plan."""
+
+    name: str | None = None
+
+
+def named(labels: np.ndarray, name: object) -> np.ndarray:
+    if not name or not isinstance(name, str):
+        return labels
+    view = labels.view(NamedLabels)
+    view.name = name
+    return view
 
 
 def as_labels(y: Any, n_rows: int) -> np.ndarray:
@@ -25,13 +40,13 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
             raise InvalidValueError(str(error)) from None
     if len(labels) != n_rows:
         raise InvalidValueError(f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(labels)} labels")
-    return labels
+    return named(labels, getattr(y, "name", None))
 
 
 def _factorise(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """The distinct labels as Python values, and each label's position among them."""
     if labels.dtype.kind in "biufU":
-        distinct, positions = factorise(labels)
+        distinct, positions = factorise(np.asarray(labels))
         return distinct.tolist(), positions
     values = labels.tolist()
     try:
@@ -61,11 +76,21 @@ def classes_in(labels: Any) -> tuple[Label, ...]:
     return tuple(sorted(map(float if float in kinds else int, found) if len(kinds) > 1 else found))
 
 
+def _text(label: object) -> str | None:
+    """None for a missing label, which must not pass for a class named "None" or "nan"."""
+    return str(label) if isinstance(label, Label) and label == label else None
+
+
 def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int = 0) -> np.ndarray:
     number_of, numbers = {label: number for number, label in enumerate(classes)}, np.empty(len(labels), np.int32)
     for span in spans(len(labels), _BLOCK):
         distinct, positions = _factorise(labels[span])
-        numbers[span] = np.array([number_of.get(label, -1) for label in distinct], np.int32).take(positions)
+        found = [number_of.get(label, -1) for label in distinct]
+        if -1 in found:  # perhaps only in another case, or as text
+            matcher = label_matcher(classes, {})
+            loosely = [None if text is None else matcher.find(text) for text in map(_text, distinct)]
+            found = [n if n >= 0 or other is None else other for n, other in zip(found, loosely, strict=True)]
+        numbers[span] = np.array(found, np.int32).take(positions)
     if numbers.min() < 0:
         row = int(np.argmin(numbers))
         shown = ", ".join(map(repr, classes[:10])) + ", …" * (len(classes) > 10)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 import msgspec
 
 from tallyfly import limits
+from tallyfly.columns.column import Column, Columns, in_feature_order
 from tallyfly.counts import Layout
 from tallyfly.encoders.fly import FlyEncoder, FlySpec
 from tallyfly.encoders.spec import require, require_at_most
@@ -41,7 +42,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     classes: tuple[Label, ...] | None  # None for novelty detection, which counts every row as one class
     readouts: tuple[Readout, ...]  # one of each kind, the suggested one first
     settings: dict[str, Any]  # the estimator's other parameters, where they are not the defaults
-    columns: tuple[str, ...] | None
+    label_column: Column | None = None  # where tables have the classes; a party may name another
+    columns: Columns | None  # None if it was made from arrays
     encoder: FlySpec | TupleSpec
 
     def __post_init__(self) -> None:
@@ -53,8 +55,15 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             in_order = all(a < b for a, b in pairwise(self.classes))  # type: ignore[operator]
             require(in_order, "the classes must be distinct and sorted")
         if self.columns is not None:
-            n = self.encoder.n_features
-            require(len(self.columns) == len(set(self.columns)) == n, "each feature must have a name of its own")
+            n, ranks = len(self.columns), {column.rank for column in self.columns}
+            require(len({column.name for column in self.columns}) == n, "each column must have a name of its own")
+            require(ranks in ({None}, set(range(n))), "each column must have a rank of its own")
+            require(all(column.kind != "label" for column in self.columns), "a label cannot be a feature")
+            n_features = sum(column.n_features for column in self.columns)
+            require(n_features == self.encoder.n_features, "the columns must give the encoder's features")
+        if self.label_column is not None:
+            meant = set(self.label_column.aliases.values())
+            require(self.classes and meant <= set(map(str, self.classes)), "the label must stand for the classes")
         require(sorted(r.kind for r in self.readouts) == sorted(get_args(Kind)), "it needs a readout of each kind")
         owners = getattr(self.encoder, "owners", None)
         require(not owners or max(owners) < self.n_classes, "a RAM belongs to a class that the plan lacks")
@@ -64,6 +73,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return len(self.classes) if self.classes else 1
 
     @property
+    def label(self) -> str | None:
+        """The name of the column that holds the classes, if it is known."""
+        return self.label_column.name if self.label_column else None
+
+    @property
     def is_public(self) -> bool:
         """Whether it was made without looking at anyone's private rows."""
         return self.source in ("bounds", "schema", "public sample")
@@ -71,7 +85,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two plans exactly when their counts can be added."""
-        return _digest([self.family, self.classes, self.columns, self.encoder])[:32]
+        columns = self.columns and [column.identity for column in in_feature_order(self.columns)]
+        return _digest([self.family, self.classes, columns, self.encoder])[:32]
 
     @cached_property
     def wired(self) -> Encoder:

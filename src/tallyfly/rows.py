@@ -1,12 +1,13 @@
 """Whatever a caller passes as X, read a block at a time so that no large input is ever copied whole."""
 
-from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils import check_array
 
+from tallyfly.columns.column import Column, Columns, column_numbers, feature_order, in_feature_order
 from tallyfly.errors import InvalidTypeError, InvalidValueError
 
 BLOCK_BYTES = 2**22
@@ -29,7 +30,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
 class Rows:
     """A table of numbers. Subclasses say how to cut a piece out of their kind of table."""
 
-    names: tuple[str, ...] | None = None
+    columns: Columns | None = None  # what the features were made from, if that had names
 
     def __init__(self, table: Any, dtype: np.dtype) -> None:
         self._table, self.dtype = table, np.dtype(_working_type(dtype))
@@ -72,7 +73,7 @@ class Rows:
         row, column = np.argwhere(faulty)[0]
         row = rows.start + row if isinstance(rows, slice) else rows[row]
         column = column if features is None else features[column]
-        name = repr(self.names[column]) if self.names else column
+        name = repr(self.columns[column].name) if self.columns else column
         return InvalidValueError(f"row {row}, column {name} of X is {fault}")
 
     def block_height(self, features: np.ndarray | None = None) -> int:
@@ -98,22 +99,79 @@ class _SparseRows(Rows):
 class _FrameRows(Rows):
     """Holds a frame's columns as arrays, which for columns of plain numbers copies nothing."""
 
-    def __init__(self, columns: list[np.ndarray], names: tuple[str, ...] | None) -> None:
-        dtype = np.result_type(*{column.dtype for column in columns})
-        super().__init__(np.broadcast_to(0, (len(columns[0]), len(columns))), dtype)
-        self._columns, self.names = columns, names
+    def __init__(self, arrays: list[np.ndarray], columns: Columns | None) -> None:
+        dtype = np.result_type(*{array.dtype for array in arrays})
+        super().__init__(np.broadcast_to(0, (len(arrays[0]), len(arrays))), dtype)
+        self._arrays, self.columns = arrays, columns
 
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
-        columns = self._columns if features is None else [self._columns[i] for i in features]
-        return np.array([column[rows] for column in columns], self.dtype).T
+        arrays = self._arrays if features is None else [self._arrays[i] for i in features]
+        return np.array([array[rows] for array in arrays], self.dtype).T
 
 
-def as_rows(X: Any, names: Sequence[str] | None = None) -> Rows:
-    """If the columns' `names` are known, those of a data frame are picked by name."""
+class ColumnRows(Rows):
+    """Holds values[column, row] as `ColumnReader` gives them, and spreads categories into features block by block."""
+
+    columns: Columns
+
+    def __init__(self, values: np.ndarray, columns: Columns) -> None:
+        order = feature_order(columns)
+        super().__init__(np.broadcast_to(0, (values.shape[1], len(order))), values.dtype)
+        levels = np.concatenate([np.arange(len(c.categories)) if c.categories else [-1] for c in columns])
+        self.values, self.columns, self._may_be_infinite = values, columns, False
+        self._sources, self._levels = column_numbers(columns)[order], levels[order]
+
+    def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        sources, levels = (part if features is None else part[features] for part in (self._sources, self._levels))
+        block = self.values[:, rows][sources]
+        if (spread := levels >= 0).any():
+            codes = block[spread]
+            block[spread] = np.where(np.isnan(codes), np.nan, codes == levels[spread, None])
+        return block.T
+
+    def finite_block(self, rows: slice) -> np.ndarray:
+        return Rows(self.block(rows), self.dtype).finite_block(slice(0, None))
+
+    def as_listed(self) -> np.ndarray:
+        """Every feature, in the order in which the columns are listed."""
+        return np.array(self.block(slice(None), np.argsort(feature_order(self.columns))))
+
+
+class _ReorderedRows(Rows):
+    """An array's features, in the order in which the encoder sees them."""
+
+    def __init__(self, rows: Rows, order: np.ndarray) -> None:
+        self._rows, self._order = rows, order
+        self.n_rows, self.n_features, self.dtype = rows.n_rows, rows.n_features, rows.dtype
+        self._may_be_infinite = rows._may_be_infinite
+
+    def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
+        return self._rows.block(rows, self._order if features is None else self._order[features], check)
+
+
+def in_encoder_order(rows: Rows, columns: Columns | None) -> Rows:
+    """Rows without names follow the columns as they are listed."""
+    if not columns or columns[0].rank is None or rows.columns or rows.n_features != len(column_numbers(columns)):
+        return rows
+    return _ReorderedRows(rows, feature_order(columns))
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "columns") and hasattr(X, "dtypes")
+
+
+def is_categorical(dtype: Any) -> bool:
+    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
+
+
+def as_rows(X: Any, columns: Columns | None = None) -> Rows:
+    """If the `columns` are known, those of a data frame are picked by name and read by their kinds."""
     if isinstance(X, Rows):
         return X
-    if hasattr(X, "columns") and getattr(X, "shape", (0,))[0] and len(X.columns):
-        return _frame_rows(X, names)
+    if is_frame(X) and all(X.shape):
+        return _frame_rows(X, columns)
+    if columns and (cells := _cells_with_text(X, columns)) is not None:
+        return import_module("tallyfly.batches").rows_in_memory(cells, columns)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
@@ -131,25 +189,49 @@ def _checked(X: Any) -> Any:
         raise InvalidTypeError(f"X must be a table of numbers: {error}") from None
 
 
-def _frame_rows(frame: Any, wanted: Sequence[str] | None) -> Rows:
+def _cells_with_text(X: Any, columns: Columns) -> np.ndarray | None:
+    """A list of rows, or an array of objects, that has a cell for each column."""
+    listed = isinstance(X, list | tuple) and not all(column.kind == "number" for column in columns)
+    if not (listed or (isinstance(X, np.ndarray) and X.dtype.kind in "OU")):
+        return None
+    cells = np.asarray(X, object)
+    return cells if cells.ndim == 2 and cells.size and cells.shape[1] == len(columns) else None
+
+
+def _frame_rows(frame: Any, columns: Columns | None) -> Rows:
+    """A frame of plain numbers under its exact names is read in place. Any other is read as a file would be."""
     labels = list(frame.columns)
-    named = all(isinstance(label, str) for label in labels)
     if len(set(labels)) < len(labels):
         raise InvalidValueError(f"X has two columns named {next(x for x in labels if labels.count(x) > 1)!r}")
-    if named and wanted is not None:
-        if missing := set(wanted).difference(labels):
-            raise InvalidValueError(f"X lacks the plan's column {next(x for x in wanted if x in missing)!r}")
-        labels = list(wanted)
-    return _FrameRows([_numbers(frame[label], label) for label in labels], tuple(labels) if named else None)
+    if not all(isinstance(label, str) for label in labels):
+        by_number = columns is not None and {column.name for column in columns} <= set(map(str, labels))
+        if not by_number and (arrays := _numbers(frame, labels)):
+            return _FrameRows(arrays, None)
+        if columns and not by_number and len(columns) == len(labels):
+            return as_rows(frame.to_numpy(object), columns)
+    elif columns is None:
+        if arrays := _numbers(frame, labels):
+            kinds: list[Any] = ["boolean" if array.dtype == bool else "number" for array in arrays]
+            return _FrameRows(arrays, tuple(map(Column, labels, kinds)))
+    elif {column.name for column in columns}.issubset(labels):
+        ordered = tuple(in_feature_order(columns))
+        arrays = _numbers(frame, [column.name for column in ordered])
+        if arrays and all(map(_is_read_as_it_is, ordered, arrays)):
+            return _FrameRows(arrays, ordered)
+    if columns is None:
+        return import_module("tallyfly.sample").frame_sample(frame)
+    return import_module("tallyfly.batches").rows_in_memory(frame, columns)
 
 
-def _numbers(column: Any, label: object) -> np.ndarray:
-    values = np.asarray(column)
-    if values.dtype.kind in "biuf":
-        return values
-    try:
-        if values.dtype.kind != "O":
-            raise TypeError(f"it holds {values.dtype}")
-        return column.to_numpy(np.float64, na_value=np.nan) if hasattr(column, "isna") else values.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InvalidTypeError(f"column {label!r} of X must hold numbers: {error}") from None
+def _is_read_as_it_is(column: Column, array: np.ndarray) -> bool:
+    return not column.missing and (column.kind == "number" or (column.kind == "boolean" and array.dtype == bool))
+
+
+def _numbers(frame: Any, labels: list[Any]) -> list[np.ndarray] | None:
+    arrays = []
+    for label in labels:
+        series = frame[label]
+        if is_categorical(series.dtype) or (array := np.asarray(series)).dtype.kind not in "biuf":
+            return None
+        arrays.append(array)
+    return arrays

@@ -1,17 +1,30 @@
 """The `tallyfly` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import os
+import signal
 import sys
+from typing import Annotated, NoReturn
 
 import typer
 
+import tallyfly as tf
+from tallyfly.cli import fit, inspect, merge, plan, predict, score, share, survey
 from tallyfly.errors import TallyflyError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
-@app.callback()
-def tallyfly() -> None:
-    """Classification among parties that cannot pool their data."""
+@app.callback(invoke_without_command=True)
+def tallyfly(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Classification among parties that cannot pool their data.
+
+    Agree on a plan, let each party share its counts, merge the shares, then predict or score.
+    """
+    if version or context.invoked_subcommand is None:
+        print(tf.__version__ if version else context.get_help())
+        raise typer.Exit
 
 
 @app.command()
@@ -22,8 +35,42 @@ def demo() -> None:
     run()
 
 
+for command in (fit.fit, survey.survey, plan.plan, share.share, merge.merge, predict.predict, score.score):
+    app.command()(command)
+app.command()(inspect.inspect)
+
+
 def main() -> None:
+    for name in ("SIGTERM", "SIGHUP"):  # leave as for Ctrl-C, so that drafts are removed
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
     try:
-        app()
+        status = app(standalone_mode=False)
+        sys.stdout.flush()
     except TallyflyError as error:
-        sys.exit(f"error: {error}")
+        _fail(str(error))
+    except KeyboardInterrupt:
+        status = 130
+    except MemoryError:
+        _fail("there is not enough memory; use a smaller table, or survey and share, which stream")
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else the exit would try to flush it again
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        _fail(f"cannot write the output: {error.strerror or error}")
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # a misuse; its class is in Click or in Typer, by version
+            raise
+        context = getattr(error, "ctx", None)
+        _fail(f"{error.format_message().rstrip('.')}; see {context.command_path if context else 'tallyfly'} --help", 2)
+    sys.exit(status)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    from tallyfly.cli.talk import say
+
+    say("error: " + " ".join(message.splitlines()))
+    sys.exit(status)

@@ -9,6 +9,7 @@ import sklearn.exceptions
 from sklearn.base import BaseEstimator
 
 from tallyfly import parameters
+from tallyfly.columns.column import Columns
 from tallyfly.devices import Cpu, open_device
 from tallyfly.errors import InvalidValueError, TallyflyError
 from tallyfly.rows import Rows
@@ -64,11 +65,11 @@ class Estimator(BaseEstimator):
             )
         return rows
 
-    def _remember_features(self, n_features: int, names: tuple[str, ...] | None) -> None:
-        self.n_features_in_ = n_features
+    def _remember_features(self, n_features: int, columns: Columns | None) -> None:
+        self.n_features_in_ = len(columns) if columns else n_features
         self.__dict__.pop("feature_names_in_", None)
-        if names:
-            self.feature_names_in_ = np.array(names, object)
+        if columns:
+            self.feature_names_in_ = np.array([column.name for column in columns], object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

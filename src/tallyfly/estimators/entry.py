@@ -33,7 +33,7 @@ def merge(plan: Plan, shares: Iterable[Share | files.Source]) -> Any:
 
 
 def load(source: files.Source) -> Any:
-    """Opens a plan, a share or a model, from a path or from bytes."""
+    """Opens a plan, a survey, a share or a model, from a path or from bytes."""
     data, name = files.read(source), files.name_of(source)
     with files.blame(name):
         if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
@@ -43,6 +43,10 @@ def load(source: files.Source) -> Any:
         envelope = container.unseal(data)
         if envelope.kind == "share":
             return Share.from_envelope(envelope, source)
+        if envelope.kind == "survey":
+            from tallyfly.surveys import Survey  # it imports Arrow
+
+            return Survey.from_envelope(envelope)
         saved = model_file.read(envelope)
         model = estimator_for(saved.plan, saved.settings)._adopt(saved.plan, saved.tally, saved.contributions)
         model._restore(saved.extras)

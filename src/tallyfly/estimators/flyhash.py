@@ -41,7 +41,8 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         for span in spans(len(rows), rows.block_height()):
             rows.finite_block(span)
         self.encoder_ = FlyEncoder(hash_spec(params, rows.n_features, seed_from(params["random_state"])))
-        self._remember_features(rows.n_features, rows.names)
+        self._columns = rows.columns
+        self._remember_features(rows.n_features, rows.columns)
         return self
 
     @property
@@ -55,8 +56,8 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def transform(self, X: Any) -> scipy.sparse.csr_matrix:
         self._require_fitted()
-        device, names = self._open_device(), getattr(self, "feature_names_in_", None)
-        rows = self._require_width(device.rows(X, None if names is None else tuple(names)), self.n_features_in_)
+        device = self._open_device()
+        rows = self._require_width(device.rows(X, self._columns), self.encoder_.spec.n_features)
         winners = device.hash(self.encoder_, rows)
         starts = np.arange(0, winners.size + 1, winners.shape[1], dtype=np.int32 if winners.size < 2**31 else np.int64)
         entries = np.ones(winners.size, np.float32), winners.ravel(), starts

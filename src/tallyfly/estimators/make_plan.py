@@ -1,8 +1,13 @@
 """A plan for several parties, made before any of them counts."""
 
+from collections.abc import Iterable
+from importlib import import_module
 from math import prod
 from typing import Any
 
+from msgspec.structs import replace
+
+from tallyfly.columns.column import Column
 from tallyfly.encoders.spec import require
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.labels import as_labels, class_numbers, classes_in
@@ -10,6 +15,8 @@ from tallyfly.parameters import checked
 from tallyfly.plan import Plan
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.summary import BoundsSummary, Summary
+from tallyfly.rows import is_frame
+from tallyfly.schema import read_schema
 
 
 def make_plan(
@@ -19,39 +26,67 @@ def make_plan(
     *,
     public: bool = False,
     bounds: Any = None,
+    schema: Any = None,
+    surveys: Any = None,
     classes: Any = None,
+    label: str | None = None,
+    ignore: Iterable[str] = (),
+    keep: Iterable[str] = (),
+    categorical: Iterable[str] = (),
     expected_rows: int | None = None,
     expected_parties: int | None = None,
     epsilon: float | None = None,
     delta: float = 0.0,
     max_share_bytes: int | None = None,
 ) -> Plan:
-    """Settles the estimator's parameters, from a sample (X, y) or from `bounds=(lows, highs)` and `classes`.
+    """Settles the estimator's parameters, from a sample (X, y), `bounds=(lows, highs)`, a `schema` or `surveys`.
 
-    A plan from a sample holds statistics of it; `public=True` declares that they may be published.
+    A plan from a sample holds statistics of it; `public=True` declares that they may be published. Columns of a data
+    frame or of surveys that look like identifiers are left out; `ignore`, `keep` and `categorical` decide otherwise.
+    `label` names the column in which the parties' tables have the classes.
     """
     require(
         isinstance(estimator, TallyEstimator), "make_plan takes a WiSARDClassifier, FlyNNClassifier or FlyBloomFilter"
     )
     require(estimator.plan is None, "this estimator has a plan already; use that, or set plan=None to make another")
-    require((X is None) != (bounds is None), "make_plan needs either a sample X or bounds=(lows, highs), and not both")
-    hints, labels = Hints.checked(expected_rows, expected_parties, epsilon, delta, max_share_bytes), None
+    require(
+        sum(given is not None for given in (X, bounds, schema, surveys)) == 1,
+        "make_plan needs either a sample X, bounds=(lows, highs), schema= or surveys=, and only one of them",
+    )
+    has_names = surveys is not None or (is_frame(X) and all(X.shape) and all(isinstance(n, str) for n in X.columns))
+    require(
+        has_names or not any(map(list, (ignore, keep, categorical))),
+        "columns can be ignored or kept only in a table with names, or in surveys",
+    )
+    require(not (checked("public", public) and surveys is not None), "a plan from surveys cannot be declared public")
+    hints, labels, found = Hints.checked(expected_rows, expected_parties, epsilon, delta, max_share_bytes), None, None
+    classifies = estimator.family != "novelty"
+    # Tables need Arrow, which arrays must not pay for.
+    choices = import_module("tallyfly.columns.choosing").Choices(ignore, keep, categorical) if has_names else None
     summary: Summary
-    if X is None:
+    if bounds is not None:
         image_shape = estimator._params("image_shape").get("image_shape")
         summary, source = BoundsSummary(bounds, image_shape and prod(image_shape)), "bounds"
+    elif schema is not None:
+        (summary, found), source = read_schema(schema), "schema"
+    elif surveys is not None:
+        surveyed = import_module("tallyfly.planning.surveyed")
+        whole = surveyed.pooled_survey(surveys)
+        summary, source = surveyed.survey_summary(whole, choices, estimator._reads_by_position()), "surveys"
+        estimator._vet_sample(summary, "survey")
+        found = whole.classes if classifies else None
     else:
         device = estimator._open_device()
-        rows = device.rows(X)
-        summary = estimator._sample_summary(rows, device)
-        source = "public sample" if checked("public", public) else "sample"
+        rows = import_module("tallyfly.sample").frame_sample(X, choices) if has_names else device.rows(X)
+        labels = as_labels(y, len(rows)) if classifies and y is not None else None
+        summary, source = estimator._sample_summary(rows, device, labels), "public sample" if public else "sample"
         estimator._vet_sample(summary, "sample")
-        labels = None if y is None or estimator.family == "novelty" else as_labels(y, len(rows))
-    if estimator.family == "novelty":
-        classes = None
-    else:
-        require(classes is not None or labels is not None, "a classifier's plan needs classes=, or a sample with y")
-        classes = classes_in(labels if classes is None else classes)
-        if labels is not None:
-            class_numbers(labels, classes)
-    return estimator._make_plan(summary, source, classes, labels, hints)
+    if label:
+        summary.label_column = replace(summary.label_column or Column(label, "label"), name=label)
+    if classifies:
+        met = as_labels(list(found), len(found)) if found else labels
+        require(classes is not None or met is not None, "a classifier's plan needs classes=, or a sample with labels")
+        classes = classes_in(met if classes is None else classes)
+        if met is not None:
+            class_numbers(met, classes)
+    return estimator._make_plan(summary, source, classes if classifies else None, labels, hints)

@@ -8,18 +8,19 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
+from tallyfly.columns.column import Column
 from tallyfly.devices import Cpu
 from tallyfly.encoders.fly import FlySpec
 from tallyfly.encoders.spec import require
 from tallyfly.encoders.tuples import TupleSpec
 from tallyfly.errors import InvalidValueError, TallyflyWarning
 from tallyfly.estimators.base import Estimator
-from tallyfly.labels import Label
+from tallyfly.labels import Label, NamedLabels
 from tallyfly.plan import Family, Plan
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.summary import SampleSummary, Summary
 from tallyfly.readout import Readout, chosen_readouts
-from tallyfly.rows import Rows
+from tallyfly.rows import Rows, in_encoder_order
 
 LEAST_ROWS_TO_PLAN = 10
 _FEW_ROWS_TO_PLAN = 50
@@ -66,7 +67,8 @@ class PlannedEstimator(Estimator):
             classes=classes,
             readouts=chosen_readouts(readouts, *(params.get(name, "auto") for name in READOUT_PARAMETERS)),
             settings=self._portable(settings, classes),
-            columns=summary.names,
+            label_column=summary.label_column if classes else None,
+            columns=summary.columns,
             encoder=encoder,
         )
 
@@ -74,16 +76,23 @@ class PlannedEstimator(Estimator):
         """The settings as JSON would give them back."""
         return msgspec.json.decode(msgspec.json.encode(settings))
 
-    def _sample_summary(self, rows: Rows, device: Cpu) -> SampleSummary:
+    def _sample_summary(self, rows: Rows, device: Cpu, labels: np.ndarray | None = None) -> SampleSummary:
         seed = self._params("random_state")["random_state"]
-        return SampleSummary(rows, seed if isinstance(seed, int) else 0, device.n_threads)
+        summary = SampleSummary(rows, seed if isinstance(seed, int) else 0, device.n_threads)
+        if isinstance(labels, NamedLabels) and labels.name:
+            summary.label_column = Column(labels.name, "label")
+        return summary
+
+    def _reads_by_position(self) -> bool:
+        """Whether the caller's parameters refer to features by their order."""
+        return bool(self._changed("image_shape", "mapping"))
 
     def _needs_sample(self) -> bool:
         """Whether the encoder takes anything but its width from the rows that it is planned on."""
         return True
 
-    def _vet_sample(self, summary: SampleSummary, what: str) -> None:
-        n = len(summary.rows)
+    def _vet_sample(self, summary: Summary, what: str) -> None:
+        n = summary.n_rows or 0
         if not self._needs_sample():
             return
         require(n >= LEAST_ROWS_TO_PLAN, f"a {what} of {n} row(s) is too small to make a plan from; {_MAKE_A_PLAN}")
@@ -121,11 +130,14 @@ class PlannedEstimator(Estimator):
         rows = self._rows(X, device, plan) if plan else device.rows(X)
         labels = labels_for(rows)
         if plan is None:
-            summary, classes = self._sample_summary(rows, device), classes_for(labels)
+            summary, classes = self._sample_summary(rows, device, labels), classes_for(labels)
             if more:
                 self._vet_sample(summary, "first batch")
             plan = self._make_plan(summary, "sample", classes, labels, Hints())
         return plan, rows, labels
 
     def _rows(self, X: Any, device: Cpu, plan: Plan) -> Rows:
-        return self._require_width(device.rows(X, plan.columns), plan.encoder.n_features)
+        rows = device.rows(X, plan.columns)
+        if rows.columns and not plan.columns:
+            require(len(rows.columns) == rows.n_features, "this plan was made from arrays, so X must hold numbers")
+        return in_encoder_order(self._require_width(rows, plan.encoder.n_features), plan.columns)

@@ -15,7 +15,7 @@ Source = Path | bytes | bytearray | memoryview
 
 
 @contextmanager
-def _access(verb: str, path: Path) -> Iterator[None]:
+def access(verb: str, path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -35,7 +35,7 @@ def read(source: Source) -> bytes:
         return bytes(source)
     if not isinstance(source, str | os.PathLike):
         raise InvalidTypeError(f"expected a path or bytes, not {type(source).__name__}")
-    with _access("read", source), open(source, "rb") as file:
+    with access("read", source), open(source, "rb") as file:
         return file.read()
 
 
@@ -43,7 +43,7 @@ def read(source: Source) -> bytes:
 def replacing(path: Path) -> Iterator[str]:
     """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
     target = os.path.realpath(path)
-    with _access("write", path):
+    with access("write", path):
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device cannot be replaced
             yield os.fspath(path)
             return

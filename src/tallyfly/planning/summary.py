@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly import threads
+from tallyfly.columns.column import Column, Columns, column_numbers, feature_order, in_feature_order
 from tallyfly.encoders import draws
 from tallyfly.errors import InvalidValueError
 from tallyfly.kernels.cpu.planning import widen_range
@@ -17,12 +18,37 @@ _SAMPLED_VALUES = 2**21
 _LEAST_SAMPLED_ROWS = 1024
 
 
+def even_steps(resolution: int) -> np.ndarray:
+    return np.arange(1, resolution + 1) / (resolution + 1)
+
+
+def cuts_above(values: np.ndarray, picked: np.ndarray) -> np.ndarray:
+    """Cuts lie midway between distinct values: rounding cannot move a value across one, and each splits the sample."""
+    above = np.searchsorted(values, values[picked], "right")
+    above[above == len(values)] = np.searchsorted(values, values[-1])
+    return values[np.maximum(above - 1, 0)] / 2 + values[above] / 2 + 0.0
+
+
 class Summary(ABC):
     n_features: int
     n_rows: int | None = None  # how many rows it describes, if any
-    names: tuple[str, ...] | None = None
+    label_column: Column | None = None
+    _columns: Columns | None = None
     column_of: np.ndarray | None = None  # each feature's column number; None if they are one to one
     indicators: np.ndarray | None = None  # whether each feature is a 0/1 indicator; None if none is
+
+    def _describe(self, columns: Columns | None) -> None:
+        self._columns = columns
+        if columns and any(column.is_indicator for column in columns):
+            ordered = in_feature_order(columns)
+            numbers = column_numbers(ordered)
+            self.indicators = np.array([column.is_indicator for column in ordered])[numbers]
+            self.column_of = numbers if len(numbers) > len(columns) else None
+
+    @property
+    def columns(self) -> Columns | None:
+        """For the plan."""
+        return self._columns
 
     @property
     @abstractmethod
@@ -40,8 +66,7 @@ class Summary(ABC):
 
     def linear_cuts(self, resolution: int) -> np.ndarray:
         lows, highs = (ends[:, None] for ends in self.ranges)
-        steps = np.arange(1, resolution + 1) / (resolution + 1)
-        return lows + (highs / 2 - lows / 2) * steps * 2  # halved, so that no range overflows
+        return lows + (highs / 2 - lows / 2) * even_steps(resolution) * 2  # halved, so that no range overflows
 
 
 class BoundsSummary(Summary):
@@ -78,8 +103,17 @@ class SampleSummary(Summary):
     """Ranges come from every row; the rest from a seeded subsample of a large table."""
 
     def __init__(self, rows: Rows, seed: int, n_threads: int) -> None:
-        self.rows, self.n_features, self.names = rows, rows.n_features, rows.names
+        self.rows, self.n_features = rows, rows.n_features
         self.n_rows, self._seed, self._n_threads = len(rows), seed, n_threads
+        self._describe(rows.columns)
+
+    @property
+    def columns(self) -> Columns | None:
+        if not self._columns:
+            return None
+        owners = column_numbers(self._columns)[feature_order(self._columns)].tolist()
+        ends = dict(zip(owners, np.transpose(self.ranges).tolist(), strict=True))
+        return tuple(column.spanning(*ends[i]) for i, column in enumerate(self._columns))
 
     def pick_rows(self, n: int) -> np.ndarray:
         """One row from each of n equal stretches, so that sorted or periodic tables are sampled fairly."""
@@ -136,13 +170,9 @@ def _moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _quantile_cuts(columns: np.ndarray, resolution: int) -> np.ndarray:
-    """Cuts lie midway between distinct values: rounding cannot move a value across one, and each splits the sample."""
     columns.sort(axis=1)
-    cuts = np.zeros((len(columns), resolution))
-    steps = np.arange(1, resolution + 1) / (resolution + 1)
+    cuts, steps = np.zeros((len(columns), resolution)), even_steps(resolution)
     for feature, (values, n) in enumerate(zip(columns, (columns == columns).sum(axis=1), strict=True)):
         if n:
-            above = np.searchsorted(values[:n], values[(steps * (n - 1)).astype(np.int64)], "right")
-            above[above == n] = np.searchsorted(values[:n], values[n - 1])
-            cuts[feature] = values[np.maximum(above - 1, 0)] / 2 + values[above] / 2
-    return cuts + 0.0
+            cuts[feature] = cuts_above(values[:n], (steps * (n - 1)).astype(np.int64))
+    return cuts

@@ -1,0 +1,5 @@
+"""`python -m tallyfly`."""
+
+from tallyfly.cli.app import main
+
+main()

@@ -1,0 +1,212 @@
+"""A table read under a plan, in batches that an estimator can count or answer."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from tallyfly.columns.cells import Cells
+from tallyfly.columns.column import Column, Columns
+from tallyfly.columns.matching import MISSING, loose, name_key, tidy
+from tallyfly.columns.reader import ColumnReader, LabelReader
+from tallyfly.encoders.spec import require
+from tallyfly.errors import InvalidValueError, TallyflyWarning
+from tallyfly.holdout import Holdout, row_hashes, text_hashes
+from tallyfly.io import files
+from tallyfly.io.tables.frames import MemoryTable
+from tallyfly.io.tables.header import find_columns, names_found
+from tallyfly.io.tables.opening import open_table
+from tallyfly.io.tables.options import Reading
+from tallyfly.io.tables.table import Piece, Table
+from tallyfly.labels import Label
+from tallyfly.plan import Plan
+from tallyfly.rows import ColumnRows, is_frame
+from tallyfly.surveys import warn_unlabelled
+
+Item = TypeVar("Item")
+
+
+class Batch(NamedTuple):
+    X: ColumnRows
+    y: np.ndarray | None
+    class_numbers: np.ndarray | None
+    persons: np.ndarray | None  # a 64-bit hash of each row's person
+    carried: list[np.ndarray]  # the text of the columns to carry through
+    done: float  # the part of the table that has been read
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows are wanted, and what of them beside the features."""
+
+    person: str | None = None
+    holdout: Holdout | None = None
+    carry: Sequence[str] = ()
+    allow_unknown: Sequence[str] = ()  # columns whose values may be mostly unknown
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.carry, *filter(None, [self.person])]
+
+
+class Batches:
+    """Iterate once. What only the whole table shows is refused after the last batch, so write nothing until then."""
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Columns,
+        label: Column | None = None,
+        classes: Sequence[Label] = (),
+        selection: Selection = Selection(),
+    ) -> None:
+        self.table, self.columns, self.classes, self._selection = table, columns, np.array(classes), selection
+        self.readers = [ColumnReader(column) for column in columns]
+        self.label = LabelReader(label, classes) if label else None
+        names = [column.name for column in columns]
+        self._wanted = table.find(names) + table.find(selection.names) + table.find([label.name] if label else [])
+        if label and self._wanted[-1] in self._wanted[: len(columns)]:
+            raise InvalidValueError(f"column {label.name!r} is one of the plan's features, so it cannot be the label")
+        self._lenient = find_columns(names, selection.allow_unknown, "the plan")
+        self.n_rows = self.n_other_side = 0  # those given, and those that the holdout left out
+
+    @classmethod
+    def open(
+        cls,
+        source: Any,
+        plan: Plan,
+        reading: Reading = Reading(),  # noqa: B008 (frozen)
+        selection: Selection = Selection(),
+        labels: Literal["needed", "if present", "unused"] = "needed",
+        label: str | None = None,
+    ) -> "Batches":
+        """Of a path or a data frame. `label` names the label's column, where the plan names none or another."""
+        name = label or plan.label
+        named = [column.name for column in plan.columns or ()]
+        table = open_table(source, reading, [*named, *filter(None, [name]), *selection.names])
+        is_present = name is not None and bool(label or names_found(table.names, [name]))
+        columns = plan.columns or _by_position(table, plan, [*selection.names, *[str(name)] * is_present])
+        if plan.classes is None or labels == "unused" or (labels == "if present" and not is_present):
+            return cls(table, columns, selection=selection)
+        if name is None:
+            raise InvalidValueError("the plan does not say which column holds the classes; name it with --label")
+        label_column = replace(plan.label_column or Column(name, "label"), name=name)
+        return cls(table, columns, label_column, plan.classes, selection)
+
+    def __iter__(self) -> Iterator[Batch]:
+        yield from self.unjudged()
+        self.judge()
+
+    def unjudged(self) -> Iterator[Batch]:
+        batches = filter(None, map(self._batch, self.table.pieces(self._wanted)))
+        return batches if isinstance(self.table, MemoryTable) else _ahead(batches)
+
+    def _batch(self, piece: Piece) -> Batch | None:
+        numbers, n = None, len(self.columns)
+        if self.label:
+            found = self.label.read(piece.cells[-1])
+            piece, numbers = piece.where(~np.isnan(found)), found[~np.isnan(found)].astype(np.int32)
+        if not len(piece.cells[0]):
+            return None
+        values = np.array([reader.read(cells) for reader, cells in zip(self.readers, piece.cells, strict=False)])
+        others, selection = piece.cells[n:], self._selection
+        persons = _persons(others[len(selection.carry)]) if selection.person else None
+        carried = [np.array(cells.texts, object)[cells.positions] for cells in others[: len(selection.carry)]]
+        if selection.holdout:
+            wanted = selection.holdout.wanted(row_hashes(values, self.columns) if persons is None else persons)
+            values, carried = values[:, wanted], [texts[wanted] for texts in carried]
+            numbers, persons = (None if part is None else part[wanted] for part in (numbers, persons))
+            self.n_other_side += len(wanted) - values.shape[1]
+        self.n_rows += values.shape[1]
+        y = None if numbers is None else self.classes[numbers]
+        return (
+            Batch(ColumnRows(values, self.columns), y, numbers, persons, carried, piece.done) if values.size else None
+        )
+
+    @property
+    def n_unlabelled(self) -> int:
+        return self.label.n_missing if self.label else 0
+
+    def judge(self) -> None:
+        """Refuses a table that does not fit the plan, and warns of what could not be used."""
+        title = self.table.title
+        for i, reader in enumerate(self.readers):
+            if reader.is_mostly_unknown and i not in self._lenient:
+                raise InvalidValueError(
+                    f"{title}: {reader.unknown_in_words}; recode them, give the plan aliases for them, or count them "
+                    f"as missing with --allow-unknown {reader.column.name!r}"
+                )
+        require(self.n_rows or self.n_other_side, f"no row of {title} has a label")
+        require(self.n_rows, f"--holdout leaves none of the {self.n_other_side:,} rows of {title} to use")
+        for reader in self.readers:
+            if reader.n_unknown:
+                warnings.warn(
+                    f"{title}: {reader.unknown_in_words}, and count as missing", TallyflyWarning, stacklevel=2
+                )
+        warn_unlabelled(self.n_unlabelled, title)
+
+
+def gather(batches: Iterable[Batch]) -> tuple[ColumnRows, np.ndarray | None]:
+    """Every row in memory."""
+    whole = list(batches)
+    labels = [batch.y for batch in whole if batch.y is not None]
+    rows = ColumnRows(np.hstack([batch.X.values for batch in whole]), whole[0].X.columns)
+    return rows, np.concatenate(labels) if labels else None
+
+
+def read_table(
+    source: Any, plan: Any, *, label: str | None = None, allow_unknown: Sequence[str] = (), **reading: Any
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """A file's features and labels under a plan (or a model, or a plan's path), as the command line reads them.
+
+    Rows with no label are skipped. If the table has no label column, y is None and every row is kept.
+    """
+    if files.is_source(plan):
+        from tallyfly.estimators.entry import load  # loading is built on this
+
+        plan = load(plan)
+    plan = getattr(plan, "plan_", plan)
+    require(isinstance(plan, Plan), f"read_table needs a plan or a fitted model, not a {type(plan).__name__}")
+    selection = Selection(allow_unknown=[allow_unknown] if isinstance(allow_unknown, str) else allow_unknown)
+    rows, y = gather(Batches.open(source, plan, Reading(**reading), selection, "if present", label))
+    return rows.as_listed(), y
+
+
+def rows_in_memory(X: Any, columns: Columns) -> ColumnRows:
+    """Of a data frame, or of an array with a cell for each column."""
+    table = MemoryTable.of_frame(X, Reading()) if is_frame(X) else MemoryTable.of_array(X, Reading())
+    if not is_frame(X):
+        table.names = [column.name for column in columns]
+    return gather(Batches(table, columns))[0]
+
+
+def _by_position(table: Table, plan: Plan, others: Sequence[str]) -> Columns:
+    """A plan made from arrays has no names, so the table must have just its features, in order."""
+    aside = set(map(name_key, others))
+    names = [name for name in table.names if tidy(name) and name_key(name) not in aside]
+    require(
+        len(names) == plan.encoder.n_features,
+        f"the plan was made from arrays, so {table.title} must have exactly its {plan.encoder.n_features} features in "
+        f"order, beside the --label column, not {len(names)}",
+    )
+    return tuple(Column(name, "number") for name in names)
+
+
+def _persons(cells: Cells) -> np.ndarray:
+    for position, text in enumerate(cells.texts):
+        if tidy(text) in MISSING:
+            raise cells.refusal(position, "names no person; every row needs one for --person")
+    return text_hashes(map(loose, cells.texts))[cells.positions]
+
+
+def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Makes each item on a thread while the one before is in use."""
+    with ThreadPoolExecutor(1, "tallyfly-reader") as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

@@ -1,0 +1,79 @@
+"""`tallyfly inspect`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from tallyfly.cli import options as o
+
+_WHAT = {
+    "plan": "a plan: the columns, classes and settings that parties agree on before they count. It holds no rows.",
+    "survey": "a survey: a summary of each column of one party's table, for making a plan.",
+    "share": "a share: a table of counts that a party sends to be merged. It holds no rows and no column names.",
+    "model": "a model: a plan, and counts of how often patterns occurred in the rows that it learned from.",
+}
+
+
+def inspect(
+    file: Annotated[Path, Argument(metavar="FILE", help="A plan, survey, share or model.")],
+    images: Annotated[
+        Path | None, Option("--images", "--plot", metavar="FILE", help="Draw a WiSARD model's mental images.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Say in plain words what a file holds and reveals."""
+    from tallyfly import describing
+    from tallyfly.cli import steps, talk
+    from tallyfly.estimators.entry import load
+    from tallyfly.plotting import save_mental_images
+
+    with talk.talking():
+        held = load(file)
+        facts = describing.facts(held)
+        if images:
+            steps.check_output(images, [file])
+            save_mental_images(held, images)
+            talk.say(f"Wrote {images}.")
+        if as_json:
+            return talk.show_json(facts)
+        talk.show(f"{file} is {_WHAT[facts['kind']]}")
+        talk.show(facts["reveals"])
+        talk.show()
+        _show_summary(facts)
+        if facts["kind"] in ("plan", "model"):
+            talk.show()
+            steps.show_columns(getattr(held, "plan_", held), sys.stdout, most=None)
+        if facts["kind"] == "survey":
+            talk.show()
+            rows = [(c["name"], "" if c["missing"] is None else c["missing"], c["holds"]) for c in facts["columns"]]
+            talk.show_table(("column", "missing", "what the survey holds"), rows, "<><")
+        if facts.get("parties"):
+            talk.show()
+            talk.show_table(("party", "version", "rows", "privacy"), map(_party_row, facts["parties"]), "<>><")
+
+
+def _show_summary(facts: dict[str, Any]) -> None:
+    from tallyfly.cli.talk import show
+    from tallyfly.describing import FAMILIES
+
+    if "fingerprint" in facts:
+        show(f"Plan: {facts['fingerprint']}")
+    if "family" in facts:
+        show(f"For: a {FAMILIES[facts['family']]} with {facts['encoder']['n_features']:,} features")
+        show(f"Made from: {facts['source']}")
+    if "rows" in facts:
+        show(f"Rows: {facts['rows']:,}")
+    class_rows = facts.get("class_rows") or ()
+    if len(class_rows) > 1:
+        names = facts.get("classes") or [f"class {number + 1}:" for number in range(len(class_rows))]
+        pairs = class_rows.items() if isinstance(class_rows, dict) else zip(names, class_rows, strict=True)
+        show("Rows by class: " + ", ".join(f"{name} {count:,}" for name, count in pairs))
+
+
+def _party_row(party: dict[str, Any]) -> tuple[object, ...]:
+    if privacy := party.get("privacy"):
+        noise = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g}"
+        return party["party"], party["version"], f"about {party['estimated_rows']:,}", noise
+    return party["party"], party["version"], f"{party['rows']:,}", "none: exact counts"

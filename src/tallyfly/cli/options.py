@@ -1,0 +1,96 @@
+"""Options that several commands take. Nothing slow is imported here."""
+
+import ast
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from tallyfly.errors import InvalidValueError
+from tallyfly.io.tables.options import Reading
+
+
+class Family(StrEnum):
+    wisard = "wisard"
+    fly = "fly"
+    novelty = "novelty"
+
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A CSV or TSV (perhaps gzipped), Parquet or xlsx file.")]
+PlanFile = Annotated[Path, Argument(metavar="PLAN", help="The plan that the parties agreed on.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model from fit or merge.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
+Label = Annotated[str | None, Option(metavar="COL", help="The column that holds the classes.")]
+Model = Annotated[Family, Option(help="A classifier (wisard or fly), or a novelty detector, which needs no label.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="An estimator's parameter.")]
+Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out.")]
+Keep = Annotated[list[str] | None, Option(metavar="COL", help="Use this column though it looks like an identifier.")]
+Category = Annotated[list[str] | None, Option(metavar="COL", help="Take this column's numbers as categories.")]
+AllowUnknown = Annotated[
+    list[str] | None, Option(metavar="COL", help="Accept that most of this column's values are unknown to the plan.")
+]
+Fraction = Annotated[float | None, Option("--holdout", metavar="F", help="The fraction of rows kept back, by hash.")]
+Person = Annotated[str | None, Option(metavar="COL", help="The column that says whose each row is.")]
+Delta = Annotated[float, Option(metavar="D", help="The δ of (ε, δ)-privacy.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Calibrate = Annotated[Path | None, Option(metavar="DATA", help="Ordinary rows, to set a novelty threshold on.")]
+
+_READING = {
+    "encoding": (str, "NAME", "The text's encoding, if not UTF-8: cp1252, utf-16, ..."),
+    "separator": (str, "CHAR", "What separates fields, if not one of , ; | or tab."),
+    "sheet": (str, "NAME", "The workbook's sheet, by name or by number from 1."),
+    "decimal": (str, "MARK", "The decimal mark (. or ,) of numbers such as 3,750."),
+    "date_order": (str, "dmy|mdy", "The order in dates such as 01/02/2024."),
+    "missing": (list[str], "TEXT", "One more text that stands for no value."),
+}
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command an option for each field of its `reading` parameter."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        reading = Reading(**{name: arguments.pop(name) for name in _READING})
+        command(reading=reading, **arguments)
+
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"]
+    added = {
+        name: Annotated[kind | None, Option(metavar=metavar, help=text)]
+        for name, (kind, metavar, text) in _READING.items()
+    }
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = own + [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in added.items()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def with_settings(estimator: Any, settings: list[str] | None) -> Any:
+    """The estimator, with each NAME=VALUE set and checked."""
+    known = sorted(set(estimator.get_params(deep=False)) - {"plan"})
+    for setting in settings or ():
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        name = name.lower().replace("-", "_")
+        if not equals or name not in known:
+            raise InvalidValueError(f"--set {setting!r} must be NAME=VALUE, with a name among {', '.join(known)}")
+        estimator.set_params(**{name: _value(text)})
+    estimator._params()
+    if plan := estimator.plan:
+        estimator._given_plan()
+        estimator._readouts(plan)
+    return estimator
+
+
+def _value(text: str) -> Any:
+    words = {"true": True, "false": False, "none": None, "null": None}
+    if text.lower() in words:
+        return words[text.lower()]
+    try:
+        return ast.literal_eval(re.sub(r"(?<=\d)[x×](?=\d)", ",", text))
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return text.lower()

@@ -1,0 +1,80 @@
+"""`tallyfly plan`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from tallyfly.cli import options as o
+from tallyfly.io.tables.options import Reading
+
+
+@o.reads_tables
+def plan(
+    output: o.Output,
+    sources: Annotated[list[Path] | None, Argument(metavar="[SAMPLE | SURVEY...]", help="A table, or surveys.")] = None,
+    schema: Annotated[Path | None, Option(metavar="FILE", help="Declared columns, in TOML or JSON.")] = None,
+    public: Annotated[bool, Option("--public", help="Declare that the sample may be published.")] = False,
+    label: o.Label = None,
+    classes: Annotated[list[str] | None, Option("--class", metavar="NAME", help="Name every class yourself.")] = None,
+    model: o.Model = o.Family.wisard,
+    settings: o.Settings = None,
+    ignore: o.Ignore = None,
+    keep: o.Keep = None,
+    category: o.Category = None,
+    epsilon: Annotated[float | None, Option(metavar="E", help="Size the plan for shares with this ε.")] = None,
+    delta: o.Delta = 0.0,
+    expected_rows: Annotated[int | None, Option(metavar="N", help="The rows of all parties together.")] = None,
+    expected_parties: Annotated[int | None, Option(metavar="N", help="The number of parties.")] = None,
+    max_share_bytes: Annotated[int | None, Option(metavar="N", help="The size that a share must fit.")] = None,
+    as_json: o.Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Make the plan that every party will count under."""
+    from tallyfly.batches import Selection
+    from tallyfly.cli import steps, talk
+    from tallyfly.columns.choosing import choose_classes
+    from tallyfly.describing import FAMILIES
+    from tallyfly.encoders.spec import require
+    from tallyfly.estimators.make_plan import make_plan
+
+    with talk.talking():
+        sources = list({source.resolve(): source for source in sources or ()}.values())
+        require(
+            bool(sources) != bool(schema), "give a sample table, or surveys, or --schema FILE, and only one of them"
+        )
+        steps.check_output(output, [*sources, schema])
+        estimator, chosen = steps.new_estimator(model, settings), steps.choices(ignore, keep, category)
+        given: dict[str, Any]
+        if schema or any(map(_is_survey, sources)):
+            given = vars(chosen) | ({"schema": schema} if schema else {"surveys": sources})
+        else:
+            require(len(sources) == 1, "a plan takes one sample table; for several tables, survey each")
+            given = dict(
+                zip("Xy", steps.read_sample(sources[0], reading, estimator, label, chosen, Selection()), strict=True)
+            )
+            label = None  # the sample's labels carry their name
+        made = make_plan(
+            estimator,
+            **given,
+            public=public,
+            label=label,
+            classes=choose_classes(dict.fromkeys(classes, 2), None) if classes else None,
+            epsilon=epsilon,
+            delta=delta,
+            expected_rows=expected_rows,
+            expected_parties=expected_parties,
+            max_share_bytes=max_share_bytes,
+        )
+        steps.show_understood(made, as_json)
+        steps.save(made, output, f"plan {made.fingerprint[:12]} for a {FAMILIES[model]}", as_json)
+
+
+def _is_survey(path: Path) -> bool:
+    from tallyfly.io import container, files
+
+    if path.suffix.lower() == ".survey" or not path.is_file():
+        return path.suffix.lower() == ".survey"
+    with files.access("read", path), open(path, "rb") as file:
+        return file.read(len(container.MAGIC)) == container.MAGIC

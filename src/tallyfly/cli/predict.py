@@ -1,0 +1,94 @@
+"""`tallyfly predict`."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+from typer import Option
+
+from tallyfly.cli import options as o
+from tallyfly.io.tables.options import Reading
+
+
+@o.reads_tables
+def predict(
+    model_file: o.ModelFile,
+    data: o.Data,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="A CSV, in place of stdout.")] = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    novelty: Annotated[bool, Option("--novelty", help="Add how new each row is, from 0 to 1.")] = False,
+    ids: Annotated[list[str] | None, Option("--id", metavar="COL", help="Carry this column through.")] = None,
+    allow_unknown: o.AllowUnknown = None,
+    label: Annotated[str | None, Option(metavar="COL", help="A column to pass over, if the plan has no names.")] = None,
+    calibrate: o.Calibrate = None,
+    settings: o.Settings = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Write a prediction for each row of a table, as CSV."""
+    from tallyfly.batches import Batches, Selection
+    from tallyfly.cli import steps, talk
+    from tallyfly.encoders.spec import require
+    from tallyfly.io.csv_output import CsvOutput
+    from tallyfly.io.tables.opening import PARQUET, WORKBOOKS
+
+    with talk.talking():
+        suffix = output.suffix.lower() if output else ""
+        require(suffix not in (".gz", *PARQUET, *WORKBOOKS), f"predict writes CSV or TSV, not {suffix}")
+        if output:
+            steps.check_output(output, [model_file, data, calibrate], is_table=True)
+        model = o.with_settings(steps.open_file(model_file, "model"), settings)
+        require(model.plan_.classes or not proba, "a novelty model has no classes, and so no --proba")
+        if calibrate:
+            steps.calibrate(model, calibrate, reading)
+        if model.family == "novelty" and not hasattr(model, "offset_"):
+            talk.say("note: this merged model has no threshold, so only novelty is given; --calibrate DATA sets one")
+        selection = Selection(carry=ids or (), allow_unknown=allow_unknown or ())
+        batches, writer = Batches.open(data, model.plan_, reading, selection, "unused", label), None
+        with _destination(output) as file:
+            for batch in talk.watched(batches, f"Predicting {data}"):
+                answers = _answers(model, batch.X, proba, novelty)
+                writer = writer or CsvOutput(file, [*selection.carry, *answers], "\t" if suffix == ".tsv" else ",")
+                writer.write([*batch.carried, *answers.values()])
+        if output:
+            talk.say(f"Wrote {output}: {batches.n_rows:,} rows.")
+
+
+def _answers(model: Any, X: Any, proba: bool, novelty: bool) -> dict[str, Any]:
+    import numpy as np
+
+    if model.family == "novelty":
+        scores = model.novelty(X)
+        if not hasattr(model, "offset_"):
+            return {"novelty": scores}
+        return {"prediction": np.where(-scores < model.offset_, "outlier", "ordinary"), "novelty": scores}
+    answers = {"prediction": model.predict(X)}
+    if proba:
+        answers |= {
+            f"p_{label}": column for label, column in zip(model.classes_, model.predict_proba(X).T, strict=True)
+        }
+    return answers | ({"novelty": model.novelty(X)} if novelty else {})
+
+
+@contextmanager
+def _destination(output: Path | None) -> Iterator[TextIO]:
+    """Nothing reaches the file, or stdout, until the whole table has been accepted."""
+    from tallyfly.io import files
+
+    if output and (output.is_file() or not output.exists()):
+        with files.replacing(output) as draft, open(draft, "w", encoding="utf-8", newline="") as file:
+            yield file
+        return
+    with tempfile.TemporaryFile() as spool:
+        with open(spool.fileno(), "w", encoding="utf-8", newline="", closefd=False) as file:
+            yield file
+        spool.seek(0)
+        if output:  # a pipe or a device
+            with files.access("write", output), open(output, "wb") as target:
+                shutil.copyfileobj(spool, target)
+        else:
+            shutil.copyfileobj(spool, sys.stdout.buffer)

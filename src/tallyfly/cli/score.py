@@ -1,0 +1,61 @@
+"""`tallyfly score`."""
+
+from typing import Any
+
+from tallyfly.cli import options as o
+from tallyfly.io.tables.options import Reading
+
+_MOST_CLASSES_SHOWN = 40
+
+
+@o.reads_tables
+def score(
+    model_file: o.ModelFile,
+    data: o.Data,
+    label: o.Label = None,
+    fraction: o.Fraction = None,
+    person: o.Person = None,
+    allow_unknown: o.AllowUnknown = None,
+    settings: o.Settings = None,
+    as_json: o.Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Judge a model on a table with labels, or on its held-out rows."""
+    from tallyfly.batches import Batches
+    from tallyfly.cli import steps, talk
+    from tallyfly.encoders.spec import require
+    from tallyfly.scoring import Scorecard
+
+    with talk.talking():
+        model = o.with_settings(steps.open_file(model_file, "model"), settings)
+        require(model.plan_.classes, f"{model_file} is a novelty model, which has no classes to score; use predict")
+        selection = steps.selection(fraction, person, allow_unknown, held_out=True)
+        batches, card = Batches.open(data, model.plan_, reading, selection, label=label), Scorecard(model.plan_.classes)
+        for batch in talk.watched(batches, f"Scoring {data}"):
+            card.add(batch.class_numbers, model.predict_proba(batch.X))
+        results = card.results() | {"unlabelled": batches.n_unlabelled}
+        (talk.show_json if as_json else _show)(results)
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _show(results: dict[str, Any]) -> None:
+    from tallyfly.cli.talk import show, show_table
+
+    show(f"rows               {results['rows']:,}")
+    show(f"accuracy           {results['accuracy']:.3f}  (majority baseline {results['majority_baseline']:.3f})")
+    show(f"balanced accuracy  {results['balanced_accuracy']:.3f}")
+    show(f"ROC AUC            {_figure(results['roc_auc'])}")
+    show()
+    figures = ("recall", "precision", "f1")
+    rows = [(c["class"], f"{c['rows']:,}", *(_figure(c[name]) for name in figures)) for c in results["per_class"]]
+    show_table(("class", "rows", "recall", "precision", "F1"), rows, "<>")
+    show()
+    classes = results["classes"]
+    if len(classes) > _MOST_CLASSES_SHOWN:
+        return show("The confusion matrix is too wide to show; --json has it.")
+    show("Confusion matrix: a row for each true class, a column for each predicted one.")
+    show_table(("", *classes), [(c, *row) for c, row in zip(classes, results["confusion_matrix"], strict=True)], "<>")

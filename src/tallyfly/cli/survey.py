@@ -1,0 +1,40 @@
+"""`tallyfly survey`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from tallyfly.cli import options as o
+from tallyfly.errors import InvalidValueError
+from tallyfly.io.tables.options import Reading
+
+
+@o.reads_tables
+def survey(
+    data: o.Data,
+    output: o.Output,
+    label: o.Label = None,
+    no_privacy: Annotated[bool, Option("--no-privacy", help="Accept that it reveals the columns' values.")] = False,
+    ignore: o.Ignore = None,
+    keep: o.Keep = None,
+    category: o.Category = None,
+    as_json: o.Json = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Summarise a table's columns, for making a plan."""
+    if not no_privacy:
+        raise InvalidValueError(
+            "a survey reveals the values in each column, so it needs --no-privacy; a plan from --schema needs no survey"
+        )
+    from tallyfly.cli import steps, talk
+    from tallyfly.io.tables.opening import open_table
+    from tallyfly.surveys import fit_to_send, profile_table
+
+    with talk.talking():
+        steps.check_output(output, [data])
+        table = open_table(data, reading, [label] if label else [])
+        with talk.progress(f"Surveying {data}") as advance:
+            found = profile_table(table, label, steps.choices(ignore, keep, category), advance)
+        what = f"a survey of {found.n_rows:,} rows" + " with no --label, for novelty detection" * (not label)
+        steps.save(fit_to_send(found), output, what, as_json)

@@ -1,0 +1,1 @@
+"""From a table's cells to features: what kind each column is, and how its text is read."""

@@ -1,0 +1,9 @@
+"""Why one cell cannot be read. Whoever knows its file, row and column turns this into a refusal."""
+
+
+class Unreadable(ValueError):
+    """Its message goes after the cell's text."""
+
+
+class Ambiguous(Unreadable):
+    """It can be read in two ways, and an option settles which."""

@@ -1,0 +1,95 @@
+"""Matching what people type to names, categories and classes."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Context
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+MISSING = frozenset(
+    ["", "?", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NULL", "null", "Null", "#N/A", "<NA>", "NaT"]
+)
+TRUTH = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
+}
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
+_NUMERAL = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{0,40}|,[0-9]{1,2})?(e[+-]?[0-9]{1,2})?")
+_EXACT = Context(prec=100)
+_GENOTYPE = re.compile(r"[a-z]|(([a-z])\2[ /]?)+")  # A and a, or Aa and aa: their case is what they say
+
+
+def tidy(text: str) -> str:
+    """Without padding, invisible marks or a second way to write an accent."""
+    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+
+
+def loose(text: str) -> str:
+    """Equal for two texts that differ only in case, padding, a closing period or the spelling of a number."""
+    folded = unicodedata.normalize("NFKC", tidy(text)).casefold()
+    if _NUMERAL.fullmatch(folded):
+        return format(_EXACT.create_decimal(folded.replace(",", ".")).normalize(_EXACT), "f")
+    return folded.removesuffix(".") or folded
+
+
+def canonical(text: str) -> str:
+    """Tidy, with a spreadsheet's 1.0 as 1."""
+    text = tidy(text)
+    return loose(text) if ("." in text or "," in text) and _NUMERAL.fullmatch(text) else text
+
+
+def name_key(name: str) -> str:
+    """Equal for `Body Mass` and `body_mass`."""
+    return "_".join(loose(name).replace("_", " ").split())
+
+
+class Matcher(Generic[Value]):
+    """Looks a text up exactly, then without padding, then loosely, as long as only one value fits."""
+
+    def __init__(self, entries: Iterable[tuple[str, Value]], loosest: Callable[[str], str] = loose) -> None:
+        self._keys = str, tidy, loosest
+        self._fits: list[dict[str, set[Value]]] = [defaultdict(set) for _ in self._keys]
+        for text, value in entries:
+            for key, fits in zip(self._keys, self._fits, strict=True):
+                fits[key(text)].add(value)
+
+    def candidates(self, text: str, loosely: bool = True) -> set[Value]:
+        for key, fits in zip(self._keys[: 2 + loosely], self._fits, strict=False):
+            if found := fits.get(key(text)):
+                return found
+        return set()
+
+    def find(self, text: str, loosely: bool = True) -> Value | None:
+        found = self.candidates(text, loosely)
+        return next(iter(found)) if len(found) == 1 else None
+
+
+def label_matcher(classes: Iterable[object], aliases: Mapping[str, str]) -> Matcher[int]:
+    """Finds a class's number from its text."""
+    classes = list(classes)
+    number_of = {str(label): number for number, label in enumerate(classes)}
+    if isinstance(classes[0], bool):
+        aliases = {**{word: str(truth) for word, truth in TRUTH.items() if truth in classes}, **aliases}
+    return Matcher([*number_of.items(), *((alias, number_of[label]) for alias, label in aliases.items())])
+
+
+def merge_spellings(counts: Mapping[str, int]) -> dict[str, int]:
+    """The counts, sorted, with `male` and `Male` together under the commoner spelling."""
+    groups = defaultdict(list)
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        key = loose(text)
+        groups[text if _GENOTYPE.fullmatch(key) else key].append(text)
+    return dict(sorted((texts[0], sum(counts[text] for text in texts)) for texts in groups.values()))
+
+
+def listed(values: Iterable[object], most: int = 6) -> str:
+    """The first few values, for a message."""
+    values = list(values)
+    return ", ".join(map(quoted, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
+
+
+def quoted(value: object) -> str:
+    return repr(value[:60] + "…" if isinstance(value, str) and len(value) > 60 else value)

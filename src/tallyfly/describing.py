@@ -1,0 +1,130 @@
+"""What a plan, survey, share or model holds, and what it gives away."""
+
+from typing import Any
+
+import msgspec
+
+from tallyfly.columns.column import Column
+from tallyfly.columns.dates import date_text
+from tallyfly.columns.matching import listed
+from tallyfly.columns.profile import Profile
+from tallyfly.plan import Plan
+from tallyfly.share import Share
+from tallyfly.surveys import Survey
+
+FAMILIES = {"wisard": "WiSARD classifier", "fly": "FlyNN classifier", "novelty": "novelty detector"}
+_LEARNED = "the column names, categories and classes, and each column's range and typical values"
+_PLAN_REVEALS = {
+    "bounds": "only the declared bounds and classes, and nothing of anyone's rows",
+    "schema": "only what the schema declares, and nothing of anyone's rows",
+    "public sample": f"{_LEARNED}, from a sample declared public",
+    "sample": f"{_LEARNED}, from rows not declared public, so it cannot make private shares",
+    "surveys": f"{_LEARNED}, from the parties' own rows, so it cannot make private shares",
+}
+_EXACT_COUNTS = "anyone who has them can test whether a given row was counted, and learn roughly what the rows are like"
+_LONG_FIELDS = ("thresholds", "mapping", "owners", "centres", "gains")
+
+
+def kind_of_file(held: Any) -> str:
+    return {Plan: "plan", Survey: "survey", Share: "share"}.get(type(held), "model")
+
+
+def reveals(held: Any) -> str:
+    """One sentence."""
+    kind = kind_of_file(held)
+    if kind == "plan":
+        return f"This plan reveals {_PLAN_REVEALS[held.source]}."
+    if kind == "survey":
+        return (
+            "This survey reveals, with no privacy, the column names, the rows in each class, and each column's values "
+            "with their counts (exact where there are few), though not which values share a row."
+        )
+    if kind == "share":
+        return f"This share reveals its parties' names and {_counts_reveal(held.contributions)}."
+    return (
+        f"This model reveals {_counts_reveal(held.contributions_, held.is_private_)}. "
+        f"Its plan reveals {_PLAN_REVEALS[held.plan_.source].partition(', so ')[0]}."
+    )
+
+
+def _counts_reveal(contributions: Any, nothing_else: bool = True) -> str:
+    private = [part for part in contributions if part.privacy]
+    if private and len(private) == len(contributions) and nothing_else:
+        weakest = max(part.privacy.epsilon for part in private), max(part.privacy.delta for part in private)
+        return "counts with noise, which limits what they tell about any one row to ε = {:g}, δ = {:g}".format(*weakest)
+    return f"exact counts of patterns in {'some of ' * bool(private)}its rows, with no privacy: {_EXACT_COUNTS}"
+
+
+def column_in_words(column: Column) -> str:
+    if column.categories:
+        return listed(column.categories, 8)
+    if not column.bounds:
+        return "true, false" if column.kind == "boolean" else ""
+    return " to ".join(date_text(end) if column.kind == "date" else f"{end:.10g}" for end in column.bounds)
+
+
+def facts(held: Any) -> dict[str, Any]:
+    """All that `inspect` shows, as JSON can hold it."""
+    kind = kind_of_file(held)
+    details: Any = {"plan": _plan_facts, "survey": _survey_facts, "share": _share_facts, "model": _model_facts}[kind]
+    return {"kind": kind, "reveals": reveals(held), **details(held)}
+
+
+def _plan_facts(plan: Plan) -> dict[str, Any]:
+    encoder = {name: value for name, value in msgspec.to_builtins(plan.encoder).items() if name not in _LONG_FIELDS}
+    return {
+        "fingerprint": plan.fingerprint,
+        "family": plan.family,
+        "source": plan.source,
+        "public": plan.is_public,
+        "label": plan.label,
+        "classes": plan.classes,
+        "columns": msgspec.to_builtins(plan.columns),
+        "encoder": encoder,
+        "readout": plan.readouts[0].kind,
+    }
+
+
+def _survey_facts(survey: Survey) -> dict[str, Any]:
+    return {
+        "rows": survey.n_rows,
+        "label": survey.label,
+        "class_rows": dict(sorted(survey.label_counts.items())),
+        "columns": [_profile_facts(profile, survey.n_rows) for profile in survey.profiles],
+    }
+
+
+def _profile_facts(profile: Profile, n_rows: int) -> dict[str, Any]:
+    if profile.left_out:
+        return {"name": profile.name, "missing": None, "holds": f"nothing: left out, as {profile.left_out}"}
+    parts = []
+    for found, what, text in ((profile.numbers, "numbers", "{:.10g}".format), (profile.dates, "dates", date_text)):
+        if found.n:
+            how = "ranges of" if found.shift else "exact"
+            parts.append(f"{len(found.keys):,} {how} {what}, from {text(found.low)} to {text(found.high)}")
+    if profile.n_text and profile.texts:
+        parts.append(listed(sorted(profile.texts), 8))
+    holds = "; ".join(parts) or "nothing"
+    return {"name": profile.name, "missing": n_rows - profile.n_present, "holds": holds, "values": profile.texts}
+
+
+def _party_facts(contributions: Any) -> list[dict[str, Any]]:
+    return [msgspec.to_builtins(part) for part in contributions]
+
+
+def _share_facts(share: Share) -> dict[str, Any]:
+    share.decode()  # a damaged one must not pass for sound
+    return {
+        "fingerprint": share.fingerprint,
+        "class_rows": share.header.extent.class_rows,
+        "parties": _party_facts(share.contributions),
+    }
+
+
+def _model_facts(model: Any) -> dict[str, Any]:
+    class_rows = model.tally_.class_rows.round().astype(int).tolist()
+    return _plan_facts(model.plan_) | {
+        "rows": sum(class_rows),
+        "class_rows": class_rows,
+        "parties": _party_facts(model.contributions_),
+    }

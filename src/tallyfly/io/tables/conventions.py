@@ -1,0 +1,57 @@
+"""A table's decimal mark and order of day and month, from the values in its first piece that allow only one."""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallyfly.columns.cells import holds
+from tallyfly.columns.dates import ORDER_EVIDENCE
+from tallyfly.columns.numbers import DECIMAL_EVIDENCE
+from tallyfly.io.tables.options import Reading
+
+
+class _Evidence:
+    def __init__(self, arrays: Sequence[pa.Array], patterns: Mapping[str, str], marks: Sequence[bytes]) -> None:
+        self._arrays, self._patterns, self._marks = arrays, patterns, marks
+        self._found: dict[int | None, set[str]] = {}
+
+    def of(self, column: int | None) -> set[str]:
+        """The conventions that the column shows, or with None, that any does."""
+        if column not in self._found:
+            if column is None:
+                self._found[None] = set().union(*map(self.of, range(len(self._arrays))))
+            else:
+                array = self._arrays[column]
+                patterns = self._patterns if any(holds(array, mark) for mark in self._marks) else {}
+                self._found[column] = {
+                    name for name, regex in patterns.items() if pc.any(pc.match_substring_regex(array, regex)).as_py()
+                }
+        return self._found[column]
+
+
+class Conventions:
+    """An option decides; then the column's own values; then the other columns'. None is for "in doubt"."""
+
+    def __init__(self, arrays: Sequence[pa.Array], separator: str | None, reading: Reading) -> None:
+        self._separator, self._reading = separator, reading
+        self._decimals = _Evidence(arrays, DECIMAL_EVIDENCE, [b".", b","])
+        self._orders = _Evidence(arrays, ORDER_EVIDENCE, [b"/", b"-"])
+        self._arrays = arrays
+
+    def decimal(self, column: int) -> str | None:
+        if self._reading.decimal:
+            return self._reading.decimal
+        if own := self._decimals.of(column):
+            return _only(own)
+        if others := self._decimals.of(None):
+            return None if self._separator == "," and "," in others else _only(others)
+        # Semicolons are the sign of a decimal comma. Elsewhere 1.234 is the usual decimal, but 1,234 could be either.
+        return None if self._separator == ";" or holds(self._arrays[column], b",") else "."
+
+    def date_order(self, column: int) -> str | None:
+        return self._reading.date_order or _only(self._orders.of(column) or self._orders.of(None))
+
+
+def _only(options: set[str]) -> str | None:
+    return min(options) if len(options) == 1 else None

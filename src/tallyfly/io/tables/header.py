@@ -1,0 +1,52 @@
+"""Finding the header among a table's first rows, and columns in the header."""
+
+import re
+from collections.abc import Sequence
+
+from tallyfly.columns.matching import MISSING, Matcher, listed, name_key, tidy
+from tallyfly.errors import InvalidValueError
+
+HEAD_ROWS = 100  # the header must be among these
+_NUMERIC = re.compile(r"[-+(]?[\d.,]*\d([eE][-+]?\d+)?\)?")
+
+
+def names_found(row: Sequence[str], expected: Sequence[str]) -> int:
+    return len(set(map(name_key, row)).intersection(map(name_key, expected))) if expected else 0
+
+
+def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], where: str) -> int:
+    """Of the rows down to the first full one with numbers, that with most `expected` names, then with most names."""
+    rows = [[tidy(cell) for cell in row] for row in head]
+    n_filled = [sum(map(bool, row)) for row in rows]
+    if not any(n_filled):
+        raise InvalidValueError(f"{where} is empty")
+    numeric = [[cell for cell in row if _NUMERIC.fullmatch(cell)] for row in rows]
+    full = (i for i, n in enumerate(n_filled) if numeric[i] and n > 2 and 2 * n > max(n_filled))
+    candidates = [i for i in range(next(full, len(rows) - 1) + 1) if n_filled[i]]
+
+    def merit(i: int) -> tuple[int, int, int]:
+        names = set(rows[i]) - MISSING - set(numeric[i])
+        unnamed_index = not rows[i][0] and n_filled[i] == len(rows[i]) - 1 > 1
+        return names_found(rows[i], expected), len(names) + unnamed_index, -i
+
+    best = max(candidates, key=merit)
+    counts_up = numeric[best] == sorted(set(numeric[best]), key=lambda cell: (len(cell), cell))
+    if not merit(best)[0] and 2 * len(numeric[best]) > n_filled[best] and not counts_up:
+        raise InvalidValueError(f"{where} has no header: row {best + 1} holds numbers; add a row of column names")
+    return best
+
+
+def find_columns(names: Sequence[str], wanted: Sequence[str], where: str) -> list[int]:
+    """Where each wanted name is: exactly or, failing that, whatever its case and spacing."""
+    matcher = Matcher(((name, i) for i, name in enumerate(names)), name_key)
+    taken = {i for name in wanted for i in matcher.candidates(name, loosely=False)}
+    found = [matcher.candidates(name, loosely=False) or matcher.candidates(name) - taken for name in wanted]
+    if absent := [name for name, places in zip(wanted, found, strict=True) if not places]:
+        raise InvalidValueError(f"{where} has no column {listed(absent)}; it has {listed(filter(None, names), 12)}")
+    asked_by: dict[int, str] = {}
+    for name, places in zip(wanted, found, strict=True):
+        if len(places) > 1:
+            raise InvalidValueError(f"{where} has two columns named {name!r}; rename or remove one")
+        if (other := asked_by.setdefault(min(places), name)) != name and name_key(other) == name_key(name):
+            raise InvalidValueError(f"{where} has one column that could be {other!r} or {name!r}; name it exactly")
+    return [min(places) for places in found]

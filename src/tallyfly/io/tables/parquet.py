@@ -1,0 +1,41 @@
+"""Parquet files, of which only the wanted columns are read."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from tallyfly.errors import InvalidFileError
+from tallyfly.io import files
+from tallyfly.io.tables.options import Reading
+from tallyfly.io.tables.table import PIECE_CELLS, RawPiece, Table
+
+
+class ParquetTable(Table):
+    def __init__(self, path: files.Path, reading: Reading) -> None:
+        self._path = path
+        with self._opened() as file:
+            super().__init__(os.fspath(path), file.schema_arrow.names, reading)
+
+    @contextmanager
+    def _opened(self) -> Iterator[pyarrow.parquet.ParquetFile]:
+        try:
+            # Opened here, since Arrow would take a name such as s3://… for an address.
+            with (
+                pa.OSFile(os.fspath(self._path)) as raw,
+                pyarrow.parquet.ParquetFile(raw, buffer_size=2**18, pre_buffer=False) as file,
+            ):
+                yield file
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise InvalidFileError(f"{os.fspath(self._path)} is not a sound Parquet file: {error}") from None
+
+    def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
+        names, n_read = [self.names[i] for i in wanted], 0
+        height = min(2**17, max(256, PIECE_CELLS // len(wanted)))
+        with self._opened() as file:
+            for batch in file.iter_batches(height, columns=list(dict.fromkeys(names)), use_threads=False):
+                row_numbers, n_read = n_read + 1 + np.arange(len(batch)), n_read + len(batch)
+                yield RawPiece(list(map(batch.column, names)), row_numbers, n_read / max(file.metadata.num_rows, 1))

@@ -1,0 +1,88 @@
+"""What planning needs to know about the features, from surveys or a schema: how each one's values are spread."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallyfly.columns.column import Columns, feature_order
+from tallyfly.planning.summary import Summary, cuts_above, even_steps
+
+_TAIL = 0.025  # the part of the values on either side of a typical range
+
+
+@dataclass
+class Counted:
+    """Distinct values, ascending, and how often each occurs."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    ends: tuple[float, float]
+    fixed_cuts = None
+
+    @classmethod
+    def indicator(cls, ones: int, total: int) -> "Counted":
+        return cls(np.array([0.0, 1.0]), np.array([total - ones, ones]), (0.0, 1.0))
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        unit, weights = np.abs(self.values).max() or 1.0, self.counts / self.counts.sum()
+        mean = (self.values / unit * weights).sum()
+        return mean * unit, np.sqrt(((self.values / unit - mean) ** 2 * weights).sum()) * unit
+
+    def quantile_cuts(self, resolution: int) -> np.ndarray:
+        ranks = (even_steps(resolution) * (self.counts.sum() - 1)).astype(np.int64)
+        return cuts_above(self.values, np.searchsorted(np.cumsum(self.counts), ranks, "right"))
+
+
+@dataclass
+class Declared:
+    """Values are taken to be spread evenly over the typical range, with a few between it and the ends."""
+
+    ends: tuple[float, float]
+    typical: tuple[float, float]
+    fixed_cuts: Sequence[float] | None = None
+
+    @property
+    def moments(self) -> tuple[float, float]:
+        low, high = self.typical
+        return low / 2 + high / 2, (high / 2 - low / 2) / np.sqrt(3)
+
+    def quantile_cuts(self, resolution: int) -> np.ndarray:
+        if self.fixed_cuts:
+            n = len(self.fixed_cuts)
+            return np.array(self.fixed_cuts)[(2 * np.arange(resolution) + 1) * n // (2 * resolution)]
+        (low, high), (start, stop) = self.ends, self.typical
+        places = [0, _TAIL * (low < start), 1 - _TAIL * (stop < high), 1]
+        return np.interp(even_steps(resolution), places, np.array([low, start, stop, high]) / 2) * 2
+
+
+Spread = Counted | Declared
+
+
+class SpreadSummary(Summary):
+    def __init__(self, spreads: Sequence[Spread], columns: Columns | None) -> None:
+        """There is a spread for each feature of the columns as they are listed."""
+        self._spreads = [spreads[i] for i in feature_order(columns)] if columns else spreads
+        self.n_features = len(spreads)
+        self._describe(columns)
+
+    @property
+    def ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        lows, highs = np.array([spread.ends for spread in self._spreads], np.float64).T
+        return lows, highs
+
+    @property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        means, deviations = np.array([spread.moments for spread in self._spreads]).T
+        return means, deviations
+
+    def quantile_cuts(self, resolution: int) -> np.ndarray:
+        return np.array([spread.quantile_cuts(resolution) for spread in self._spreads])
+
+    def linear_cuts(self, resolution: int) -> np.ndarray:
+        cuts = super().linear_cuts(resolution)
+        for feature, spread in enumerate(self._spreads):
+            if spread.fixed_cuts:
+                cuts[feature] = spread.quantile_cuts(resolution)
+        return cuts

@@ -1,0 +1,196 @@
+"""A survey: what one party's columns hold. Surveys add up to the same whole however the rows were split."""
+
+import copy
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from tallyfly import survey_file
+from tallyfly.columns import identifiers
+from tallyfly.columns.cells import Cells
+from tallyfly.columns.choosing import IGNORED, Choices, choose_classes, kind_of, refuse_strays, warn_left_out
+from tallyfly.columns.column import MAX_CATEGORIES
+from tallyfly.columns.matching import MISSING, name_key, tidy
+from tallyfly.columns.profile import Profile, count_texts
+from tallyfly.encoders.spec import require
+from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning
+from tallyfly.io import container, files
+from tallyfly.io.tables.frames import MemoryTable
+from tallyfly.io.tables.opening import open_table
+from tallyfly.io.tables.options import Reading
+from tallyfly.io.tables.table import Table
+from tallyfly.labels import Label, as_labels
+from tallyfly.rows import as_rows, is_frame
+
+Progress = Callable[[float], None]
+
+
+@dataclass(repr=False)
+class Survey:
+    """It reveals each column's values, though not which of them share a row."""
+
+    profiles: list[Profile]
+    n_rows: int = 0
+    named: bool = True  # false for arrays
+    label: str | None = None
+    label_kind: Literal["text", "boolean"] | None = None  # where the labels' own type says so
+    label_counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return choose_classes(self.label_counts, self.label_kind)
+
+    def to_bytes(self) -> bytes:
+        return survey_file.write(vars(self))
+
+    def save(self, path: files.Path) -> None:
+        files.write(path, self.to_bytes())
+
+    @classmethod
+    def from_envelope(cls, envelope: container.Envelope) -> "Survey":
+        return cls(**survey_file.read(envelope))
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return add_surveys([self, other])
+
+    def __repr__(self) -> str:
+        return f"<Survey of {self.n_rows:,} rows and {len(self.profiles):,} columns>"
+
+
+def survey(
+    X: Any,
+    y: Any = None,
+    *,
+    label: str | None = None,
+    ignore: Iterable[str] = (),
+    keep: Iterable[str] = (),
+    categorical: Iterable[str] = (),
+    **reading: Any,
+) -> Survey:
+    """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column."""
+    options, named = Reading(**reading), is_frame(X) or files.is_source(X)
+    table = open_table(X, options, [label] if label else []) if named else MemoryTable.of_array(as_rows(X), options)
+    named = named and not (is_frame(X) and not all(isinstance(name, str) for name in X.columns) and _is_plain(X))
+    position = None
+    if y is not None:
+        if label or not isinstance(table, MemoryTable):
+            raise InvalidValueError("give either y, with a data frame or array, or label=, the name of a column")
+        labels = as_labels(y, table.n_rows)
+        position = table.add_column(getattr(labels, "name", None) or "", np.asarray(labels))
+    found = profile_table(table, label or position, Choices(ignore, keep, categorical))
+    found.named = named
+    return fit_to_send(found) if named else found
+
+
+def _is_plain(frame: Any) -> bool:
+    return all(dtype.kind in "biuf" for dtype in frame.dtypes)
+
+
+def profile_table(
+    table: Table, label: str | int | None, choices: Choices, progress: Progress = lambda _: None
+) -> Survey:
+    """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
+    label_at = table.find([label])[0] if isinstance(label, str) else label
+    names = {at: tidy(name) for at, name in enumerate(table.names) if at != label_at and tidy(name)}
+    profiles = {at: Profile(name, categorical=at in table.categorical) for at, name in names.items()}
+    require(profiles, f"{table.title} has no column to learn from; if it has several, name their --separator")
+    choices.apply(list(profiles.values()), table.title)
+    for profile in profiles.values():
+        if not (profile.kept or profile.left_out) and identifiers.is_personal(profile.name):
+            profile.left_out = identifiers.IDENTIFIER
+    used = [at for at, profile in profiles.items() if not profile.left_out]
+    twice = [name for name, n in Counter(names[at] for at in used).items() if n > 1]
+    table.find(twice)  # refuses them
+    require(used, "no column is left to learn from; --keep keeps one that looks like an identifier")
+    found, n_read = Survey(list(profiles.values())), 0
+    found.label = None if label_at is None else tidy(table.names[label_at]) or None
+    for piece in table.pieces(used if label_at is None else [*used, label_at]):
+        n_read += len(piece.cells[0])
+        if label_at is not None:
+            piece = piece.where(_count_labels(found, piece.cells[-1], isinstance(table, MemoryTable)))
+        found.n_rows += len(piece.cells[0])
+        for at, cells in zip(used, piece.cells, strict=False):
+            profiles[at].read(cells)
+        progress(piece.done)
+    require(found.n_rows, f"no row of {table.title} has a label")
+    warn_unlabelled(n_read - found.n_rows, table.title)
+    return found
+
+
+def _count_labels(found: Survey, cells: Cells, typed: bool) -> np.ndarray:
+    """Returns which rows have a label."""
+    found.label_counts += count_texts(cells)
+    require(
+        len(found.label_counts) <= MAX_CATEGORIES,
+        f"the label {cells.column!r} has over {MAX_CATEGORIES:,} different values; it must be a column of classes",
+    )
+    if typed and cells.array.null_count < len(cells):
+        kind = cells.array.type
+        found.label_kind = "text" if kind == pa.string() else "boolean" if kind == pa.bool_() else None
+    return np.array([tidy(text) not in MISSING for text in cells.texts])[cells.positions]
+
+
+def warn_unlabelled(n_rows: int, title: str) -> None:
+    if n_rows:
+        warnings.warn(f"{n_rows:,} row(s) of {title} have no label and are skipped", TallyflyWarning, stacklevel=3)
+
+
+def fit_to_send(found: Survey) -> Survey:
+    """Empties what plainly identifies people, and refuses the slips that only this party can find and correct."""
+    for i, profile in enumerate(found.profiles):
+        if why := profile.left_out or ("" if profile.kept else identifiers.plain_reason(profile)):
+            found.profiles[i] = Profile(profile.name, left_out=why)
+            if why != IGNORED:
+                warn_left_out(profile.name, why)
+        elif profile.texts is None or len(profile.texts) > identifiers.FEW:
+            refuse_strays(profile, kind_of(profile))
+    return found
+
+
+def add_surveys(sources: Iterable[Survey | files.Source]) -> Survey:
+    total = None
+    for source in sources:
+        title = "a survey" if isinstance(source, Survey) else files.name_of(source)
+        part = copy.deepcopy(source) if isinstance(source, Survey) else _open(source)
+        with files.blame(title, MergeError):
+            total = part if total is None else _absorb(total, part)
+    if total is None:
+        raise MergeError("there are no surveys to make a plan from")
+    return total
+
+
+def _open(source: files.Source) -> Survey:
+    data = files.read(source)
+    with files.blame(files.name_of(source)):
+        return Survey.from_envelope(container.unseal(data))
+
+
+def _keyed(profiles: Sequence[Profile]) -> dict[str, Profile]:
+    """By loose name, but for names that differ in nothing else."""
+    uses = Counter(name_key(profile.name) for profile in profiles)
+    return {p.name if uses[name_key(p.name)] > 1 else name_key(p.name): p for p in profiles}
+
+
+def _absorb(total: Survey, part: Survey) -> Survey:
+    require(total.named == part.named, "surveys of arrays and of named columns cannot be mixed")
+    require(total.named or len(total.profiles) == len(part.profiles), "it has another number of columns than the rest")
+    require(bool(total.label_counts) == bool(part.label_counts), "some surveys have labels and some have none")
+    ours, theirs = _keyed(total.profiles), _keyed(part.profiles)
+    require(ours.keys() & theirs.keys(), "it has no column in common with the other surveys")
+    for key, profile in (theirs | ours).items():
+        if key not in ours:
+            total.profiles.append(profile)
+        if key in ours and key in theirs:
+            profile.absorb(theirs[key])
+        else:
+            profile.left_out = profile.left_out or "not every survey has it"
+    total.n_rows += part.n_rows
+    total.label = min(filter(None, (total.label, part.label)), default=None)
+    total.label_kind = total.label_kind if total.label_kind == part.label_kind else None
+    total.label_counts += part.label_counts
+    return total

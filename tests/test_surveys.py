@@ -1,0 +1,123 @@
+"""Plans with no sample: from surveys, and from a schema."""
+
+import re
+
+import numpy as np
+import pytest
+from birds import birds, labelled
+from conftest import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tallyfly as tf
+from tallyfly.columns.histogram import Histogram
+
+families = pytest.mark.parametrize("make", [tf.WiSARDClassifier, tf.FlyNNClassifier, tf.FlyBloomFilter])
+
+
+@given(st.lists(st.floats(allow_infinity=False), max_size=60), st.integers(2, 9), st.randoms())
+def test_a_histogram_is_the_same_for_any_split(values, most, random):
+    whole, parts = Histogram(most).including(np.array(values)), [Histogram(most)] * 3
+    for value in values:
+        i = random.randrange(3)
+        parts[i] = parts[i].including(np.array([value]))
+    np.testing.assert_equal(vars(parts[2] + (parts[0] + parts[1])), vars(whole))
+    assert whole.is_sound and whole.n == np.count_nonzero(~np.isnan(values))
+
+
+@given(
+    st.integers(0, 99),
+    st.sampled_from([60, 3000]),
+    st.lists(st.floats(0, 1), max_size=3),
+    st.sampled_from(list(birds())),
+)
+def test_surveys_give_the_same_plan_for_any_split(seed, n, cuts, order):
+    frame = birds(n, seed)
+    parts = np.split(frame.sort_values(order).index.to_numpy(), sorted({1, *(1 + int(cut * (n - 2)) for cut in cuts)}))
+    surveys = [
+        tf.survey(frame.loc[part].sample(frac=1, axis=1, random_state=len(part)), label="species") for part in parts
+    ]
+    model = (tf.WiSARDClassifier, tf.FlyNNClassifier)[seed % 2]()
+    pooled = tf.make_plan(model, surveys=[tf.survey(*labelled(frame))])
+    assert tf.make_plan(model, surveys=[survey.to_bytes() for survey in surveys]).fingerprint == pooled.fingerprint
+
+
+@families
+def test_parties_merge_to_one_party_holding_every_row(make):
+    frame, (X, y) = birds(300), labelled(birds(seed=1))
+    parts = {island: labelled(part) for island, part in frame.groupby("island")}
+    plan = tf.make_plan(make(), surveys=[tf.survey(*part) for part in parts.values()])
+    merged = plan.merge([plan.estimator().fit(*part).share(name, None) for name, part in parts.items()])
+    np.testing.assert_array_equal(merged.novelty(X), plan.estimator().fit(*labelled(frame)).novelty(X))
+    np.testing.assert_array_equal(merged.novelty(X), merged.novelty(tf.read_table(X, plan)[0]))
+    assert not plan.is_public and (not plan.classes or merged.score(X, y) > 0.85)
+
+
+def test_surveys_of_arrays_give_the_samples_thresholds(digits):
+    X, y = digits[:2]
+    model = tf.WiSARDClassifier(8, 5, n_rams=8)
+    plan = tf.make_plan(model, surveys=[tf.survey(X[:9], y[:9]), tf.survey(X[9:], y[9:])])
+    assert plan.columns is None and plan.classes == tuple(range(10))
+    assert plan.encoder.thresholds == tf.make_plan(model, X, classes=range(10)).encoder.thresholds
+
+
+def test_a_survey_resolves_a_narrow_column():
+    X = 48.85 + np.random.default_rng(0).normal(0, 0.01, (20_000, 1))
+    cuts = tf.make_plan(tf.WiSARDClassifier(3, 3), surveys=tf.survey(X), classes=[0]).encoder.thresholds[0]
+    np.testing.assert_allclose(cuts, np.quantile(X, [0.25, 0.5, 0.75]), atol=1e-4)
+
+
+def test_a_survey_holds_no_names():
+    with pytest.warns(tf.TallyflyWarning, match="'who' is left out"):
+        survey = tf.survey(birds().assign(who=[f"Ann {i}" for i in range(150)]), label="species")
+    assert not tf.load(survey.to_bytes()).profiles[-1].texts
+
+
+@pytest.mark.parametrize("spoil", ["n_text", "counts", "keys", "labels"])
+def test_a_survey_that_does_not_add_up_is_refused(spoil):
+    survey = tf.survey(*labelled(birds()))
+    if spoil == "labels":
+        survey.label_counts["Auk"] += 1
+    elif spoil == "n_text":
+        survey.profiles[0].n_text += 1
+    else:
+        getattr(survey.profiles[1].numbers, spoil)[3] = 0
+    with pytest.raises(tf.InvalidFileError):
+        tf.load(survey.to_bytes())
+
+
+@families
+def test_the_schema_in_the_docs_makes_a_public_plan(make, tmp_path):
+    (tmp_path / "s.toml").write_text(re.search(r"```toml\n(.*?)```", (ROOT / "docs/schema.md").read_text(), re.S)[1])
+    (tmp_path / "t.csv").write_text(
+        "Sex,age,glucose,cholesterol,smoker,admitted,outcome\nF,-999,5.5,2,yes,1970-01-03,0\n"
+    )
+    plan = tf.load(tf.make_plan(make(), schema=tmp_path / "s.toml").to_bytes())
+    X, y = tf.read_table(tmp_path / "t.csv", plan)
+    np.testing.assert_equal(X, [[np.nan, 5.5, 2, 1, 0, 1, 2]])
+    assert plan.is_public and (y is None or y.tolist() == ["recovered"])
+
+
+def test_a_schemas_cuts_and_typical_range_place_the_thresholds():
+    columns = {"a": {"cuts": [1, 5]}, "b": {"bounds": [0, 1e6], "typical": [10, 20]}}
+    plan = tf.make_plan(tf.WiSARDClassifier(2, 4), schema={"classes": [0, 1], "columns": columns})
+    cuts, typical = plan.encoder.thresholds
+    assert cuts == (1, 1, 5, 5) and 10 < min(typical) < max(typical) < 20
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({}, "needs bounds"),
+        ({"bound": [0, 1]}, "unknown field `bound`"),
+        ({"bounds": [1, 0]}, "low end first"),
+        ({"bounds": [0, np.inf]}, "finite"),
+        ({"bounds": [0, 1], "cuts": [2]}, "within its bounds"),
+        ({"categories": ["a", "a"]}, "twice"),
+        ({"categories": {"a": "x", "b": ["x"]}}, "'x' stands for both"),
+        ({"kind": "date", "bounds": [0, 1]}, "not a finite date"),
+    ],
+)
+def test_a_faulty_schema_names_the_column(entry, cause):
+    with pytest.raises(tf.TallyflyError, match=f"column 'c'.*{cause}"):
+        tf.make_plan(tf.WiSARDClassifier(), schema={"classes": [0, 1], "columns": {"c": entry}})
