@@ -104,9 +104,7 @@ class Cpu:
                 block = rows.used_block(slice(start, min(start + height, span.stop)), encoder.used_features)
                 encoder.encode(block, codes, start - span.start)
             cells, out = tally.cells_of(codes), np.empty((codes.shape[1], n_classes))
-            votes.sum_votes(rule.kind, rule.terms, cells, encoder.depth, tally.buffer, rule.most, out)
-            if rule.rising:
-                votes.break_ties(cells, encoder.depth, tally.buffer, rule.most, rule.fall_back, out)
+            votes.respond(rule, cells, encoder.depth, tally.buffer, out)
             emit(span, out, cells)
 
         height, vectors = rows.block_height(encoder.used_features), -(-n_classes // 16)

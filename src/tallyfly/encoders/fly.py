@@ -11,6 +11,7 @@ from tallyfly.encoders import draws
 from tallyfly.encoders.draws import Purpose
 from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
 from tallyfly.kernels.cpu import fly as kernels
+from tallyfly.kernels.cpu import select
 
 N_OFFSETS = 64
 MAX_ACTIVATION = 1e30  # keeps the offsets within float32
@@ -100,6 +101,11 @@ class FlyEncoder:
 
     def winners(self, features: np.ndarray, out: np.ndarray) -> None:
         """Writes out[row], the winning cells in ascending order."""
+        if len(features) == 1:
+            sums = np.empty((1, len(self._wiring) * kernels.BLOCK), np.float32)
+            kernels.activations(features, self._wiring, self.n_added, sums)
+            select.winner_take_all(sums[:, : self.n_cells], out)
+            return
         kernels.fly_winners(features, self._wiring, self.n_added, self.n_cells, self.spec.repeats, *self._rounding, out)
 
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:

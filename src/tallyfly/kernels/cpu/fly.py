@@ -17,7 +17,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.select import HIGHEST_KEY, LOWEST_KEY, keep_largest, order_key
 from tallyfly.kernels.cpu.tiles import aligned, fill_tile
-from tallyfly.kernels.cpu.vectors import bitmask, convert, full, load, reinterpret, store, where
+from tallyfly.kernels.cpu.vectors import bitmask, convert, full, load, reinterpret, store, take, where
 
 LANES = 32
 BLOCK = 8
@@ -195,6 +195,20 @@ def _exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, n_added: np.n
         value = features[np.uint64(row), np.uint64(wiring[block, t, j] // STEP)]
         total += value if t < n_added[block] else -value
     return total
+
+
+@kernel
+def activations(features: np.ndarray, wiring: np.ndarray, n_added: np.ndarray, out: np.ndarray) -> None:
+    """Every cell's float32 sum, a row at a time: quicker than a tile that would be nearly empty."""
+    flat, spaced = wiring.ravel(), np.empty(features.shape[1] * STEP, np.float32)
+    for row in range(len(features)):
+        spaced[::STEP] = features[row]
+        for block in range(len(wiring)):
+            first, total = block * wiring.shape[1], full(np.float32, 0, BLOCK)
+            for t in range(first, first + wiring.shape[1]):
+                values = take(spaced, load(flat, t * BLOCK, BLOCK))
+                total = total + values * np.float32(1 if t < first + n_added[block] else -1)
+            store(out, row * out.shape[1] + block * BLOCK, total)
 
 
 @kernel

@@ -125,6 +125,23 @@ def load(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def take(_: Any, array: Any, indices: Any) -> Any:
+    """array[indices], for unsigned indices. Plain loads, which beat the gather instruction on many CPUs."""
+    vector = Vector(array.dtype, indices.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = context.get_value_type(vector)(ir.Undefined)
+        for lane in range(vector.lanes):
+            at = builder.zext(builder.extract_element(values[1], _INDEX(lane)), ir.IntType(64))
+            loaded = builder.load(_pointer(context, builder, array, values[0], at, 1), align=1)
+            result = builder.insert_element(result, builder.extract_element(loaded, _INDEX(0)), _INDEX(lane))
+        return result
+
+    if _is_flat(array):
+        return vector(array, indices), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     """Stores a vector, converted to the array's type."""
 
