@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from tallyfly import limits
 from tallyfly.encoders.spec import Positive, require
+from tallyfly.errors import InvalidValueError
 from tallyfly.privacy import Noise
 
 Rows = Annotated[int, Meta(ge=0, le=limits.MAX_ROWS)]
@@ -29,6 +30,11 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def __post_init__(self) -> None:
         require((self.n_cells is None) == (self.key_bits > 0), "a dict, and only a dict, has keys")
+        if (self.n_cells or 0) * self.n_classes > limits.MAX_ENTRIES:
+            raise InvalidValueError(
+                f"a tally of {self.n_cells:,} cells × {self.n_classes:,} classes is too large for memory: "
+                f"the limit is {limits.MAX_ENTRIES:,} counts"
+            )
         require((self.n_cells or 0) % self.n_partitions == 0, "the cells must divide into the partitions")
         require(self.k <= (self.n_cells or self.n_partitions), "a row cannot count in more cells than there are")
 

@@ -16,7 +16,9 @@ MAX_ROWS = 2**48  # sums of this many stay exact in float64
 MAX_ROWS_PER_PERSON = 2**20
 MAX_NOISY_ENTRIES = 2**26  # cells × classes in a private share
 MAX_NOISY_COUNT = 2**55
-MAX_HEADER_BYTES = 2**28
+MAX_ENTRIES = 2**34  # cells × classes
+MAX_HEADER_BYTES = 2**27
+FREE_EXPANSION, MAX_EXPANSION = 2**23, 100  # a file expands to at most 8 MB and 100 times its size
 
 _ALWAYS_FITS = 2**28
 

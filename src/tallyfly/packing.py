@@ -1,7 +1,8 @@
 """Counts as a file's arrays, and back.
 
-Clear counts are a bit for each entry that says whether it is there, then the values less 1. Noisy counts are every
-entry, as 0, -1, 1, -2… → 0, 1, 2, 3… Either way the values go a byte plane at a time, which compresses well.
+Clear counts are the places that are not zero (a bit for each entry or, if few, the gaps between them), then their
+values less 1. Noisy counts are every entry, as 0, -1, 1, -2… → 0, 1, 2, 3… Numbers go a byte plane at a time, which
+compresses well.
 """
 
 import numpy as np
@@ -14,15 +15,19 @@ from tallyfly.kernels.cpu.bitmaps import set_bits, where_set
 from tallyfly.privacy import Noise
 
 _MOST_PLANES = 7
+_SPARSE = 24  # entries for each one that is not zero, past which gaps are smaller than a bitmap
 
 
 def to_arrays(counts: Counts) -> container.Arrays:
     if counts.noise:
         values = counts.dense().ravel()
         return {"values": _to_planes(values << 1 ^ values >> 63)}
-    present = np.zeros(-(-counts.n_cells * counts.layout.n_classes // 8), np.uint8)
-    set_bits(counts.places, present)
-    arrays = {"present": present, "values": _to_planes(counts.values - 1)}
+    arrays, entries = {"values": _to_planes(counts.values - 1)}, counts.n_cells * counts.layout.n_classes
+    if len(counts.places) * _SPARSE < entries:
+        arrays["gaps"] = _to_planes(np.diff(counts.places, prepend=-1) - 1)
+    else:
+        arrays["present"] = np.zeros(-(-entries // 8), np.uint8)
+        set_bits(counts.places, arrays["present"])
     if counts.keys is not None and counts.starts is not None:
         keys = counts.keys.astype("<u4")[..., None].view(np.uint8)
         arrays |= {"keys": keys.transpose(0, 2, 1), "ram_sizes": np.diff(counts.starts).astype(np.uint32)}
@@ -41,8 +46,9 @@ def most_bytes(layout: Layout, extent: Extent, noise: Noise | None) -> int:
     require_at_most(sum(extent.class_rows), limits.MAX_ROWS, "the number of rows")
     touched = sum(extent.class_rows) * layout.k
     require(layout.n_cells or extent.n_cells <= touched, "it has more cells than its rows could fill")
-    values = min(entries, touched) * _n_planes(max(extent.class_rows))
-    return entries // 8 + 1 + values + 4 * (layout.key_words * extent.n_cells + layout.n_partitions)
+    n_values = min(entries, touched)
+    places = min(entries // 4 + 1, n_values * _MOST_PLANES)
+    return places + n_values * _n_planes(max(extent.class_rows)) + 4 * (layout.key_words * extent.n_cells + layout.n_partitions)
 
 
 def from_arrays(arrays: container.Arrays, layout: Layout, extent: Extent, noise: Noise | None) -> Counts:
@@ -53,14 +59,25 @@ def from_arrays(arrays: container.Arrays, layout: Layout, extent: Extent, noise:
         table = (folded >> 1 ^ -(folded & 1)).reshape(-1, layout.n_classes)
         honesty.require_within_noise(table, layout, noise)
         return Counts.from_noisy(table, layout, noise)
-    present = container.array(arrays, "present", np.uint8, -(-entries // 8))
-    planes = container.array(arrays, "values", np.uint8, None, int(np.bitwise_count(present).sum()))
-    values = _from_planes(planes) + 1
-    places = where_set(present, len(values))
-    require(not len(places) or places[-1] < entries, "it has a count outside the tally")
+    values = _from_planes(container.array(arrays, "values", np.uint8, None, None))
+    values += 1
+    places = _places(arrays, entries, len(values))
     counts = Counts(layout, np.array(extent.class_rows, np.int64), places, values, *_keys(arrays, layout, extent))
     honesty.require_possible(counts)
     return counts
+
+
+def _places(arrays: container.Arrays, entries: int, n: int) -> np.ndarray:
+    if "gaps" in arrays:
+        places = _from_planes(container.array(arrays, "gaps", np.uint8, None, n))
+        require(places.sum(dtype=np.float64) + n <= entries, "it has a count outside the tally")
+        places[1:] += 1
+        return np.cumsum(places, out=places)
+    present = container.array(arrays, "present", np.uint8, -(-entries // 8))
+    require(np.bitwise_count(present).sum() == n, "its places do not match its counts")
+    places = where_set(present, n)
+    require(not n or places[-1] < entries, "it has a count outside the tally")
+    return places
 
 
 def _keys(arrays: container.Arrays, layout: Layout, extent: Extent) -> tuple[np.ndarray | None, np.ndarray | None]:

@@ -71,6 +71,8 @@ class Readout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
                 level, most = 1, 0
             return Rule(BLEACH, np.array([level], np.float64), most, self.bleach == "rising" and level == 1)
         powers = [float(self.decay_at(tally.class_rows.sum(), tally.noise))]
+        if powers[0] == 0:  # the same votes, with less work
+            return Rule(BLEACH, np.ones(1), most)
         while 2 ** len(powers) <= most and powers[-1] > _NEGLIGIBLE:
             powers.append(powers[-1] ** 2)
         return Rule(DECAY, np.array(powers), min(most, 2 ** len(powers) - 1))

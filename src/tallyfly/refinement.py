@@ -29,7 +29,8 @@ from tallyfly.rows import Rows
 from tallyfly.tally import Tally
 
 RIDGE = 0.1  # λ, for each cell that a row counts in
-_CACHE_BYTES = 2**27  # a party keeps this much of its rows' cells between rounds, and encodes the rest again
+_BATCH_BYTES = 2**27  # each batch pulls the tables through the cache once
+_CACHE_BYTES = 2**28  # a party keeps this much of its rows' cells between rounds, and encodes the rest again
 _LEAST_TASK = 2**17
 
 
@@ -43,7 +44,11 @@ class Support:
         self.plan, self.tally, self.cells = plan, tally, tally.occupied()
         self.positions = np.zeros(tally.n_cells + 1, np.int32)
         self.positions[self.cells + 1] = np.arange(1, len(self.cells) + 1)
-        self.shape = len(self.cells) + 1, -(-plan.n_classes // kernels.LANES) * kernels.LANES
+        self.shape = len(self.cells) + 1, kernels.padded_width(plan.n_classes)
+
+    @property
+    def products(self) -> tuple[Callable[..., None], Callable[..., None]]:
+        return kernels.products(min(self.shape[1], kernels.WIDEST))
 
     def table(self, values: np.ndarray, dtype: type) -> np.ndarray:
         """[cell, class] values, padded for the kernels."""
@@ -51,14 +56,22 @@ class Support:
         table[1:, : self.plan.n_classes] = values
         return table
 
-    def encode(self, device: Cpu, rows: Rows, batch: slice) -> np.ndarray:
-        return self.tally.cells_of(device.encode(self.plan.wired, rows, batch))
+    def batches(self, rows: Rows, n_bytes: int) -> list[slice]:
+        row_bytes = 4 * self.plan.wired.n_slots + 16 * self.shape[1]
+        return threads.even_spans(len(rows), 1, max(1, n_bytes // row_bytes), 1)
 
-    def gather(self, cells: np.ndarray, table: np.ndarray, n_threads: int) -> np.ndarray:
+    def places(self, device: Cpu, rows: Rows, batch: slice) -> np.ndarray:
+        """The positions of the rows' cells, [slot, row]."""
+        cells = self.tally.cells_of(device.encode(self.plan.wired, rows, batch))
+        parts = threads.even_spans(len(cells), _LEAST_TASK // cells.shape[1], len(cells), device.n_threads)
+        threads.run(lambda slots: kernels.locate(cells[slots], self.positions), parts, device.n_threads)
+        return cells
+
+    def gather(self, places: np.ndarray, table: np.ndarray, n_threads: int) -> np.ndarray:
         """H table."""
-        out = np.zeros((cells.shape[1], self.shape[1]), table.dtype)
-        parts = threads.even_spans(len(out), _LEAST_TASK // len(cells), len(out), n_threads)
-        threads.run(lambda span: kernels.gather(cells, span.start, self.positions, table, out[span]), parts, n_threads)
+        out, gather = np.zeros((places.shape[1], self.shape[1]), table.dtype), self.products[0]
+        parts = threads.even_spans(len(out), _LEAST_TASK // len(places), len(out), n_threads)
+        threads.run(lambda span: gather(places, span.start, table, out[span]), parts, n_threads)
         return out
 
 
@@ -87,14 +100,9 @@ class Weights:
     def respond(self, device: Cpu, rows: Rows, emit: Callable[[slice, np.ndarray], None]) -> None:
         """Emits each class's estimated share of the row, which may stray outside 0 to 1."""
         support, class_rows = self.support, self.support.tally.class_rows
-        for batch in _batches(support, device, rows):
-            sums = support.gather(support.encode(device, rows, batch), self.table, device.n_threads)
+        for batch in support.batches(rows, _BATCH_BYTES // 2):
+            sums = support.gather(support.places(device, rows, batch), self.table, device.n_threads)
             emit(batch, sums[:, : len(class_rows)] + class_rows / max(class_rows.sum(), 1))
-
-
-def _batches(support: Support, device: Cpu, rows: Rows) -> list[slice]:
-    batches, most = device.batches(support.plan.wired, rows), max(1, 2**21 // support.shape[1])
-    return batches if batches[0].stop <= most else threads.spans(len(rows), most)
 
 
 class Party:
@@ -105,10 +113,10 @@ class Party:
         self._cached: dict[int, np.ndarray] = {}
 
     def _each_batch(self) -> Iterator[tuple[slice, np.ndarray]]:
-        for batch in _batches(self._support, self._device, self._rows):
+        for batch in self._support.batches(self._rows, _BATCH_BYTES):
             cells = self._cached.get(batch.start)
             if cells is None:
-                cells = self._support.encode(self._device, self._rows, batch)
+                cells = self._support.places(self._device, self._rows, batch)
                 if 4 * batch.stop * len(cells) <= _CACHE_BYTES:
                     self._cached[batch.start] = cells
             yield batch, cells
@@ -117,7 +125,7 @@ class Party:
         n_threads = self._device.n_threads if self._support.plan.layout.cells_each == 1 else 1
         parts = threads.even_spans(len(cells), _LEAST_TASK // len(values), len(cells), n_threads)
         threads.run(
-            lambda slots: kernels.scatter(cells[slots], self._support.positions, values, total), parts, n_threads
+            lambda slots: self._support.products[1](cells[slots], values, total), parts, n_threads
         )
 
     def roll_call(self, total: np.ndarray | None = None) -> np.ndarray:

@@ -108,8 +108,8 @@ class Cpu:
             emit(span, out, cells)
 
         height, vectors = rows.block_height(encoder.used_features), -(-n_classes // 16)
-        row_bytes = 8 * encoder.n_slots + 640 * vectors
-        most = min(4096, _SCRATCH_BYTES // (self.n_threads * row_bytes))
+        row_bytes = (8 if tally.index else 4) * encoder.n_slots + 640 * vectors
+        most = min(8192, _SCRATCH_BYTES // (self.n_threads * row_bytes))
         self._each_span(answer, len(rows), encoder.cost + 3 * encoder.n_slots * vectors, most)
 
 

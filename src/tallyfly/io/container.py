@@ -78,15 +78,21 @@ def array(arrays: Arrays, name: str, dtype: type, *shape: int | None) -> np.ndar
 
 
 def _compress(data: bytes) -> bytes:
-    return zstandard.ZstdCompressor(level=3, write_checksum=True).compress(data)
+    frame = zstandard.ZstdCompressor(level=3, write_checksum=True).compress(data)
+    return frame.ljust(_least_size(len(data)), b"\0")
+
+
+def _least_size(expanded: int) -> int:
+    """A small file may not ask for much memory, whatever its header says; so one that compresses too well is padded."""
+    return max(0, expanded - limits.FREE_EXPANSION) // limits.MAX_EXPANSION
 
 
 def _expand(frame: bytes, most_bytes: int) -> bytes:
     try:
         size = zstandard.frame_content_size(frame)  # -1 if unstated; zstd refuses a frame that outgrows it
-        if not 0 <= size <= most_bytes:
-            raise InvalidFileError("it expands to more than its header accounts for")
+        if not 0 <= size <= most_bytes or len(frame) < _least_size(size):
+            raise InvalidFileError("it expands to more than its header or its size allows")
         limits.require_memory(3 * size, "its content", "open it on a larger machine")
-        return zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
+        return zstandard.ZstdDecompressor().decompress(frame)
     except zstandard.ZstdError as error:
         raise InvalidFileError(f"it cannot be decompressed: {error}") from None

@@ -3,22 +3,33 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from tallyfly.kernels.cpu.jit import kernel
-from tallyfly.kernels.cpu.vectors import bitmask, load
+from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.vectors import bitmask, convert, lane, load
+
+LANES = 8
+
+
+@helper
+def _add(counts: np.ndarray, place: int, step: int, lowest: int) -> int:
+    if place >= 0:  # a cell below 0 gives a place below 0
+        counts[np.uint64(place)] += step
+        if step < 0:
+            return min(lowest, counts[np.uint64(place)])
+    return lowest
 
 
 @kernel
 def add_counts(cells: np.ndarray, labels: np.ndarray, step: int, counts: np.ndarray, applied: np.ndarray) -> int:
     """Adds `step` for each row and slot, and marks the slots done. Returns the lowest count written, at most 0."""
-    lowest = 0
+    lowest, flat, n_rows, whole = 0, counts.ravel(), len(labels), len(labels) - len(labels) % LANES
     for slot in range(len(cells)):
-        for row in range(len(labels)):
-            cell = cells[slot, row]
-            if cell >= 0:
-                at = np.uint64(cell), np.uint64(labels[row])
-                counts[at] += step
-                if step < 0:
-                    lowest = min(lowest, counts[at])
+        for row in range(0, whole, LANES):  # places are read before any store, since a load may wait behind one
+            found = convert(load(cells, slot * n_rows + row, LANES), np.int64)
+            places = found * counts.shape[1] + convert(load(labels, row, LANES), np.int64)
+            for i in range(LANES):
+                lowest = _add(flat, lane(places, i), step, lowest)
+        for row in range(whole, n_rows):
+            lowest = _add(flat, cells[slot, row] * counts.shape[1] + labels[row], step, lowest)
         applied[slot] = True
     return lowest
 

@@ -1,51 +1,74 @@
 """Products with the 0/1 code matrix H, and the steps of conjugate gradients.
 
-Tables are [position, class], with the classes padded to a multiple of LANES. positions[cell + 1] is a cell's
+Tables are [position, class], with the classes padded by `padded_width`. positions[cell + 1] is a cell's
 position, and position 0 takes every cell that has none.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.vectors import convert, full, load, store
+from tallyfly.kernels.cpu.vectors import convert, full, load, store, take
 
-LANES = 4
-GROUP = 4  # slots whose tables stay in cache together
+LANES, WIDEST = 4, 16
+GROUP = 8  # slots whose tables stay in cache together
+
+
+@kernel
+def locate(cells: np.ndarray, positions: np.ndarray) -> None:
+    """Replaces each cell by its position."""
+    flat = cells.ravel()
+    whole = len(flat) - len(flat) % GROUP
+    for at in range(0, whole, GROUP):
+        store(flat, at, take(positions, max(load(flat, at, GROUP) + 1, 0)))
+    for at in range(whole, len(flat)):
+        flat[at] = positions[max(flat[at] + 1, 0)]
 
 
 @helper
-def _start(cells: np.ndarray, slot: int, row: int, positions: np.ndarray, width: int) -> Any:
-    return positions[np.uint64(max(cells[np.uint64(slot), np.uint64(row)] + 1, 0))] * width
+def _start(places: np.ndarray, slot: int, row: int, width: int) -> Any:
+    return places[np.uint64(slot), np.uint64(row)] * width if slot < len(places) else 0
 
 
-@kernel
-def gather(cells: np.ndarray, first: int, positions: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    """out += H table, for the rows of `cells` from `first`."""
-    (n_rows, width), n_slots = out.shape, len(cells)
-    for slot in range(0, n_slots, GROUP):
-        for row in range(n_rows):
-            a = _start(cells, slot, first + row, positions, width)
-            b = _start(cells, slot + 1, first + row, positions, width) if slot + 1 < n_slots else 0
-            c = _start(cells, slot + 2, first + row, positions, width) if slot + 2 < n_slots else 0
-            d = _start(cells, slot + 3, first + row, positions, width) if slot + 3 < n_slots else 0
-            for at in range(0, width, LANES):
-                total = load(table, a + at, LANES) + load(table, b + at, LANES)
-                total = total + (load(table, c + at, LANES) + load(table, d + at, LANES))
-                store(out, row * width + at, load(out, row * width + at, LANES) + total)
+def padded_width(n_classes: int) -> int:
+    step = LANES if n_classes <= WIDEST else WIDEST
+    return -(-n_classes // step) * step
 
 
-@kernel
-def scatter(cells: np.ndarray, positions: np.ndarray, values: np.ndarray, table: np.ndarray) -> None:
-    """table += Hᵀ values."""
-    n_rows, width = values.shape
-    for slot in range(len(cells)):
-        for row in range(n_rows):
-            start = _start(cells, slot, row, positions, width)
-            for at in range(0, width if start else 0, LANES):
-                value = convert(load(values, row * width + at, LANES), np.int64)
-                store(table, start + at, load(table, start + at, LANES) + value)
+@cache
+def products(lanes: int) -> tuple[Callable[..., None], Callable[..., None]]:
+    """`gather` and `scatter`, compiled for vectors of this many classes."""
+
+    @kernel
+    def gather(places: np.ndarray, first: int, table: np.ndarray, out: np.ndarray) -> None:
+        """out += H table, for the rows of places[slot, row] from `first`."""
+        n_rows, width = out.shape
+        for group in range(0, len(places), GROUP):
+            for at in range(0, width, lanes):
+                for row in range(n_rows):
+                    total = load(out, row * width + at, lanes)
+                    for slot in range(group, min(group + GROUP, len(places))):
+                        total = total + load(table, _start(places, slot, first + row, width) + at, lanes)
+                    store(out, row * width + at, total)
+
+    @kernel
+    def scatter(places: np.ndarray, values: np.ndarray, table: np.ndarray) -> None:
+        """table += Hᵀ values. Four places are read before any store, since a load may have to wait behind one."""
+        n_rows, width = values.shape
+        for slot in range(0, len(places), 4):
+            for at in range(0, width, lanes):
+                for row in range(n_rows):
+                    value = convert(load(values, row * width + at, lanes), np.int64)
+                    a, b = _start(places, slot, row, width), _start(places, slot + 1, row, width)
+                    c, d = _start(places, slot + 2, row, width), _start(places, slot + 3, row, width)
+                    for start in (a, b, c, d):
+                        if start:
+                            store(table, start + at, load(table, start + at, lanes) + value)
+
+    return gather, scatter
 
 
 @helper

@@ -126,19 +126,27 @@ def load(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 @intrinsic
 def take(_: Any, array: Any, indices: Any) -> Any:
-    """array[indices], for unsigned indices. Plain loads, which beat the gather instruction on many CPUs."""
+    """array[indices], for indices of 0 or more. Plain loads, which beat the gather instruction on many CPUs."""
     vector = Vector(array.dtype, indices.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = context.get_value_type(vector)(ir.Undefined)
-        for lane in range(vector.lanes):
-            at = builder.zext(builder.extract_element(values[1], _INDEX(lane)), ir.IntType(64))
+        for i in range(vector.lanes):
+            at = builder.zext(builder.extract_element(values[1], _INDEX(i)), ir.IntType(64))
             loaded = builder.load(_pointer(context, builder, array, values[0], at, 1), align=1)
-            result = builder.insert_element(result, builder.extract_element(loaded, _INDEX(0)), _INDEX(lane))
+            result = builder.insert_element(result, builder.extract_element(loaded, _INDEX(0)), _INDEX(i))
         return result
 
     if _is_flat(array):
         return vector(array, indices), emit
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return vector.dtype(vector, types.int64), emit
 
 
 @intrinsic
