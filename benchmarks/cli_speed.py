@@ -76,7 +76,9 @@ def large_table(n_rows):
         measure(TALLYFLY + f"plan sample.csv --label label --model {model} -o p.json".split())
         share = "share p.json {} --party a --no-privacy -o a.share"
         measure(TALLYFLY + share.format("sample.csv").split())
-        yield line(f"share on the same, {model}", f"at most {2 * pandas:.2f} s, under 1,000 MB", share.format("large.csv"))
+        yield line(
+            f"share on the same, {model}", f"at most {2 * pandas:.2f} s, under 1,000 MB", share.format("large.csv")
+        )
     yield line("survey on the same", "", "survey large.csv --label label --no-privacy -o a.survey")
 
 

@@ -20,6 +20,7 @@ CLEAR = "--party", "a", "--no-privacy"
 def frame(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 5000)
+    monkeypatch.setattr("tallyfly.batches.BATCH_VALUES", 1)
     frame = birds(300).assign(id=[f"B{i:03}" for i in range(300)])
     frame.to_csv("all.csv", index=False)
     return frame

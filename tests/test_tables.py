@@ -207,6 +207,20 @@ def test_estimators_take_frames_with_every_kind_of_column(make, read):
     assert model.plan_.estimator().fit(X, y.str.upper()).class_count_.tolist() == model.class_count_.tolist()
 
 
+def test_make_plan_never_takes_the_label_for_a_feature(plan, tmp_path):
+    model = tf.WiSARDClassifier(8, n_rams=32)
+    for made in (tf.make_plan(model, FRAME, label="species"), tf.make_plan(model, FRAME, FRAME.species)):
+        assert (made.fingerprint, made.label) == (plan.fingerprint, "species")
+    FRAME.to_csv(tmp_path / "t.csv")
+    assert [c.name for c in tf.make_plan(model, tmp_path / "t.csv", label="species").columns] == list(FRAME)[1:]
+
+
+def test_a_column_in_another_unit_or_with_no_values_is_noted(read):
+    with pytest.warns(tf.TallyflyWarning) as notes:
+        read(text_of(FRAME.assign(mass_g=FRAME.mass_g / 1000, sex="")))
+    assert "'mass_g' are outside" in str(notes[0].message) and "'sex' has no values" in str(notes[1].message)
+
+
 def test_arrays_do_not_import_the_table_libraries():
     script = (
         "import sys, numpy as np, tallyfly as tf; tf.make_plan(tf.WiSARDClassifier(), bounds=([0], [1]), classes=[0]);"

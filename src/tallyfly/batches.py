@@ -26,8 +26,11 @@ from tallyfly.labels import Label
 from tallyfly.plan import Plan
 from tallyfly.rows import ColumnRows, is_frame
 from tallyfly.surveys import warn_unlabelled
+from tallyfly.threads import spans
 
 Item = TypeVar("Item")
+BATCH_VALUES = 2**21  # in a batch's columns, or in its scores for each class
+_LEAST_TO_NOTE = 20  # rows
 
 
 class Batch(NamedTuple):
@@ -35,8 +38,21 @@ class Batch(NamedTuple):
     y: np.ndarray | None
     class_numbers: np.ndarray | None
     persons: np.ndarray | None  # a 64-bit hash of each row's person
-    carried: list[np.ndarray]  # the text of the columns to carry through
+    carried: np.ndarray  # [column, row], the text of the columns to carry through
     done: float  # the part of the table that has been read
+
+    @classmethod
+    def joined(cls, parts: Sequence["Batch"], rows: slice | np.ndarray = slice(None)) -> "Batch":
+        """These rows of the parts, put end to end."""
+
+        def join(arrays: Sequence[Any]) -> Any:
+            if arrays[0] is None:
+                return None
+            return (arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1))[..., rows]
+
+        X, *others, done = zip(*parts, strict=True)
+        y, class_numbers, persons, carried = map(join, others)
+        return cls(ColumnRows(join([x.values for x in X]), X[0].columns), y, class_numbers, persons, carried, done[-1])
 
 
 @dataclass(frozen=True)
@@ -91,7 +107,7 @@ class Batches:
         is_present = name is not None and bool(label or names_found(table.names, [name]))
         columns = plan.columns or _by_position(table, plan, [*selection.names, *[str(name)] * is_present])
         if plan.classes is None or labels == "unused" or (labels == "if present" and not is_present):
-            return cls(table, columns, selection=selection)
+            return cls(table, columns, None, plan.classes or (), selection)
         if name is None:
             raise InvalidValueError("the plan does not say which column holds the classes; name it with --label")
         label_column = replace(plan.label_column or Column(name, "label"), name=name)
@@ -103,7 +119,9 @@ class Batches:
 
     def unjudged(self) -> Iterator[Batch]:
         batches = filter(None, map(self._batch, self.table.pieces(self._wanted)))
-        return batches if isinstance(self.table, MemoryTable) else _ahead(batches)
+        if isinstance(self.table, MemoryTable):
+            return batches
+        return _ahead(_regrouped(batches, max(256, BATCH_VALUES // max(len(self.columns), len(self.classes)))))
 
     def _batch(self, piece: Piece) -> Batch | None:
         numbers, n = None, len(self.columns)
@@ -115,17 +133,14 @@ class Batches:
         values = np.array([reader.read(cells) for reader, cells in zip(self.readers, piece.cells, strict=False)])
         others, selection = piece.cells[n:], self._selection
         persons = _persons(others[len(selection.carry)]) if selection.person else None
-        carried = [np.array(cells.texts, object)[cells.positions] for cells in others[: len(selection.carry)]]
+        carried = np.array([np.array(c.texts, object)[c.positions] for c in others[: len(selection.carry)]], object)
+        y, X = None if numbers is None else self.classes[numbers], ColumnRows(values, self.columns)
+        batch = Batch(X, y, numbers, persons, carried.reshape(-1, len(X)), piece.done)
         if selection.holdout:
-            wanted = selection.holdout.wanted(row_hashes(values, self.columns) if persons is None else persons)
-            values, carried = values[:, wanted], [texts[wanted] for texts in carried]
-            numbers, persons = (None if part is None else part[wanted] for part in (numbers, persons))
-            self.n_other_side += len(wanted) - values.shape[1]
-        self.n_rows += values.shape[1]
-        y = None if numbers is None else self.classes[numbers]
-        return (
-            Batch(ColumnRows(values, self.columns), y, numbers, persons, carried, piece.done) if values.size else None
-        )
+            hashes = row_hashes(values, self.columns) if persons is None else persons
+            batch = Batch.joined([batch], selection.holdout.wanted(hashes))
+        self.n_rows, self.n_other_side = self.n_rows + len(batch.X), self.n_other_side + len(X) - len(batch.X)
+        return batch if len(batch.X) else None
 
     @property
     def n_unlabelled(self) -> int:
@@ -142,20 +157,30 @@ class Batches:
                 )
         require(self.n_rows or self.n_other_side, f"no row of {title} has a label")
         require(self.n_rows, f"--holdout leaves none of the {self.n_other_side:,} rows of {title} to use")
-        for reader in self.readers:
-            if reader.n_unknown:
-                warnings.warn(
-                    f"{title}: {reader.unknown_in_words}, and count as missing", TallyflyWarning, stacklevel=2
-                )
+        for doubt in self._doubts():
+            warnings.warn(f"{title}: {doubt}", TallyflyWarning, stacklevel=2)
         warn_unlabelled(self.n_unlabelled, title)
+
+    def _doubts(self) -> Iterator[str]:
+        for reader in self.readers:
+            name, n_present = reader.column.name, reader.n_rows - reader.n_missing
+            if reader.n_unknown:
+                yield f"{reader.unknown_in_words}, and count as missing"
+            elif reader.n_rows >= _LEAST_TO_NOTE and not n_present:
+                yield f"column {name!r} has no values"
+            elif n_present >= _LEAST_TO_NOTE and 2 * reader.n_outside > n_present:
+                yield f"most values in column {name!r} are outside the plan's bounds; check their unit"
+        if (holdout := self._selection.holdout) and not self._selection.person:
+            total = self.n_rows + self.n_other_side
+            part = (self.n_rows if holdout.held_out else self.n_other_side) / total
+            if abs(part - holdout.fraction) > max(0.05, 2 / total**0.5):
+                yield f"{part:.0%} of the rows are held out, since equal rows go together; --person COL splits by an id"
 
 
 def gather(batches: Iterable[Batch]) -> tuple[ColumnRows, np.ndarray | None]:
     """Every row in memory."""
-    whole = list(batches)
-    labels = [batch.y for batch in whole if batch.y is not None]
-    rows = ColumnRows(np.hstack([batch.X.values for batch in whole]), whole[0].X.columns)
-    return rows, np.concatenate(labels) if labels else None
+    whole = Batch.joined(list(batches))
+    return whole.X, whole.y
 
 
 def read_table(
@@ -201,6 +226,21 @@ def _persons(cells: Cells) -> np.ndarray:
         if tidy(text) in MISSING:
             raise cells.refusal(position, "names no person; every row needs one for --person")
     return text_hashes(map(loose, cells.texts))[cells.positions]
+
+
+def _regrouped(batches: Iterator[Batch], height: int) -> Iterator[Batch]:
+    """Text is parsed fastest in pieces that fit the cache, and rows are counted fastest in larger batches."""
+    waiting: list[Batch] = []
+    for batch in batches:
+        if waiting and sum(len(part.X) for part in waiting) + len(batch.X) > height:
+            yield Batch.joined(waiting)
+            waiting = []
+        if len(batch.X) > height:
+            yield from (Batch.joined([batch], rows) for rows in spans(len(batch.X), height))
+        else:
+            waiting.append(batch)
+    if waiting:
+        yield Batch.joined(waiting)
 
 
 def _ahead(items: Iterator[Item]) -> Iterator[Item]:

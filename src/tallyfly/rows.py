@@ -117,7 +117,7 @@ class ColumnRows(Rows):
     def __init__(self, values: np.ndarray, columns: Columns) -> None:
         order = feature_order(columns)
         super().__init__(np.broadcast_to(0, (values.shape[1], len(order))), values.dtype)
-        levels = np.concatenate([np.arange(len(c.categories)) if c.categories else [-1] for c in columns])
+        levels = np.array([level for c in columns for level in range(len(c.categories)) or [-1]])
         self.values, self.columns, self._may_be_infinite = values, columns, False
         self._sources, self._levels = column_numbers(columns)[order], levels[order]
 
@@ -219,7 +219,7 @@ def _frame_rows(frame: Any, columns: Columns | None) -> Rows:
         if arrays and all(map(_is_read_as_it_is, ordered, arrays)):
             return _FrameRows(arrays, ordered)
     if columns is None:
-        return import_module("tallyfly.sample").frame_sample(frame)
+        return import_module("tallyfly.sample").frame_rows(frame)
     return import_module("tallyfly.batches").rows_in_memory(frame, columns)
 
 

@@ -76,13 +76,14 @@ def survey(
     options, named = Reading(**reading), is_frame(X) or files.is_source(X)
     table = open_table(X, options, [label] if label else []) if named else MemoryTable.of_array(as_rows(X), options)
     named = named and not (is_frame(X) and not all(isinstance(name, str) for name in X.columns) and _is_plain(X))
-    position = None
+    position, choices = None, Choices(ignore, keep, categorical)
     if y is not None:
         if label or not isinstance(table, MemoryTable):
             raise InvalidValueError("give either y, with a data frame or array, or label=, the name of a column")
         labels = as_labels(y, table.n_rows)
+        choices = choices.without_label(getattr(labels, "name", None), table.names)
         position = table.add_column(getattr(labels, "name", None) or "", np.asarray(labels))
-    found = profile_table(table, label or position, Choices(ignore, keep, categorical))
+    found = profile_table(table, label or position, choices)
     found.named = named
     return fit_to_send(found) if named else found
 
@@ -101,8 +102,8 @@ def profile_table(
     require(profiles, f"{table.title} has no column to learn from; if it has several, name their --separator")
     choices.apply(list(profiles.values()), table.title)
     for profile in profiles.values():
-        if not (profile.kept or profile.left_out) and identifiers.is_personal(profile.name):
-            profile.left_out = identifiers.IDENTIFIER
+        if not (profile.kept or profile.left_out):
+            profile.left_out = identifiers.reason_in_name(profile.name)
     used = [at for at, profile in profiles.items() if not profile.left_out]
     twice = [name for name, n in Counter(names[at] for at in used).items() if n > 1]
     table.find(twice)  # refuses them

@@ -12,7 +12,7 @@ _RATES = ("missing", "unknown", "out_of_bounds")
 
 def show_check(batches: Batches, as_json: bool) -> None:
     """Shows the rates first, and then refuses whatever `share` would."""
-    class_rows = Counter(dict.fromkeys(batches.classes.tolist(), 0))
+    class_rows = Counter(dict.fromkeys(batches.classes.tolist() if batches.label else (), 0))
     for batch in talk.watched(batches.unjudged(), f"Checking {batches.table.title}"):
         class_rows.update([] if batch.y is None else batch.y.tolist())
     columns = list(map(_rates, batches.readers))

@@ -22,12 +22,13 @@ def fit(
 ) -> None:
     """Learn a model from one table."""
     from tallyfly.cli import steps, talk
+    from tallyfly.columns.choosing import Choices
     from tallyfly.describing import FAMILIES
 
     with talk.talking():
         steps.check_output(output, [data])
-        estimator, chosen = steps.new_estimator(model, settings), steps.choices(ignore, keep, category)
+        estimator, chosen = steps.new_estimator(model, settings), Choices(ignore, keep, category)
         X, y = steps.read_sample(data, reading, estimator, label, chosen, steps.selection(fraction, person))
         estimator.fit(X, y)
-        steps.show_understood(estimator.plan_, as_json)
+        steps.show_columns(estimator.plan_, steps.beside_json(as_json))
         steps.save(estimator, output, f"a {FAMILIES[model]} of {len(X):,} rows", as_json)

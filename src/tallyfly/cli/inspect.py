@@ -47,8 +47,7 @@ def inspect(
             steps.show_columns(getattr(held, "plan_", held), sys.stdout, most=None)
         if facts["kind"] == "survey":
             talk.show()
-            rows = [(c["name"], "" if c["missing"] is None else c["missing"], c["holds"]) for c in facts["columns"]]
-            talk.show_table(("column", "missing", "what the survey holds"), rows, "<><")
+            steps.show_survey(held, sys.stdout)
         if facts.get("parties"):
             talk.show()
             talk.show_table(("party", "version", "rows", "privacy"), map(_party_row, facts["parties"]), "<>><")
@@ -73,7 +72,7 @@ def _show_summary(facts: dict[str, Any]) -> None:
 
 
 def _party_row(party: dict[str, Any]) -> tuple[object, ...]:
-    if privacy := party.get("privacy"):
+    if privacy := party["privacy"]:
         noise = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g}"
         return party["party"], party["version"], f"about {party['estimated_rows']:,}", noise
     return party["party"], party["version"], f"{party['rows']:,}", "none: exact counts"

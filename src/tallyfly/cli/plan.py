@@ -34,7 +34,7 @@ def plan(
     """Make the plan that every party will count under."""
     from tallyfly.batches import Selection
     from tallyfly.cli import steps, talk
-    from tallyfly.columns.choosing import choose_classes
+    from tallyfly.columns.choosing import Choices, choose_classes
     from tallyfly.describing import FAMILIES
     from tallyfly.encoders.spec import require
     from tallyfly.estimators.make_plan import make_plan
@@ -45,7 +45,7 @@ def plan(
             bool(sources) != bool(schema), "give a sample table, or surveys, or --schema FILE, and only one of them"
         )
         steps.check_output(output, [*sources, schema])
-        estimator, chosen = steps.new_estimator(model, settings), steps.choices(ignore, keep, category)
+        estimator, chosen = steps.new_estimator(model, settings), Choices(ignore, keep, category)
         given: dict[str, Any]
         if schema or any(map(_is_survey, sources)):
             given = vars(chosen) | ({"schema": schema} if schema else {"surveys": sources})
@@ -67,7 +67,7 @@ def plan(
             expected_parties=expected_parties,
             max_share_bytes=max_share_bytes,
         )
-        steps.show_understood(made, as_json)
+        steps.show_columns(made, steps.beside_json(as_json))
         steps.save(made, output, f"plan {made.fingerprint[:12]} for a {FAMILIES[model]}", as_json)
 
 

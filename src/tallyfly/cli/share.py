@@ -39,6 +39,7 @@ def share(
     from tallyfly.cli import steps, talk
     from tallyfly.cli.check import show_check
     from tallyfly.parameters import checked
+    from tallyfly.release import require_can_be_private
 
     with talk.talking():
         if output and not check:
@@ -46,6 +47,8 @@ def share(
             for name, value in {"party": party, "epsilon": epsilon, "delta": delta, "version": version}.items():
                 checked(name, value)  # before the long read
         plan = steps.open_file(plan_file, "plan")
+        if epsilon is not None:
+            require_can_be_private(plan)
         batches = Batches.open(data, plan, reading, steps.selection(fraction, person, allow_unknown), label=label)
         if check or not output:
             return show_check(batches, as_json)

@@ -20,10 +20,10 @@ from tallyfly.estimators.entry import ESTIMATORS, load
 from tallyfly.holdout import Holdout
 from tallyfly.io.tables.opening import PARQUET, WORKBOOKS, open_table
 from tallyfly.io.tables.options import Reading
-from tallyfly.labels import named
 from tallyfly.plan import Plan
 from tallyfly.rows import Rows
-from tallyfly.sample import sample_batches
+from tallyfly.sample import labelled_rows, sample_batches
+from tallyfly.surveys import Survey
 
 _TABLES = (".csv", ".tsv", ".gz", *PARQUET, *WORKBOOKS)
 _MOST_COLUMNS_SHOWN = 60
@@ -60,10 +60,6 @@ def new_estimator(family: Family, settings: list[str] | None) -> Any:
     return with_settings(ESTIMATORS[family](), settings)
 
 
-def choices(ignore: list[str] | None, keep: list[str] | None, category: list[str] | None) -> Choices:
-    return Choices(tuple(ignore or ()), tuple(keep or ()), tuple(category or ()))
-
-
 def selection(
     fraction: float | None, person: str | None, allow_unknown: list[str] | None = None, held_out: bool = False
 ) -> Selection:
@@ -75,10 +71,10 @@ def read_sample(
     data: Path, reading: Reading, estimator: Any, label: str | None, chosen: Choices, rows: Selection
 ) -> tuple[Rows, np.ndarray | None]:
     """A table with no plan yet, in memory."""
-    expected: Sequence[str] = [*filter(None, [label]), *chosen.ignore, *chosen.keep, *rows.names]
+    expected: Sequence[str] = [*filter(None, [label]), *rows.names]
     table = open_table(data, reading, expected)
     if estimator.family == "novelty" and label:
-        chosen, label = Choices((*chosen.ignore, label), chosen.keep, chosen.categorical), None
+        chosen, label = chosen.ignoring(label), None
     require(
         label or estimator.family == "novelty",
         f"name the column of classes with --label (one of {listed(filter(None, table.names), 12)}), "
@@ -86,9 +82,9 @@ def read_sample(
     )
     with talk.progress(f"Looking at {data}") as advance:
         batches = sample_batches(table, label, chosen, rows, estimator._reads_by_position(), advance)
-    X, y = gather(talk.watched(batches, f"Reading {data}"))
+    sample = labelled_rows(talk.watched(batches, f"Reading {data}"), batches.label)
     say_held_out(batches)
-    return X, None if y is None or not batches.label else named(y, batches.label.column.name)
+    return sample
 
 
 def say_held_out(batches: Batches) -> None:
@@ -111,6 +107,12 @@ def show_columns(plan: Plan, to: TextIO, most: int | None = _MOST_COLUMNS_SHOWN)
     talk.show_table(("column", "kind", "values"), rows, "<", to)
 
 
+def show_survey(survey: Survey, to: TextIO) -> None:
+    columns = describing.facts(survey)["columns"]
+    rows = [(c["name"], "" if c["missing"] is None else c["missing"], c["holds"]) for c in columns]
+    talk.show_table(("column", "missing", "what the survey holds"), rows, "<><", to)
+
+
 def save(held: Any, output: Path, what: str, as_json: bool) -> None:
     """Writes a plan, survey, share or model, and says what it reveals."""
     held.save(output)
@@ -120,5 +122,6 @@ def save(held: Any, output: Path, what: str, as_json: bool) -> None:
         talk.show_json({"output": str(output), **describing.facts(held)})
 
 
-def show_understood(plan: Plan, as_json: bool) -> None:
-    show_columns(plan, sys.stderr if as_json else sys.stdout)
+def beside_json(as_json: bool) -> TextIO:
+    """Where a table goes: it is the result, unless JSON is."""
+    return sys.stderr if as_json else sys.stdout

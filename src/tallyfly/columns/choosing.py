@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tallyfly.columns import identifiers
@@ -19,20 +19,30 @@ IGNORED = "it was asked to be"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Choices:
-    """The columns that a person decides on."""
+    """The columns that a person decides on: each field is a name or several."""
 
-    ignore: Iterable[str] = ()
-    keep: Iterable[str] = ()
-    categorical: Iterable[str] = ()
+    ignore: Iterable[str] | None = ()
+    keep: Iterable[str] | None = ()
+    categorical: Iterable[str] | None = ()
+
+    def __post_init__(self) -> None:
+        for field, chosen in vars(self).items():
+            setattr(
+                self, field, (chosen,) if isinstance(chosen, str) else tuple(map(str, () if chosen is None else chosen))
+            )
+
+    def ignoring(self, name: str | None) -> "Choices":
+        return replace(self, ignore=[*(self.ignore or ()), name]) if name else self
+
+    def without_label(self, label: str | None, names: Sequence[str]) -> "Choices":
+        """The labels' own column is no feature, if it was left in the table."""
+        return self.ignoring(label if label in names else None)
 
     def apply(self, profiles: Sequence[Profile], where: str) -> None:
         names = [profile.name for profile in profiles]
-        ignore, keep, categorical = (
-            set(find_columns(names, [chosen] if isinstance(chosen, str) else list(map(str, chosen)), where))
-            for chosen in (self.ignore, self.keep, self.categorical)
-        )
+        ignore, keep, categorical = (set(find_columns(names, chosen, where)) for chosen in vars(self).values())
         both = ignore & (keep | categorical)
         require(not both, f"{listed(names[i] for i in sorted(both))} cannot be both kept and ignored")
         for i in keep | categorical:

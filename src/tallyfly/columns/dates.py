@@ -49,7 +49,8 @@ def parse_date(text: str, order: str | None) -> float:
     lower = text[:80].lower()
     found = next(filter(None, (form.fullmatch(lower) for form in _FORMS)), None)
     if found is None:
-        raise Unreadable("is not a date such as 2024-01-31")
+        serial = " (in a spreadsheet, format the column as dates)" * bool(re.fullmatch(r"\d{5}(\.\d+)?", lower))
+        raise Unreadable(f"is not a date such as 2024-01-31{serial}")
     parts = {name: value for name, value in found.groupdict().items() if value}
     if "first" in parts:
         first, following = int(parts["first"]), int(parts["next"])

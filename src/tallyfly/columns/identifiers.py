@@ -14,8 +14,9 @@ _PERSON = "patient|person|subject|participant|customer|client|user|member|employ
 _PERSONAL = re.compile(
     rf"(({_PERSON}|first|last|full|given|family|middle|sur|fore) ?)?name|({_PERSON}) ?(id|no|nr|num|number)"
     r"|id|uid|uuid|guid|mrn|ssn|e ?mail address|(phone|telephone|mobile|nhs|passport) (no|number)"
-    r"|(home |street )?address|unnamed 0"
+    r"|(home |street )?address|unnamed 0|index level \d"
 )
+_NOTES = re.compile(r"(remark|comment|note)s?|free text")
 _SOMEONE = re.compile(_PERSON)
 _SUGGESTIVE = re.compile(r"(.* )?(id|name|e ?mail|phone|telephone)")
 _COUNTER = re.compile(r"(.* )?(id|no|nr|num|number|key|code)|index|row|case")
@@ -27,9 +28,9 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no").lower()))
 
 
-def is_personal(name: str) -> bool:
-    """Whether the name alone says that the column identifies someone."""
-    return bool(_PERSONAL.fullmatch(_words(name)))
+def reason_in_name(name: str) -> str:
+    """Why to leave a column out before reading it; empty if its name gives no reason."""
+    return IDENTIFIER if _PERSONAL.fullmatch(_words(name)) else ""
 
 
 def _n_distinct(profile: Profile) -> int:
@@ -45,7 +46,9 @@ def plain_reason(profile: Profile) -> str:
     if n_distinct > most and profile.whole and not profile.dates.n:
         return IDENTIFIER
     mostly_text = 2 * (profile.n_text - profile.n_with_units) > n
-    return _FREE_TEXT if mostly_text and n >= 25 and n_distinct >= min(0.95 * n, USUAL_CATEGORIES + 1) else ""
+    seldom_repeats = n >= 25 and n_distinct >= min(0.95 * n, USUAL_CATEGORIES + 1)
+    wordy = n_distinct > 10 and sum(len(text) * count for text, count in (profile.texts or {}).items()) > _LONG * n
+    return _FREE_TEXT if mostly_text and (seldom_repeats or wordy or _NOTES.fullmatch(words)) else ""
 
 
 def reason(profile: Profile, kind: str, n_rows: int) -> str:
@@ -59,8 +62,7 @@ def reason(profile: Profile, kind: str, n_rows: int) -> str:
     if kind != "category":
         return ""
     seldom_repeats = n_rows >= 10 and (2 * n_distinct > n or (n_distinct > FEW and 5 * n_distinct > n))
-    wordy = n_distinct > 10 and sum(len(text) * count for text, count in (profile.texts or {}).items()) > _LONG * n
-    return _FREE_TEXT if profile.texts is None or seldom_repeats or wordy else ""
+    return _FREE_TEXT if profile.texts is None or seldom_repeats else ""
 
 
 def _integer_edges(numbers: Histogram) -> tuple[np.ndarray, np.ndarray]:

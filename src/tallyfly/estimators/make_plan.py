@@ -1,5 +1,6 @@
 """A plan for several parties, made before any of them counts."""
 
+import os
 from collections.abc import Iterable
 from importlib import import_module
 from math import prod
@@ -43,7 +44,7 @@ def make_plan(
 
     A plan from a sample holds statistics of it; `public=True` declares that they may be published. Columns of a data
     frame or of surveys that look like identifiers are left out; `ignore`, `keep` and `categorical` decide otherwise.
-    `label` names the column in which the parties' tables have the classes.
+    `label` names the column in which tables have the classes: the parties', and X if it is a file or has no `y`.
     """
     require(
         isinstance(estimator, TallyEstimator), "make_plan takes a WiSARDClassifier, FlyNNClassifier or FlyBloomFilter"
@@ -53,9 +54,9 @@ def make_plan(
         sum(given is not None for given in (X, bounds, schema, surveys)) == 1,
         "make_plan needs either a sample X, bounds=(lows, highs), schema= or surveys=, and only one of them",
     )
-    has_names = surveys is not None or (is_frame(X) and all(X.shape) and all(isinstance(n, str) for n in X.columns))
+    has_names = surveys is not None or _is_table(X)
     require(
-        has_names or not any(map(list, (ignore, keep, categorical))),
+        has_names or not any(chosen is not None and list(chosen) for chosen in (ignore, keep, categorical)),
         "columns can be ignored or kept only in a table with names, or in surveys",
     )
     require(not (checked("public", public) and surveys is not None), "a plan from surveys cannot be declared public")
@@ -77,7 +78,9 @@ def make_plan(
         found = whole.classes if classifies else None
     else:
         device = estimator._open_device()
-        rows = import_module("tallyfly.sample").frame_sample(X, choices) if has_names else device.rows(X)
+        if has_names:
+            X, y = import_module("tallyfly.sample").table_sample(X, y, label, choices, estimator._reads_by_position())
+        rows = device.rows(X)
         labels = as_labels(y, len(rows)) if classifies and y is not None else None
         summary, source = estimator._sample_summary(rows, device, labels), "public sample" if public else "sample"
         estimator._vet_sample(summary, "sample")
@@ -85,8 +88,18 @@ def make_plan(
         summary.label_column = replace(summary.label_column or Column(label, "label"), name=label)
     if classifies:
         met = as_labels(list(found), len(found)) if found else labels
-        require(classes is not None or met is not None, "a classifier's plan needs classes=, or a sample with labels")
+        require(
+            classes is not None or met is not None,
+            "a classifier's plan needs labels in its sample or surveys (--label), classes in its schema, or classes=",
+        )
         classes = classes_in(met if classes is None else classes)
         if met is not None:
             class_numbers(met, classes)
     return estimator._make_plan(summary, source, classes if classifies else None, labels, hints)
+
+
+def _is_table(X: Any) -> bool:
+    """Whether it has columns with names."""
+    if is_frame(X):
+        return all(X.shape) and all(isinstance(name, str) for name in X.columns)
+    return isinstance(X, str | os.PathLike)

@@ -9,7 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import BinaryIO, TextIO
 
 import numpy as np
@@ -22,7 +22,7 @@ from tallyfly.io.tables.header import HEAD_ROWS, find_header, names_found
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import Grid, RawPiece, plain
 
-PIECE_CHARACTERS = 2**23
+PIECE_CHARACTERS = 2**22  # the first piece, which shows the table's conventions; the rest fit the cache if they can
 MAX_ROW_CHARACTERS = 2**24
 _HEAD_CHARACTERS = 2**20
 _SEPARATORS = ",;\t|"
@@ -85,7 +85,8 @@ class DelimitedTable(Grid):
             size, first_row = os.fstat(raw.fileno()).st_size, self._first_row
             for _ in range(self._n_skipped_lines):
                 text.readline()
-            while lines := self._lines(text, PIECE_CHARACTERS):
+            sizes = chain([PIECE_CHARACTERS], repeat(PIECE_CHARACTERS * min(max(self._width, 32), 256) // 128 + 1))
+            while lines := self._lines(text, next(sizes)):
                 lines += self._rest_of_quote(text, lines)
                 while (parsed := self._parse(lines, first_row)) is None:  # a stray quote misled the count
                     more = self._lines(text, len(lines))
