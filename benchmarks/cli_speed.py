@@ -20,7 +20,7 @@ READ_CSV = (
 
 
 def measure(command, env=None):
-    """Seconds on the clock, seconds of CPU, and peak megabytes."""
+    """Seconds on the clock, seconds of CPU, and peak megabytes (never below this process's own)."""
     start = time.perf_counter()
     with tempfile.TemporaryFile() as talk:
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=talk, env=env)
@@ -37,7 +37,7 @@ def line(what, target, arguments, repeats=1, env=None):
     return what, f"{seconds:.2f}", f"{cpu:.2f}", f"{megabytes:.0f}", target
 
 
-def write_table(path, n_rows):
+def write_table(path, n_rows, decimals):
     """A label, 17 numbers (one with gaps) and two categories."""
     rng, words = np.random.default_rng(0), np.array(["north", "east", "south", "west"])
     options = pyarrow.csv.WriteOptions(quoting_style="none")
@@ -45,7 +45,7 @@ def write_table(path, n_rows):
     for start in range(0, n_rows, 50_000):
         n = min(50_000, n_rows - start)
         y = rng.integers(4, size=n)
-        columns = {f"x{i}": pa.array(rng.normal(y * (i % 3), 2).round(4)) for i in range(16)}
+        columns = {f"x{i}": pa.array(rng.normal(y * (i % 3), 2).round(decimals)) for i in range(16)}
         columns["age"] = pa.array(rng.integers(100, size=n), mask=rng.random(n) < 0.1)
         columns |= {"site": words[rng.integers(4, size=n)], "ward": words[y // 2], "label": words[y]}
         piece = pa.table(columns)
@@ -67,11 +67,11 @@ def small_table():
         yield line(f"predict on penguins, {model}", "under 3 s", predict, 3, cold)
 
 
-def large_table(n_rows):
-    write_table("large.csv", n_rows)
-    write_table("sample.csv", 5000)
+def large_table(n_rows, decimals):
+    write_table("large.csv", n_rows, decimals)
+    write_table("sample.csv", 5000, decimals)
     pandas = float(subprocess.check_output([sys.executable, "-c", READ_CSV, "large.csv"]))
-    yield f"pandas.read_csv on {n_rows:,} rows × 20 columns", f"{pandas:.2f}", "", "", ""
+    yield f"pandas.read_csv on {n_rows:,} rows × 20 columns, {decimals} decimals", f"{pandas:.2f}", "", "", ""
     for model in ("wisard", "fly"):
         measure(TALLYFLY + f"plan sample.csv --label label --model {model} -o p.json".split())
         share = "share p.json {} --party a --no-privacy -o a.share"
@@ -92,5 +92,6 @@ if __name__ == "__main__":
             birds.to_csv("penguins.csv", index=False)
             lines += small_table()
         if options.only != "small":
-            lines += large_table(options.rows)
+            for decimals in (4, 15):  # pandas is much slower on long numbers
+                lines += large_table(options.rows, decimals)
     table(["command", "seconds", "CPU seconds", "peak MB", "target"], lines)

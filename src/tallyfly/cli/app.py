@@ -1,5 +1,7 @@
 """The `tallyfly` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -41,6 +43,9 @@ app.command()(inspect.inspect)
 
 
 def main() -> None:
+    # Numba and scikit-learn make many objects and little garbage; searching them is a third of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for name in ("SIGTERM", "SIGHUP"):  # leave as for Ctrl-C, so that drafts are removed
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
