@@ -72,6 +72,12 @@ def test_predict_keeps_order_and_carries_an_id(frame, model):
     np.testing.assert_allclose(found.novelty, model.novelty(frame), atol=1e-7)
 
 
+def test_predict_says_when_it_skips_an_empty_row(frame, model):
+    frame.reindex([0, -1, 1, -1]).to_csv("new.csv", index=False)
+    result = ok("predict", "m.tally", "new.csv")
+    assert len(result.out.splitlines()) == 3 and "1 empty row(s)" in result.err
+
+
 def test_score_agrees_with_scikit_learn(model):
     X, y = labelled(birds(200, seed=1))
     y = y.mask(np.arange(200) % 5 == 0, "Auk")

@@ -133,6 +133,7 @@ def with_cell(name, text, row=3):
         (CLEAN[:-20], "row 151 has"),
         (CLEAN.replace(".", ","), "row 2 has"),
         (CLEAN.replace(LINES[7], LINES[7].replace(",2021", ',"2021')), "row 9 opens a quote"),
+        (CLEAN.replace("\n", ",a\n").replace(",a\n", ",note\n", 1).replace(",a\n", ',"a\n', 2), "row 2 opens a quote"),
         (CLEAN + "Total,,6900,600000,1,,,\n", "row 152"),
         (CLEAN.encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
@@ -219,6 +220,12 @@ def test_a_column_in_another_unit_or_with_no_values_is_noted(read):
     with pytest.warns(tf.TallyflyWarning) as notes:
         read(text_of(FRAME.assign(mass_g=FRAME.mass_g / 1000, sex="")))
     assert "'mass_g' are outside" in str(notes[0].message) and "'sex' has no values" in str(notes[1].message)
+
+
+def test_durations_are_seconds_whatever_their_unit():
+    plan, waits = plan_for(wait={"bounds": [0, 99]}), pd.to_timedelta([1, 60], "s")
+    for unit in ("s", "ns"):
+        assert tf.read_table(pd.DataFrame({"wait": waits.as_unit(unit)}), plan)[0].tolist() == [[1], [60]]
 
 
 def test_arrays_do_not_import_the_table_libraries():

@@ -157,7 +157,7 @@ def in_encoder_order(rows: Rows, columns: Columns | None) -> Rows:
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    return hasattr(X, "shape") and hasattr(X, "columns") and hasattr(X, "dtypes")
 
 
 def is_categorical(dtype: Any) -> bool:
@@ -168,7 +168,9 @@ def as_rows(X: Any, columns: Columns | None = None) -> Rows:
     """If the `columns` are known, those of a data frame are picked by name and read by their kinds."""
     if isinstance(X, Rows):
         return X
-    if is_frame(X) and all(X.shape):
+    if is_frame(X):
+        if not all(X.shape):
+            raise InvalidValueError(f"X has {X.shape[0]} rows and {X.shape[1]} columns; it needs at least one of each")
         return _frame_rows(X, columns)
     if columns and (cells := _cells_with_text(X, columns)) is not None:
         return import_module("tallyfly.batches").rows_in_memory(cells, columns)

@@ -54,6 +54,8 @@ def predict(
                 answers = _answers(model, batch.X, proba, novelty)
                 writer = writer or CsvOutput(file, [*selection.carry, *answers], "\t" if suffix == ".tsv" else ",")
                 writer.write([*batch.carried, *answers.values()])
+        if n_empty := batches.table.n_empty_rows:
+            talk.say(f"note: {n_empty:,} empty row(s) inside {data} have no prediction; --id COL tells rows apart")
         if output:
             talk.say(f"Wrote {output}: {batches.n_rows:,} rows.")
 

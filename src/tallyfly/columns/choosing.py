@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -92,6 +93,7 @@ def choose_columns(profiles: Sequence[Profile], n_rows: int) -> list[tuple[Colum
                 f"has more than {MAX_CATEGORIES:,} values, or was surveyed without --keep; leave it out with --ignore"
             )
         categories = tuple(merge_spellings(profile.texts or {})) if kind == "category" else ()
+        _warn_of_twins(categories, f"column {profile.name!r}")
         chosen.append((Column(profile.name, kind, categories), profile))
     require(chosen, "no column is left to learn from; --keep keeps one that looks like an identifier")
     return chosen
@@ -105,6 +107,13 @@ def _why_left_out(profile: Profile, n_rows: int) -> str:
         example = f" ({profile.first_text.strip()})" * bool(profile.first_text)
         raise profile.refusal(f"has units beside its numbers{example}; remove them, or leave it out with --ignore")
     return why
+
+
+def _warn_of_twins(values: Collection[str], where: str) -> None:
+    uses = Counter(map(loose, values))
+    if twins := [value for value in values if uses[loose(value)] > 1]:
+        message = f"{listed(twins)} in {where} differ only in case, and are kept apart as genotypes would be"
+        warnings.warn(message, TallyflyWarning, stacklevel=2)
 
 
 def warn_left_out(name: str, why: str) -> None:
@@ -124,6 +133,7 @@ def choose_classes(counts: Mapping[str, int], kind: str | None) -> tuple[Any, ..
     if lone := [text for text, count in rows.items() if count == 1 and sum(rows.values()) > 10 * len(rows)]:
         message = f"only one row has the class {listed(lone)}; if that is a slip or a note, correct the table"
         warnings.warn(message, TallyflyWarning, stacklevel=2)
+    _warn_of_twins(rows, "the label")
     if kind == "boolean":
         return tuple(sorted({TRUTH[loose(text)] for text in rows}))
     return tuple(sorted(map(int, rows)) if kind != "text" and all(map(_INTEGER.fullmatch, rows)) else rows)

@@ -7,9 +7,9 @@ import os
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice, repeat
+from itertools import chain, count, islice, repeat
 from typing import BinaryIO, TextIO
 
 import numpy as np
@@ -91,7 +91,8 @@ class DelimitedTable(Grid):
                 while (parsed := self._parse(lines, first_row)) is None:  # a stray quote misled the count
                     more = self._lines(text, len(lines))
                     if not more or len(lines) > PIECE_CHARACTERS + MAX_ROW_CHARACTERS:
-                        raise self._open_quote_refusal(lines, first_row)
+                        rows, _ = _head(io.StringIO(lines), self.separator, None)
+                        raise self._open_quote_refusal(first_row + len(rows) - 1)
                     lines += more
                 arrays, row_numbers, first_row = parsed
                 yield RawPiece(arrays, row_numbers, raw.tell() / size)
@@ -105,9 +106,20 @@ class DelimitedTable(Grid):
             is_open ^= line.count('"') % 2
         return "".join(rest)
 
-    def _open_quote_refusal(self, lines: str, first_row: int) -> InvalidValueError:
-        rows, _ = _head(lines.splitlines(keepends=True), self.separator, None)
-        return InvalidFileError(f"{self.place(first_row + len(rows) - 1)} opens a quote that is never closed")
+    def _open_quote_refusal(self, row: int) -> InvalidValueError:
+        return InvalidFileError(f"{self.place(row)} opens a quote that is never closed; close or remove it")
+
+    def _refuse_swallowed_rows(self, lines: str, first_row: int) -> None:
+        """Arrow lets a stray quote close an earlier one, which would turn the rows between them into one cell."""
+        reader = csv.reader(io.StringIO(lines), delimiter=self.separator, strict=True)
+        for row in count(first_row):
+            start = reader.line_num
+            try:
+                if next(reader, None) is None:
+                    return
+            except csv.Error:
+                if reader.line_num > start + 1:
+                    raise self._open_quote_refusal(row) from None
 
     def _parse(self, lines: str, first_row: int) -> tuple[list[pa.Array], np.ndarray, int] | None:
         """The named columns, their row numbers and the next one; None if the lines end inside a quote."""
@@ -136,6 +148,8 @@ class DelimitedTable(Grid):
         if not uneven or uneven.pop().text != end:
             return None
         n_rows = table.num_rows + len(uneven)
+        if '"' in lines and lines.count("\n") > n_rows:
+            self._refuse_swallowed_rows(lines, first_row)
         row_numbers = first_row + np.delete(np.arange(n_rows), [row.number - 1 for row in uneven])
         arrays = [plain(column) for column in table.columns]
         for array in arrays[len(self.names) :] if self._width > self._n_fields else ():
@@ -168,7 +182,7 @@ class DelimitedTable(Grid):
         )
 
 
-def _head(lines: Sequence[str], mark: str, most: int | None = HEAD_ROWS) -> tuple[list[list[str]], list[int]]:
+def _head(lines: Iterable[str], mark: str, most: int | None = HEAD_ROWS) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the number of lines up to the end of each."""
     csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_ROW_CHARACTERS))
     reader, rows, ends = csv.reader(lines, delimiter=mark, skipinitialspace=True), [], []

@@ -39,10 +39,14 @@ def array_of(values: Any) -> pa.Array:
         kinds = set(map(type, values)) - {type(None)}
         # Arrow would silently take True for 1, or cut a time down to its date.
         if (bool in kinds and len(kinds) > 1) or {date, datetime} <= kinds:
-            return pa.array(list(map(text_of, values)), pa.string())
+            return _as_text(values)
     with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
         return pa.array(values, from_pandas=True)
-    return pa.array(list(map(text_of, values)), pa.string())
+    return _as_text(values)
+
+
+def _as_text(values: Any) -> pa.Array:
+    return pa.array([text and text.encode(errors="replace") for text in map(text_of, values)], pa.string())
 
 
 class MemoryTable(Table):

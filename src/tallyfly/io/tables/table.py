@@ -43,6 +43,7 @@ class Piece(NamedTuple):
 
 class Table(ABC):
     separator: str | None = None
+    n_empty_rows = 0  # those skipped between the first and last rows with a value
     categorical: frozenset[int] = frozenset()  # columns whose type says that they are categories
 
     def __init__(self, title: str, names: Sequence[str], reading: Reading) -> None:
@@ -83,11 +84,14 @@ class Grid(Table):
         """Every column, from the row after the header."""
 
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
-        last = None
+        self.n_empty_rows = 0
+        last: tuple[list[pa.Array], int] | None = None
         for arrays, row_numbers, done in self._grid_pieces():
             if not (filled := _filled_rows(arrays)).all():
                 arrays, row_numbers = [array.filter(pa.array(filled)) for array in arrays], row_numbers[filled]
             if len(row_numbers):
+                first = last[1] + 1 if last else row_numbers[0]
+                self.n_empty_rows += int(row_numbers[-1] + 1 - first) - len(row_numbers)
                 last = arrays, row_numbers[-1]
                 yield RawPiece([arrays[i] for i in wanted], row_numbers, done)
         if last and (word := _totals_word(last[0])):
@@ -95,11 +99,16 @@ class Grid(Table):
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """In one piece, and with one type for all text."""
+    """In one piece, and with one type for all text, durations and times of day."""
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_dictionary(array.type):
         array = plain(array.dictionary).take(array.indices)
+    if pa.types.is_duration(array.type):  # as seconds, since the unit is whatever its writer chose
+        per_second = 1000.0 ** ("s", "ms", "us", "ns").index(array.type.unit)
+        return pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), per_second)
+    if pa.types.is_time(array.type):
+        return array.cast(pa.time32("s"), safe=False)
     textual = pa.types.is_large_string, pa.types.is_string_view, pa.types.is_null
     return array.cast(pa.string()) if any(test(array.type) for test in textual) else array
 
