@@ -14,9 +14,12 @@ from common import arguments, table
 from tables_common import penguins
 
 TALLYFLY = [sys.executable, "-m", "tallyfly"]
-READ_CSV = (
-    "import sys, time, pandas; t = time.perf_counter(); pandas.read_csv(sys.argv[1]); print(time.perf_counter() - t)"
-)
+READ_CSV = """
+import sys, time, pandas
+clock, cpu = time.perf_counter(), time.process_time()
+pandas.read_csv(sys.argv[1])
+print(time.perf_counter() - clock, time.process_time() - cpu)
+"""
 
 
 def measure(command, env=None):
@@ -70,8 +73,8 @@ def small_table():
 def large_table(n_rows, decimals):
     write_table("large.csv", n_rows, decimals)
     write_table("sample.csv", 5000, decimals)
-    pandas = float(subprocess.check_output([sys.executable, "-c", READ_CSV, "large.csv"]))
-    yield f"pandas.read_csv on {n_rows:,} rows × 20 columns, {decimals} decimals", f"{pandas:.2f}", "", "", ""
+    pandas, cpu = map(float, subprocess.check_output([sys.executable, "-c", READ_CSV, "large.csv"]).split())
+    yield f"pandas.read_csv on {n_rows:,} rows × 20 columns, {decimals} decimals", f"{pandas:.2f}", f"{cpu:.2f}", "", ""
     for model in ("wisard", "fly"):
         measure(TALLYFLY + f"plan sample.csv --label label --model {model} -o p.json".split())
         share = "share p.json {} --party a --no-privacy -o a.share"
@@ -92,6 +95,6 @@ if __name__ == "__main__":
             birds.to_csv("penguins.csv", index=False)
             lines += small_table()
         if options.only != "small":
-            for decimals in (4, 15):  # pandas is much slower on long numbers
+            for decimals in (4, 15):  # as people type them, and as programs write them
                 lines += large_table(options.rows, decimals)
     table(["command", "seconds", "CPU seconds", "peak MB", "target"], lines)
