@@ -1,0 +1,177 @@
+"""The coordinator: a plan, then shares, then refinement if it is asked for, and a saved model."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tallyfly.columns.matching import listed
+from tallyfly.contribution import Contribution
+from tallyfly.encoders.spec import require
+from tallyfly.engines.flower.messages import Refusal, field, pack_table, unpack_table
+from tallyfly.engines.flower.received import Received
+from tallyfly.engines.flower.roster import Network, Roster
+from tallyfly.engines.flower.run_config import RunConfig
+from tallyfly.engines.local import model_of, require_additive
+from tallyfly.errors import InvalidValueError, MergeError
+from tallyfly.estimators.entry import ESTIMATORS, load
+from tallyfly.estimators.make_plan import make_plan
+from tallyfly.io import files
+from tallyfly.merge import add_up
+from tallyfly.plan import Plan
+from tallyfly.refinement import Solver, Support
+from tallyfly.share import Share
+from tallyfly.surveys import add_surveys
+from tallyfly.threads import thread_count
+
+
+def starting_point(config: RunConfig) -> Any:
+    """The plan, or the estimator to plan for. Refuses what cannot work before any node is asked."""
+    if config.plan:
+        plan = load(config.plan)
+        require(isinstance(plan, Plan), f"{config.plan} is not a plan")
+        start, family, model = plan, plan.family, model_of(plan)
+        if config.refine_rounds:
+            Support(plan, model.tally_)
+    else:
+        family = str(config.family)
+        start = ESTIMATORS[family]()
+        for name in config.parameters:
+            require(name in start.get_params() and name != "plan", f"[set] has {name!r}, which {family} does not take")
+        start.set_params(**config.parameters)._params()
+        require_additive(start)
+    require(family != "novelty" or not config.refine_rounds, "a novelty model cannot be refined")
+    return start
+
+
+class Coordinator:
+    def __init__(self, config: RunConfig, network: Network, say: Callable[[str], None]) -> None:
+        self._config, self._say = config, say
+        self._roster, self._received = Roster(network, config, say), Received(config.received)
+        self._shares: dict[str, Path] = {}
+
+    def run(self) -> Any:
+        config, roster, start = self._config, self._roster, starting_point(self._config)
+        roster.greet()
+        if config.refine_rounds:  # now, so that no one spends privacy on a share that would be left out
+            for party in sorted(roster.nodes.keys() - roster.refiners):
+                roster.leave_out(party, Refusal.NO_REFINEMENT.value)
+            roster.require_quorum(len(roster.nodes))
+        plan = start if isinstance(start, Plan) else self._plan_from_surveys(start)
+        self._gather_shares(plan)
+        model = self._refined(plan) if config.refine_rounds else self._merged(plan)
+        model.save(config.output)
+        absent = f", without {listed(out, 10)}" if (out := sorted(roster.faults.keys() - self._shares.keys())) else ""
+        self._say(f"Wrote {config.output}: a model from {listed(sorted(self._shares), 10)}{absent}.")
+        return model
+
+    @contextmanager
+    def _judging(self, party: str, what: str) -> Iterator[None]:
+        try:
+            yield
+        except InvalidValueError as error:
+            self._roster.leave_out(party, f"its {what} is invalid: {str(error)[:400]}")
+
+    def _plan_from_surveys(self, estimator: Any) -> Plan:
+        config, roster = self._config, self._roster
+        kept, surveys = self._received.plan([config.family, config.parameters]), {}
+        if kept.exists():  # another plan would orphan the shares
+            self._say(f"Using the plan {kept}; remove it to survey again.")
+            return load(kept)
+        roster.require_quorum(len(roster.nodes))
+        labelled = config.family != "novelty"
+        for party, reply in roster.ask({"ask": b"survey"} | ({"labelled": b"yes"} if labelled else {})):
+            with self._judging(party, "survey"):
+                found = add_surveys([field(reply, "survey")])
+                require(found.named and bool(found.label_counts) == labelled, "it is not of the kind asked for")
+                found.save(path := self._received.survey(party))
+                surveys[party] = path
+        roster.require_quorum(len(surveys))
+        plan = make_plan(estimator, surveys=[surveys[party] for party in sorted(surveys)])
+        plan.save(kept)
+        self._say(f"Wrote {kept}: plan {plan.fingerprint}, from {len(surveys)} surveys.")
+        return plan
+
+    def _checked(self, plan: Plan, source: files.Source) -> Contribution:
+        _, contributions = add_up([source], plan.fingerprint, plan.layout, self._config.max_rows, allow_noisy=True)
+        require(len(contributions) == 1, "it is a sum of several")
+        return contributions[0]
+
+    def _kept_shares(self, plan: Plan) -> dict[str, Contribution]:
+        kept = {}
+        for path in self._received.shares(plan.fingerprint):
+            try:
+                part = self._checked(plan, path)
+            except InvalidValueError as error:
+                self._say(f"A kept share cannot be used: {error}.")
+            else:
+                is_wanted = part.party in self._config.parties or not self._config.parties
+                if is_wanted and path == self._received.share(plan.fingerprint, part.party):
+                    kept[part.party] = part
+        return kept
+
+    def _gather_shares(self, plan: Plan) -> None:
+        """Every node is asked, so that the model is current. A kept share stands in for one that has gone."""
+        roster, kept = self._roster, self._kept_shares(plan)
+        roster.require_quorum(len(roster.nodes.keys() | kept.keys()))
+        request = {"ask": b"share", "plan": plan.to_bytes(), "fingerprint": plan.fingerprint.encode()}
+        for party, reply in roster.ask(request):
+            with self._judging(party, "share"):
+                part = self._checked(plan, field(reply, "share"))
+                require(part.party == party, f"it is from {part.party!r}")
+                require(party not in kept or kept[party].version <= part.version, "a higher version is kept")
+                require(not (part.privacy and self._config.refine_rounds), "its noise rules out refinement")
+                files.write(path := self._received.share(plan.fingerprint, party), reply["share"])
+                self._shares[party] = path
+                self._say(f"Received the share of {party!r}.")
+        if not self._config.refine_rounds:
+            for party in sorted(kept.keys() - self._shares.keys() - roster.unwilling):
+                self._shares[party] = self._received.share(plan.fingerprint, party)
+                self._say(f"Using the share of {party!r} kept from an earlier run.")
+
+    def _merged(self, plan: Plan) -> Any:
+        while True:
+            self._roster.require_quorum(len(self._shares))
+            try:
+                summed = add_up(self._shares.values(), plan.fingerprint, plan.layout, None, self._config.allow_noisy)
+                return plan.estimator()._adopt(plan, *summed)
+            except MergeError as error:  # each is sound by itself, so one is too noisy or too large beside the rest
+                blamed = [party for party, path in self._shares.items() if str(error).startswith(str(path))]
+                if not blamed:
+                    raise
+                del self._shares[blamed[0]]
+                self._roster.leave_out(blamed[0], str(error))
+
+    def _refined(self, plan: Plan) -> Any:
+        """Weights belong to one tally, so the loss of a party starts the rounds again."""
+        while True:
+            model = self._merged(plan)
+            self._roster.nodes = {party: node for party, node in self._roster.nodes.items() if party in self._shares}
+            if solver := self._solved(model):
+                return model.adopt_weights(solver.weights, self._config.refine_rounds)
+            self._shares = {party: self._shares[party] for party in self._roster.nodes}
+            self._roster.require_quorum(len(self._shares))
+            self._say(f"Refinement starts again from the shares of {listed(sorted(self._shares), 10)}.")
+
+    def _solved(self, model: Any) -> Solver | None:
+        plan, rounds = model.plan_, self._config.refine_rounds
+        support, rows = Support(plan, model.tally_), {part.party: part.about_rows for part in model.contributions_}
+        solver, total = (
+            Solver(support, thread_count(None)),
+            Share.of(model.tally_.export(), plan.fingerprint, model.contributions_),
+        )
+        request = {"ask": b"refine", "plan": plan.to_bytes(), "total": total.to_bytes()}
+        for number in range(1, rounds + 1):
+            direction, product = solver.direction, np.zeros(support.shape, np.int64)
+            most_from_a_row = plan.layout.k * int(np.abs(direction).max())
+            for party, reply in self._roster.ask(request | {"direction": pack_table(direction)}):
+                with self._judging(party, "answer"):
+                    largest = rows[party] * most_from_a_row
+                    product += unpack_table(field(reply, "product"), np.int64, support.shape, largest)
+            if len(self._roster.nodes) < len(rows):
+                return None
+            solver.step(product)
+            self._say(f"Refined: round {number} of {rounds}.")
+        return solver

@@ -1,0 +1,104 @@
+"""Reading for a private node: no value is refused, and no row bears on how another is read.
+
+A refusal would answer a question about the rows with no noise. A convention guessed from one row, such as the decimal
+mark, would let that row change more counts than the noise covers.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallyfly.batches import Batches
+from tallyfly.columns.cells import Cells
+from tallyfly.columns.dates import parse_date
+from tallyfly.columns.matching import MISSING, loose, tidy
+from tallyfly.columns.numbers import parse_number
+from tallyfly.columns.reader import ColumnReader, LabelReader
+from tallyfly.errors import TallyflyWarning
+from tallyfly.io.tables.table import Grid, Table, _without, plain
+from tallyfly.people import _identity
+from tallyfly.rows import ColumnRows
+
+_PLAIN_NUMBER = r"^-?[0-9]{1,18}(\.[0-9]{1,18})?$"
+
+
+class _Reader(ColumnReader):
+    """What cannot be read is missing."""
+
+    def _amounts(self, cells: Cells) -> np.ndarray:
+        is_date, values = self.column.kind == "date", None
+        if pa.types.is_floating(cells.array.type) and not is_date:
+            values = cells.array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        elif not pa.types.is_string(cells.array.type):
+            values = cells.plain_dates() if is_date else cells.plain_numbers()
+        if values is None:
+            values = self._each_text(cells, is_date)[cells.positions]
+        return np.where(np.isinf(values) | np.isin(values, self._coded_values), np.nan, values)
+
+    def _each_text(self, cells: Cells, is_date: bool) -> np.ndarray:
+        parse, convention = (parse_date, cells.date_order()) if is_date else (parse_number, cells.decimal())
+        values = np.full(len(cells.texts), np.nan)
+        if not is_date and convention == ".":
+            texts = pa.array(cells.texts, pa.string())
+            simple = pc.if_else(pc.match_substring_regex(texts, _PLAIN_NUMBER), texts, None)
+            values[:] = simple.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        for position in np.flatnonzero(np.isnan(values)).tolist():
+            if not self._is_missing(text := cells.texts[position]):
+                with suppress(ValueError, ArithmeticError):
+                    values[position] = parse(tidy(text), convention)
+                if np.isnan(values[position]):
+                    self._meet_unknown(cells, position)
+        return values
+
+
+class _LabelReader(LabelReader):
+    _meet_unknown = ColumnReader._meet_unknown
+
+
+def forgiving_batches(
+    strict: Batches, person: str | None
+) -> Iterator[tuple[ColumnRows, np.ndarray | None, np.ndarray | None]]:
+    """(X, y, persons) of the rows that can be used, under the same table, columns and classes."""
+    table, n = strict.table, len(strict.columns)
+    readers: list[ColumnReader] = [_Reader(column) for column in strict.columns]
+    readers += [_LabelReader(strict.label.column, strict.classes.tolist())] if strict.label else []
+    wanted = table.find([*(reader.column.name for reader in readers), *filter(None, [person])])
+    for cells in forgiving_pieces(table, wanted):
+        values = np.array([reader.read(column) for reader, column in zip(readers, cells, strict=False)])
+        usable = ~np.isnan(values[n]) if strict.label else ~np.isnan(values).all(axis=0)
+        persons = None
+        if person:
+            names = ["" if tidy(text) in MISSING else _identity(loose(text)) for text in cells[-1].texts]
+            persons = np.array(names, object)[cells[-1].positions]
+            usable &= persons != ""
+        if usable.any():
+            y = strict.classes[values[n, usable].astype(np.int64)] if strict.label else None
+            yield ColumnRows(values[:n, usable], strict.columns), y, None if persons is None else persons[usable]
+    for reader in readers:
+        if reader.n_unknown:
+            message = f"{reader.n_unknown:,} values in column {reader.column.name!r} could not be used"
+            warnings.warn(message, TallyflyWarning, stacklevel=2)
+
+
+def forgiving_pieces(table: Table, wanted: Sequence[int]) -> Iterator[list[Cells]]:
+    """Unlike `Table.pieces`, it guesses no convention, and accepts a row of totals or no rows at all."""
+    reading = table.reading
+    for raw in table._grid_pieces() if isinstance(table, Grid) else table._raw_pieces(wanted):
+        arrays = [raw.arrays[at] for at in wanted] if isinstance(table, Grid) else raw.arrays
+        conventions = (lambda: reading.decimal or "."), (lambda: reading.date_order)
+        if len(raw.row_numbers):
+            yield [
+                Cells(_without(reading.missing, _legible(array)), "", raw.row_numbers, table.place, *conventions)
+                for array in arrays
+            ]
+
+
+def _legible(array: pa.Array) -> pa.Array:
+    """Whether bytes can be read as text depends on their values, so such a column is missing throughout."""
+    array = plain(array)
+    opaque = pa.types.is_nested(array.type) or "binary" in str(array.type)
+    return pa.nulls(len(array), pa.string()) if opaque else array

@@ -1,0 +1,60 @@
+"""What travels: named byte strings. A node's refusal is one of a fixed set, so no other text leaves it."""
+
+from enum import Enum
+
+import numpy as np
+
+from tallyfly.errors import InvalidValueError
+from tallyfly.io import container
+
+Fields = dict[str, bytes]
+
+
+class Refusal(Enum):
+    CONFIG = "its configuration cannot be read"
+    NO_CONSENT = "its operator gave neither a privacy budget nor consent to go without"
+    NO_SURVEYS = "it does not answer surveys"
+    NO_REFINEMENT = "its operator has not consented to refinement"
+    BAD_REQUEST = "it could not understand the request"
+    PLAN = "its operator has not allowed this plan"
+    COLUMNS = "the plan uses a column that its operator has not allowed"
+    CLASSES = "the plan uses a class, or a spelling of one, that its operator has not allowed"
+    NO_LABEL = "its operator has named no label column"
+    TOO_LARGE = "the plan is larger than it accepts"
+    NOT_PRIVATE = "it sends only private shares, which this plan cannot make"
+    BUDGET = "its privacy budget does not allow this release"
+    OTHER_PLAN = "its finished share was counted under another plan"
+    CHANGED = "its table has changed since its share was counted"
+    FAILED = "it could not use its files; its operator's log says why"
+
+
+class Refused(Exception):
+    def __init__(self, refusal: Refusal, detail: str = "") -> None:
+        """The detail is for the operator alone."""
+        super().__init__(refusal.value + f" ({detail})" * bool(detail))
+        self.refusal = refusal
+
+
+def refusal_in(reply: Fields) -> str | None:
+    if "refused" not in reply:
+        return None
+    known = Refusal.__members__.get(reply["refused"].decode(errors="replace"))
+    return f"it refused: {known.value}" if known else "it refused"
+
+
+def field(fields: Fields, name: str) -> bytes:
+    if name not in fields:
+        raise InvalidValueError(f"the message has no {name}")
+    return fields[name]
+
+
+def pack_table(table: np.ndarray) -> bytes:
+    return container.pack({"table": table})
+
+
+def unpack_table(data: bytes, dtype: type, shape: tuple[int, int], largest: int) -> np.ndarray:
+    """A refinement message, checked so that no kernel reads out of bounds and no sum wraps."""
+    table = container.array(container.unpack(data, 8 * shape[0] * shape[1]), "table", dtype, *shape)
+    if table[0].any() or max(int(table.max()), -int(table.min())) > largest:
+        raise InvalidValueError("its numbers are out of range")
+    return table.copy()  # aligned and writable

@@ -1,0 +1,63 @@
+"""A node's answers. Its operator's configuration decides each; a request only chooses among what that allows."""
+
+import warnings
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from tallyfly.encoders.spec import require
+from tallyfly.engines.flower.messages import Fields, Refusal, Refused
+from tallyfly.engines.flower.node_config import NodeConfig
+from tallyfly.errors import TallyflyError
+
+
+def answer(config_path: Path, request: Fields, say: Callable[[str], None]) -> Fields:
+    """Never raises, since Flower would send the exception's text on. What goes wrong is said to the operator."""
+    reply: Fields = {}
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
+        try:
+            config = NodeConfig.load(config_path)
+            reply["party"] = config.party.encode()
+            reply |= _answer(config, request)
+            if "share" in reply or "survey" in reply:
+                say(f"sent its {'share' if 'share' in reply else 'survey'}")
+        except Exception as error:
+            fallback = Refusal.FAILED if reply else Refusal.CONFIG
+            reply["refused"] = (error.refusal if isinstance(error, Refused) else fallback).name.encode()
+            say(f"refused: {error}" if isinstance(error, Refused | TallyflyError) else f"failed: {error!r}")
+    return reply
+
+
+def _answer(config: NodeConfig, request: Fields) -> Fields:
+    if config.table and not (config.privacy or config.no_privacy):
+        raise Refused(Refusal.NO_CONSENT, "set epsilon and budget, or no_privacy = true")
+    kind = request.get("ask")
+    if kind == b"hello":
+        return {"refines": b"yes"} if config.allow_refinement else {}
+    if kind == b"survey" and not (config.table and config.no_privacy and config.columns):
+        raise Refused(Refusal.NO_SURVEYS, "a survey needs table, columns and no_privacy = true")
+    if kind == b"refine" and not config.allow_refinement:
+        raise Refused(Refusal.NO_REFINEMENT)
+    if kind not in (b"survey", b"share", b"refine"):
+        raise Refused(Refusal.BAD_REQUEST)
+    if config.share:
+        return {"share": _finished_share(config, request.get("fingerprint"))}
+    work = import_module("tallyfly.engines.flower.table_work")  # each message starts a process, and this is slow
+    if kind == b"survey":
+        return {"survey": work.survey(config, labelled="labelled" in request)}
+    return {"share": work.share(config, request)} if kind == b"share" else {"product": work.product(config, request)}
+
+
+def _finished_share(config: NodeConfig, fingerprint: bytes | None) -> bytes:
+    from tallyfly.share import Share
+
+    share = Share.open(str(config.share))
+    require(share.parties == (config.party,), f"{share.title} is not the share of {config.party!r} alone")
+    if not (share.is_private or config.no_privacy):
+        raise Refused(Refusal.NO_CONSENT, "the share has no noise, so it needs no_privacy = true")
+    if config.plans and share.fingerprint not in config.plans:
+        raise Refused(Refusal.PLAN)
+    if share.fingerprint.encode() != fingerprint:
+        raise Refused(Refusal.OTHER_PLAN)
+    return share.to_bytes()

@@ -1,0 +1,64 @@
+"""Whether a node may count under a plan. All of it is decided before any row is read."""
+
+from tallyfly import release
+from tallyfly.columns.matching import loose, name_key
+from tallyfly.encoders.fly import FlySpec
+from tallyfly.engines.flower.messages import Refusal, Refused
+from tallyfly.engines.flower.node_config import NodeConfig
+from tallyfly.errors import TallyflyError
+from tallyfly.estimators.entry import load
+from tallyfly.plan import Plan
+
+MAX_PLAN_BYTES = 2**24
+MAX_FEATURES = 2**16
+MAX_WIRES = 2**24  # the work for each row
+
+
+def permitted_plan(config: NodeConfig, data: bytes) -> Plan:
+    if len(data) > MAX_PLAN_BYTES:
+        raise Refused(Refusal.TOO_LARGE)
+    try:
+        plan = load(data) if data.startswith(b"{") else None
+    except TallyflyError as error:
+        raise Refused(Refusal.BAD_REQUEST, str(error)) from None
+    if not isinstance(plan, Plan):
+        raise Refused(Refusal.BAD_REQUEST)
+    _require_modest(plan, config.max_counts)
+    _require_allowed(plan, config)
+    if config.privacy:
+        try:
+            release.require_can_be_private(plan)
+            config.privacy.noise(plan.layout.k)
+        except TallyflyError as error:
+            raise Refused(Refusal.NOT_PRIVATE, str(error)) from None
+    return plan
+
+
+def _require_modest(plan: Plan, max_counts: int) -> None:
+    spec, layout = plan.encoder, plan.layout
+    wires = spec.n_cells * spec.fan_in if isinstance(spec, FlySpec) else spec.total_rams * spec.tuple_size
+    if wires > MAX_WIRES or spec.n_features > MAX_FEATURES:
+        raise Refused(Refusal.TOO_LARGE)
+    if (counts := (layout.n_cells or layout.k) * layout.n_classes) > max_counts:
+        raise Refused(Refusal.TOO_LARGE, f"it has {counts:,} counts, and max_counts is {max_counts:,}")
+
+
+def _require_allowed(plan: Plan, config: NodeConfig) -> None:
+    if config.plans and plan.fingerprint not in config.plans:
+        raise Refused(Refusal.PLAN, f"its fingerprint is {plan.fingerprint}")
+    if config.columns:
+        allowed = set(map(name_key, config.columns))
+        if others := [column.name for column in plan.columns or () if name_key(column.name) not in allowed]:
+            raise Refused(Refusal.COLUMNS, repr(others[0]))
+    if plan.classes is None:
+        return
+    if not config.label:  # a fingerprint covers neither the label's column nor its aliases
+        raise Refused(Refusal.NO_LABEL)
+    aliases = list(plan.label_column.aliases) if plan.label_column else []
+    require_classes(config, aliases if config.plans and not config.classes else [*map(str, plan.classes), *aliases])
+
+
+def require_classes(config: NodeConfig, used: list[str]) -> None:
+    allowed = set(map(loose, config.classes))
+    if others := [text for text in used if loose(text) not in allowed]:
+        raise Refused(Refusal.CLASSES, f"{others[0]!r} is not in classes")

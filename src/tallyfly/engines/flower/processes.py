@@ -1,0 +1,115 @@
+"""Flower's processes: started offline with a home of their own, watched, and all stopped at the end."""
+
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tallyfly.engines import EngineError
+from tallyfly.engines.flower import log
+
+LOOPBACK = "127.0.0.1"
+_GRACE_SECONDS = 2
+_ENVIRONMENT = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.3",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONIOENCODING": "utf-8",
+}
+
+
+def free_ports(n: int) -> list[int]:
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(n)]
+
+
+class Child:
+    def __init__(self, command: list[str], home: Path) -> None:
+        self.name, self._log, self._n_read = command[0], home / f"{command[0]}-{time.monotonic_ns()}.log", 0
+        bypass = ",".join(filter(None, [LOOPBACK, os.environ.get("no_proxy") or os.environ.get("NO_PROXY")]))
+        path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+        own = {"FLWR_HOME": str(home), "PATH": path, "no_proxy": bypass, "NO_PROXY": bypass}
+        with open(self._log, "wb") as output:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "tallyfly.engines.flower.tether", *command],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env=os.environ | _ENVIRONMENT | own,
+                start_new_session=True,  # Ctrl-C is for us, to stop them in order
+            )
+        self._family = {psutil.Process(self._process.pid)}
+
+    def is_running(self) -> bool:
+        """Also notes its descendants, which could not be traced once it has died."""
+        if self._process.poll() is not None:
+            return False
+        with suppress(psutil.Error):
+            found = psutil.Process(self._process.pid).children(recursive=True)
+            self._family = {process for process in self._family if process.is_running()}.union(found)
+        return True
+
+    def said(self) -> list[str]:
+        """Our own lines among what it has logged since the last call."""
+        with open(self._log, "rb") as file:
+            file.seek(self._n_read)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._n_read += sum(map(len, lines))
+        texts = (line.decode(errors="replace").rstrip() for line in lines)
+        return [text.removeprefix(log.MARK) for text in texts if text.startswith(log.MARK)]
+
+    def failure(self) -> EngineError:
+        lines = [line.strip() for line in self._log.read_text("utf-8", "replace").splitlines() if line.strip()]
+        return EngineError(f"{self.name} stopped early; its log ends: {' | '.join(lines[-4:])[-600:]}")
+
+    def finish(self) -> None:
+        if self._process.wait():
+            raise self.failure()
+
+    def ask_to_stop(self) -> None:
+        """A SuperNode then signs off, so that its key can connect again at once."""
+        if self.is_running():
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_GRACE_SECONDS)
+
+    def kill(self) -> None:
+        self.is_running()
+        if os.name == "posix":  # also whatever it started a moment ago
+            with suppress(OSError):
+                if any(os.getpgid(p.pid) == self._process.pid for p in self._family if p.is_running()):
+                    os.killpg(self._process.pid, 9)
+        for process in self._family:
+            with suppress(psutil.Error):
+                process.kill()
+        self._process.communicate()
+
+
+class Processes:
+    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+        self.folder, self._cleanup = folder, cleanup
+
+    def home(self, name: str) -> Path:
+        (self.folder / name).mkdir(exist_ok=True)
+        return self.folder / name
+
+    def start(self, home: Path, *command: object) -> Child:
+        child = Child(list(map(str, command)), home)
+        self._cleanup.callback(child.kill)
+        return child
+
+
+@contextmanager
+def processes() -> Iterator[Processes]:
+    with tempfile.TemporaryDirectory(prefix="tallyfly-", ignore_cleanup_errors=True) as folder, ExitStack() as cleanup:
+        yield Processes(Path(folder), cleanup)

@@ -1,0 +1,41 @@
+"""The folder in which the coordinator keeps what it has received, so that a restart loses nothing."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from tallyfly.io import files
+
+
+class Received:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def _inside(self, name: str) -> Path:
+        with files.access("make", self._folder / name):
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            (self._folder / name).mkdir(0o700, exist_ok=True)
+        return self._folder / name
+
+    def share(self, fingerprint: str, party: str) -> Path:
+        return self._inside(fingerprint) / f"{_file_name(party)}.share"
+
+    def shares(self, fingerprint: str) -> list[Path]:
+        return sorted(self._inside(fingerprint).glob("*.share"))
+
+    def survey(self, party: str) -> Path:
+        return self._inside("surveys") / f"{_file_name(party)}.survey"
+
+    def plan(self, made_with: Any) -> Path:
+        return self._inside("surveys") / f"plan-{_digest(json.dumps(made_with, sort_keys=True, default=str))}.json"
+
+
+def _file_name(party: str) -> str:
+    """A party chooses its name, so it cannot be used as a path."""
+    return f"{re.sub('[^A-Za-z0-9-]', '_', party)[:40]}-{_digest(party)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

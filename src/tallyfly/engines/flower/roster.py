@@ -1,0 +1,106 @@
+"""The coordinator's view of the nodes: who is there, who is out and why, and whether enough are left."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from tallyfly.columns.matching import listed
+from tallyfly.engines import EngineError
+from tallyfly.engines.flower.messages import Fields, refusal_in
+from tallyfly.engines.flower.run_config import RunConfig
+
+_POLL_SECONDS = 0.25
+
+
+class Network(Protocol):
+    def nodes(self) -> dict[int, str]:
+        """Those connected, each with the name that its key was registered under, if any."""
+
+    def send(self, node: int, request: Fields) -> str:
+        """Returns a ticket for the reply."""
+
+    def receive(self, ticket: str) -> Fields | str | None:
+        """The reply, or why there will be none, or None if it has not come yet."""
+
+
+class Roster:
+    def __init__(self, network: Network, config: RunConfig, say: Callable[[str], None]) -> None:
+        self._network, self._config, self._say = network, config, say
+        self.nodes: dict[str, int] = {}  # the parties that can be asked
+        self.refiners: set[str] = set()
+        self.faults: dict[str, str] = {}
+        self.unwilling: set[str] = set()  # those whose fault is a refusal
+
+    def leave_out(self, party: str, why: str) -> None:
+        self.nodes.pop(party, None)
+        self.faults[party] = why
+        self._say(f"Party {party!r} is out: {why}.")
+
+    def require_quorum(self, n_parties: int) -> None:
+        if n_parties < self._config.quorum:
+            reasons = [f"{party!r}: {why}" for party, why in self.faults.items()]
+            reasons[10:] = [f"and {len(reasons) - 10:,} more"] * (len(reasons) > 10)
+            shortfall = f"only {n_parties} of the {self._config.quorum} parties needed (min_parties) can take part"
+            raise EngineError("; ".join([shortfall, *reasons]))
+
+    def greet(self) -> None:
+        """Learns each node's party as it connects, so that one which fails later can be named."""
+        config, greeted, waiting = self._config, dict[int, str](), dict[int, str]()
+        deadline = time.monotonic() + config.connect_timeout
+        while time.monotonic() < deadline:
+            for node, name in self._network.nodes().items():
+                if node not in greeted:
+                    greeted[node], waiting[node] = name, self._network.send(node, {"ask": b"hello"})
+            for node, ticket in list(waiting.items()):
+                if (reply := self._network.receive(ticket)) is not None:
+                    del waiting[node]
+                    self._admit(node, greeted[node], reply)
+            heard = {*self.nodes, *self.faults}
+            if heard.issuperset(config.parties) if config.parties else not waiting and len(self.nodes) >= config.quorum:
+                break
+            time.sleep(_POLL_SECONDS)
+        silent = config.parties or [greeted[node] or f"node {node}" for node in waiting]
+        for party in silent:
+            if party not in self.nodes and party not in self.faults:
+                self.leave_out(party, f"it did not connect and answer within {config.connect_timeout:g} s")
+        self._say(f"Connected: {listed(sorted(self.nodes), 10) or 'no one'}.")
+
+    def _admit(self, node: int, registered: str, reply: Fields | str) -> None:
+        claimed = "" if isinstance(reply, str) else reply.get("party", b"")[:800].decode(errors="replace")
+        party = registered or claimed or f"node {node}"
+        if isinstance(reply, str) or self._has_refused(party, reply):
+            self.leave_out(party, reply if isinstance(reply, str) else str(refusal_in(reply)))
+        elif claimed != party:
+            self.leave_out(party, f"its node calls itself {claimed!r}")
+        elif self._config.parties and party not in self._config.parties:
+            self.leave_out(party, "it is not one of the parties")
+        elif party in self.nodes or party in self.faults:
+            self.leave_out(party, "two nodes claim its name")
+        else:
+            self.nodes[party] = node
+            if "refines" in reply:
+                self.refiners.add(party)
+
+    def _has_refused(self, party: str, reply: Fields) -> bool:
+        if "refused" in reply:
+            self.unwilling.add(party)
+        return "refused" in reply
+
+    def ask(self, request: Fields) -> Iterator[tuple[str, Fields]]:
+        """Each party's reply, as it comes. Those that fail, refuse or take too long are left out."""
+        waiting = {party: self._network.send(node, request) for party, node in self.nodes.items()}
+        deadline = time.monotonic() + self._config.timeout
+        while waiting:
+            is_late = time.monotonic() > deadline  # read first: time spent on others' replies makes no one late
+            for party, ticket in list(waiting.items()):
+                reply = self._network.receive(ticket)
+                if reply is None and not is_late:
+                    continue
+                del waiting[party]
+                if not isinstance(reply, dict):
+                    self.leave_out(party, reply or f"it did not answer within {self._config.timeout:g} s")
+                elif self._has_refused(party, reply):
+                    self.leave_out(party, str(refusal_in(reply)))
+                else:
+                    yield party, reply
+            time.sleep(_POLL_SECONDS * bool(waiting))

@@ -1,0 +1,187 @@
+"""What a node sends, and refuses, whatever it is asked."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from birds import birds, labelled
+from federation import CLEAR, COLUMNS, PRIVATE, Federation, public_plan, write_toml
+
+import tallyfly as tf
+from tallyfly.engines.flower.messages import pack_table
+from tallyfly.engines.flower.node_config import NodeConfig
+from tallyfly.refinement import Support
+
+NO_NOISE = {"epsilon": 1e9, "budget": 1e12}
+
+
+@pytest.fixture
+def fed(tmp_path):
+    return Federation(tmp_path)
+
+
+def refusal(reply):
+    assert set(reply) <= {"party", "refused"}
+    return reply["refused"].decode()
+
+
+def schema_plan(classes, **columns):
+    schema = {"label": "species", "classes": classes, "columns": columns or {"mass_g": {"bounds": [0, 9000]}}}
+    return tf.make_plan(tf.WiSARDClassifier(n_rams=4, tuple_size=3), schema=schema)
+
+
+def test_without_consent_or_budget_nothing_is_sent(fed):
+    fed.node("a")
+    for kind in ("hello", "survey", "share", "refine"):
+        assert refusal(fed.ask("a", kind, no_privacy=b"true", epsilon=b"9")) == "NO_CONSENT"
+
+
+def test_the_plan_must_keep_to_what_is_allowed(fed):
+    for expected, settings in [
+        ("COLUMNS", {"columns": COLUMNS[1:]}),
+        ("CLASSES", {"classes": ["Auk", "Tern"]}),
+        ("CLASSES", {"classes": None}),
+        ("PLAN", {"plans": ["0" * 32]}),
+        ("NO_LABEL", {"label": None}),
+        ("TOO_LARGE", {"max_counts": 100}),
+    ]:
+        fed.node("a", table="absent.csv", **CLEAR, **settings)
+        assert refusal(fed.ask("a")) == expected
+    fed.node("a", columns=None, classes=None, plans=[fed.plan.fingerprint], **CLEAR)
+    assert fed.ask("a")["share"] == fed.share("a").to_bytes()
+    assert refusal(fed.ask("a", "survey")) == "NO_SURVEYS"
+
+
+def test_label_aliases_cannot_bring_in_other_classes(fed):
+    honest, crafted = schema_plan(["Auk", "Tern"]), schema_plan({"Auk": ["Grèbe"], "Tern": []})
+    fed.node("a", columns=None, classes=None, plans=[honest.fingerprint], **PRIVATE)
+    assert refusal(fed.ask("a", plan=crafted)) in ("CLASSES", "PLAN")
+
+
+def test_an_absurd_plan_is_refused_unread(fed):
+    fed.node("a", table="absent.csv", **PRIVATE)
+    huge = tf.make_plan(tf.FlyNNClassifier(n_cells=2**22, n_active=8, fan_in=8), *labelled(birds()), public=True)
+    assert refusal(fed.ask("a", plan=huge)) == "TOO_LARGE"
+
+
+def test_a_survey_holds_only_the_allowed_columns(fed):
+    fed.node("a", columns=["mass_g", "sex"], **CLEAR)
+    assert [p.name for p in tf.load(fed.ask("a", "survey", labelled=b"yes")["survey"]).profiles] == ["mass_g", "sex"]
+    fed.node("a", classes=["Auk"], **CLEAR)
+    assert refusal(fed.ask("a", "survey", labelled=b"yes")) == "CLASSES"
+
+
+def test_no_text_of_an_error_leaves(fed):
+    fed.frames["a"].assign(species="secret").to_csv(fed.folder / "a.csv", index=False)
+    assert fed.ask("a") == {"party": b"a", "refused": b"FAILED"} and "secret" in fed.said[-1]
+    (fed.folder / "a.toml").write_text("secret")
+    assert fed.ask("a") == {"refused": b"CONFIG"}
+    assert refusal(fed.ask("b", **{"ask": b"rows"})) == "BAD_REQUEST"
+
+
+def test_a_private_node_keeps_to_its_ledger(fed):
+    fed.node("a", **PRIVATE | {"budget": 2})
+    assert (refusal(fed.ask("a", "survey")), refusal(fed.ask("a", "refine"))) == ("NO_SURVEYS", "NO_REFINEMENT")
+    assert refusal(fed.ask("a", plan=tf.make_plan(tf.WiSARDClassifier(), *labelled(birds())))) == "NOT_PRIVATE"
+    first = fed.ask("a", epsilon=b"100")
+    assert tf.load(first["share"]).contributions[0].privacy.epsilon == 1
+    birds(50, 7).to_csv(fed.folder / "a.csv", index=False)
+    assert fed.ask("a") == first
+    assert "share" in fed.ask("a", plan=public_plan(random_state=1))
+    assert refusal(fed.ask("a", plan=public_plan(random_state=2))) == "BUDGET"
+    assert fed.ask("a") == first and tf.Ledger(fed.folder / "ledger.json").spent("a") == (2, 0)
+    (fed.folder / "ledger.json").write_text("{}")
+    assert refusal(fed.ask("a")) == "FAILED"
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_private_node_succeeds_whatever_its_values(fed, suffix):
+    frame = fed.frames["a"]
+    tables = [
+        frame,
+        frame[:0],
+        frame.assign(species="Dodo"),
+        frame.assign(island="Atlantis", mass_g="heavy", seen="01/02/2024", drift=np.inf, bill_mm="1e999", ringed="?!"),
+        frame.assign(mass_g=["12%", "12", "1,234"] * 40, seen="9999-99-99", drift=1e308),
+        pd.concat([frame, pd.DataFrame({"species": ["Total"], "mass_g": [1e6]})]),
+    ]
+    crafted = schema_plan(
+        ["Auk"], island={"bounds": [0, 1]}, mass_g={"categories": ["3500"]}, drift={"kind": "boolean"}
+    )
+    headers = set()
+    for i, table in enumerate(tables):
+        path = fed.folder / f"t.{suffix}"
+        table.to_csv(path, index=False) if suffix == "csv" else table.to_parquet(path)
+        fed.node("a", table=path.name, **PRIVATE | {"budget": 2, "ledger": f"{i}.json"})
+        for plan in (fed.plan, crafted):
+            reply = fed.ask("a", plan=plan)
+            assert set(reply) == {"party", "share"}, fed.said
+            headers.add(tf.load(reply["share"]).contributions[0].privacy)
+    assert len(headers) == 1
+
+
+def test_one_row_changes_only_its_own_counts(fed):
+    fed.node("a", **PRIVATE | NO_NOISE)
+    before = tf.load(fed.ask("a")["share"]).counts
+    np.testing.assert_array_equal(before, fed.share("a").counts)
+    with open(fed.folder / "a.csv", "a") as file:
+        file.write('Auk,Skye,"4,5","1.000,5",x,male,True,31/01/2021\n')
+    fed.node("a", version=1, **PRIVATE | NO_NOISE)
+    assert np.abs(tf.load(fed.ask("a")["share"]).counts - before).sum() == fed.plan.layout.k
+
+
+def test_a_person_is_limited_and_protected(fed):
+    fed.frames["a"].assign(who=["ann", "ANN ", "bob", ""] * 30).to_csv(fed.folder / "a.csv", index=False)
+    fed.node("a", person="who", rows_per_person=3, **PRIVATE | NO_NOISE)
+    share = tf.load(fed.ask("a")["share"])
+    assert share.counts.sum() == 6 * fed.plan.layout.k and share.contributions[0].privacy.rows_per_person == 3
+
+
+def test_a_finished_share_needs_no_table(fed):
+    private = fed.plan.estimator().fit(*labelled(fed.frames["a"])).share("a", 1.0)
+    private.save(fed.folder / "a.share")
+    write_toml(fed.folder / "a.toml", party="a", share="a.share")
+    assert fed.ask("a")["share"] == private.to_bytes()
+    assert refusal(fed.ask("a", plan=public_plan(random_state=1))) == "OTHER_PLAN"
+    assert refusal(fed.ask("a", "survey")) == "NO_SURVEYS"
+    fed.share("a").save(fed.folder / "a.share")
+    assert refusal(fed.ask("a")) == "NO_CONSENT"
+    shutil.copy(fed.folder / "a.csv", fed.folder / "a.share")
+    assert refusal(fed.ask("a")) == "FAILED"
+
+
+def test_refinement_needs_its_own_consent_and_a_sound_message(fed):
+    total = fed.share("a") + fed.share("b")
+    shape = Support(fed.plan, fed.plan.merge([total]).tally_).shape
+    sound = np.zeros(shape, np.int32)
+
+    def ask(party, direction):
+        return fed.ask(party, "refine", total=total.to_bytes(), direction=direction)
+
+    assert "product" in ask("a", pack_table(sound))
+    too_large = np.vstack([sound[:1], sound[1:] + 2**30])
+    for faulty in (sound[1:], sound.astype(np.int64), sound + 1, too_large):
+        assert refusal(ask("a", pack_table(faulty))) == "BAD_REQUEST"
+    assert refusal(ask("a", b"junk")) == "BAD_REQUEST" and refusal(ask("c", pack_table(sound))) == "CHANGED"
+    fed.node("a", no_privacy=True)
+    assert refusal(ask("a", pack_table(sound))) == "NO_REFINEMENT"
+
+
+@pytest.mark.parametrize(
+    ("settings", "match"),
+    [
+        ({"no_privacy": "false"}, "true or false"),
+        ({"epsilon": 1, "budjet": 1}, "'budjet' is not a setting"),
+        ({"epsilon": 1}, "both epsilon and a total budget"),
+        ({"epsilon": 0, "budget": 1}, "epsilon must be"),
+        (PRIVATE | {"no_privacy": True}, "not both"),
+        (PRIVATE | {"allow_refinement": True}, "not private"),
+        ({"columns": None}, "list the columns"),
+        ({"share": "a.share"}, "either share"),
+        ({"plans": ["abc"]}, "whole fingerprints"),
+    ],
+)
+def test_doubtful_settings_are_refused(fed, settings, match):
+    with pytest.raises(tf.TallyflyError, match=rf"a\.toml: .*{match}"):
+        NodeConfig.load(fed.node("a", **settings))
