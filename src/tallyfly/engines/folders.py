@@ -1,0 +1,152 @@
+"""A folder or glob of tables, as parts. Each file is read as it would be alone."""
+
+import glob
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tallyfly.batches import BATCH_VALUES, Batch, Batches, Selection, _regrouped
+from tallyfly.columns.choosing import Choices
+from tallyfly.columns.matching import listed
+from tallyfly.encoders.spec import require
+from tallyfly.engines.parts import Findings
+from tallyfly.errors import InvalidValueError, TallyflyWarning
+from tallyfly.io import files
+from tallyfly.io.tables.opening import PARQUET, open_table
+from tallyfly.io.tables.options import Reading
+from tallyfly.io.tables.parquet import ParquetTable
+from tallyfly.io.tables.table import PIECE_CELLS, Piece, RawPiece, Table
+from tallyfly.plan import Plan
+from tallyfly.surveys import Survey, profile_table
+
+PART_ROWS = 2**20  # a Parquet file is cut between row groups, after at least this many rows
+_SUFFIXES = (*PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+
+
+def table_files(data: Sequence[Path]) -> list[Path]:
+    """The files that paths, folders and globs stand for, each once. Within a folder or glob they go by name."""
+    found: dict[str, Path] = {}
+    for path in data:
+        for file in _expanded(path):
+            found.setdefault(os.path.realpath(file), file)
+    return list(found.values())
+
+
+def _expanded(path: Path) -> list[Path]:
+    if os.path.isdir(path):
+        inside = list(_walk(path))
+    elif not os.path.exists(path) and glob.escape(str(path)) != str(path):
+        matches = map(Path, sorted(glob.glob(str(path), recursive=True)))
+        inside = [file for match in matches for file in (_walk(match) if match.is_dir() else [match])]
+    else:
+        return [path]
+    inside = [file for file in inside if not file.name.startswith((".", "_"))]  # such as Spark's _SUCCESS
+    if others := [str(file) for file in inside if not file.name.lower().endswith(_SUFFIXES)]:
+        warnings.warn(f"not Parquet or CSV by name, so not read: {listed(others, 3)}", TallyflyWarning, stacklevel=2)
+    require(len(inside) > len(others), f"there is no Parquet or CSV file in {path}")
+    return [file for file in inside if file.name.lower().endswith(_SUFFIXES)]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    with files.access("read", folder):
+        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
+    for entry in entries:
+        yield from _walk(entry) if entry.is_dir() else [entry]
+
+
+class _RowGroups(ParquetTable):
+    def __init__(self, path: Path, reading: Reading, groups: range) -> None:
+        super().__init__(path, reading)
+        self._groups = groups
+
+    def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
+        """The file's first piece is read again, since it decides how numbers and dates in text are written."""
+        pieces = super().pieces(wanted)
+        next(pieces)
+        return pieces
+
+    def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
+        yield next(super()._raw_pieces(wanted))
+        names = [self.names[i] for i in wanted]
+        height = min(2**17, max(256, PIECE_CELLS // len(wanted)))
+        with self._opened() as file:
+            n_read = sum(file.metadata.row_group(group).num_rows for group in range(self._groups.start))
+            for batch in file.iter_batches(height, list(self._groups), list(dict.fromkeys(names)), use_threads=False):
+                row_numbers, n_read = n_read + 1 + np.arange(len(batch)), n_read + len(batch)
+                yield RawPiece(list(map(batch.column, names)), row_numbers, n_read / file.metadata.num_rows)
+
+
+@dataclass(frozen=True)
+class FilePart:
+    path: Path
+    reading: Reading
+    selection: Selection
+    label: str | None
+    needs_labels: bool = True
+    groups: range | None = None  # of a Parquet file, if not all
+    on_worker: bool = False
+
+    def split(self) -> list["FilePart"]:
+        """For workers, whose working folder may be another."""
+        whole = replace(self, path=self.path.absolute(), on_worker=True)
+        if not self.path.name.lower().endswith(PARQUET):
+            return [whole]
+        with ParquetTable(self.path, self.reading)._opened() as file:
+            sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        starts, n_rows, n_left = [0], 0, sum(sizes)
+        for group, size in enumerate(sizes):
+            if n_rows >= PART_ROWS and 2 * n_left >= PART_ROWS:
+                starts, n_rows = [*starts, group], 0
+            n_rows, n_left = n_rows + size, n_left - size
+        spans = map(range, starts, [*starts[1:], len(sizes)])
+        return [replace(whole, groups=span) for span in spans] if len(starts) > 1 else [whole]
+
+    def _own(self, table: Table) -> Table:
+        return table if self.groups is None else _RowGroups(self.path, self.reading, self.groups)
+
+    def open(self, plan: Plan) -> Batches:
+        labels: Any = "needed" if self.needs_labels else "unused"
+        batches = Batches.open(self.path, plan, self.reading, self.selection, labels, self.label)
+        batches.table = self._own(batches.table)
+        return batches
+
+    def batches(self, plan: Plan, findings: Findings) -> Iterator[Batch]:
+        batches = self.open(plan)
+        with _unless_empty(batches.table):
+            yield from _on_this_thread(batches) if self.on_worker else batches.unjudged()
+        findings.note(batches)
+
+    def labelled(self, plan: Plan, findings: Findings) -> Iterator[tuple[Any, Any]]:
+        return ((batch.X, batch.y) for batch in self.batches(plan, findings))
+
+    def survey(self, choices: Choices, labelled: bool) -> Survey | None:
+        expected = [*filter(None, [self.label]), *self.selection.names]
+        table, choices = (
+            self._own(open_table(self.path, self.reading, expected)),
+            choices.ignoring(self.selection.person),
+        )
+        with _unless_empty(table):
+            return profile_table(table, *((self.label, choices) if labelled else (None, choices.ignoring(self.label))))
+        return None
+
+
+def _on_this_thread(batches: Batches) -> Iterator[Batch]:
+    """A worker's other cores have tasks of their own, so nothing is read ahead."""
+    read = filter(None, map(batches._batch, batches.table.pieces(batches._wanted)))
+    return _regrouped(read, max(256, BATCH_VALUES // max(len(batches.columns), len(batches.classes))))
+
+
+@contextmanager
+def _unless_empty(table: Table) -> Iterator[None]:
+    """A file with no rows is a fault by itself, but usual among many."""
+    try:
+        yield
+    except InvalidValueError:
+        if any(len(piece.row_numbers) for piece in table._raw_pieces([0])):
+            raise

@@ -1,0 +1,202 @@
+"""Planning, counting, refining and calibrating as sums over parts, wherever those are worked on.
+
+A task may run twice, so none draws noise or changes its arguments. Every sum is of whole numbers, so its order is free.
+"""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from tallyfly.columns.choosing import Choices
+from tallyfly.encoders.spec import require
+from tallyfly.engines.local import model_of, require_additive
+from tallyfly.engines.parts import Findings, Part
+from tallyfly.estimators.entry import load
+from tallyfly.estimators.make_plan import make_plan
+from tallyfly.plan import Plan
+from tallyfly.refinement import Solver, Support
+from tallyfly.surveys import Survey, add_surveys
+from tallyfly.tally import Tally
+from tallyfly.threads import thread_count
+
+Result = TypeVar("Result")
+Params = tuple[tuple[str, Any], ...]
+Counted = tuple[Tally, Findings]
+_BIN_SHIFT = 13  # a novelty's bin is the top bits of its float32, which rise with it
+_N_BINS = 2**17
+
+
+class Runner(Protocol):
+    n_jobs: int | None  # threads for a task, unless the estimator says
+
+    def total(
+        self, task: Callable[..., Result], parts: Sequence[Any], add: Callable[[list[Result]], Result], *shared: Any
+    ) -> Result:
+        """The sum of `task(part, *shared)` over the parts."""
+
+    def stream(self, task: Callable[..., Iterable[Result]], parts: Sequence[Any], *shared: Any) -> Iterator[Result]:
+        """What `task(part, *shared)` yields, for each part in order."""
+
+
+class Here:
+    """One part after another, in this process."""
+
+    n_jobs: int | None = None
+
+    def __init__(self, advance: Callable[[float], None] = lambda _: None) -> None:
+        self._advance = advance
+
+    def total(
+        self, task: Callable[..., Result], parts: Sequence[Any], add: Callable[[list[Result]], Result], *shared: Any
+    ) -> Result:
+        results = self.stream(lambda part: [task(part, *shared)], parts)
+        total = next(results)
+        for result in results:
+            total = add([total, result])
+        return total
+
+    def stream(self, task: Callable[..., Iterable[Result]], parts: Sequence[Any], *shared: Any) -> Iterator[Result]:
+        for done, part in enumerate(parts, 1):
+            yield from task(part, *shared)
+            self._advance(done / len(parts))
+
+
+def task_params(estimator: Any, n_jobs: int | None) -> Params:
+    """The parameters that no file carries."""
+    return ("n_jobs", estimator.n_jobs or n_jobs), ("device", estimator.device)
+
+
+@lru_cache(1)
+def _plan(data: bytes) -> Plan:
+    return Plan.from_bytes(data)
+
+
+@lru_cache(1)
+def opened_model(data: bytes, params: Params) -> Any:
+    """Models travel as their files, which are small, and a worker opens each once."""
+    return load(data).set_params(**dict(params))
+
+
+@lru_cache(1)
+def _support(model: Any) -> Support:
+    return Support(model.plan_, model.tally_)
+
+
+def plan_for(runner: Runner, parts: Sequence[Part], estimator: Any, choices: Choices) -> Plan:
+    """From the sum of the parts' surveys, which is the same however the rows are split."""
+    require_additive(estimator)
+    whole = runner.total(_survey, parts, _add_surveys, choices, estimator.family != "novelty")
+    require(whole, "there are no rows to learn from")
+    return make_plan(estimator, surveys=[whole])
+
+
+def _survey(part: Part, choices: Choices, labelled: bool) -> Survey | None:
+    return part.survey(choices, labelled)
+
+
+def _add_surveys(surveys: list[Survey | None]) -> Survey | None:
+    return add_surveys(present) if (present := [survey for survey in surveys if survey]) else None
+
+
+def count(runner: Runner, parts: Sequence[Part], estimator: Any, plan: Plan) -> tuple[Any, Findings]:
+    """A copy of the estimator, with the parts' rows counted under the plan."""
+    require_additive(estimator)
+    tally, findings = runner.total(_count, parts, _add_counts, plan.to_bytes(), task_params(estimator, runner.n_jobs))
+    return copy.copy(estimator)._adopt(plan, tally), findings
+
+
+def _count(part: Part, plan_file: bytes, params: Params) -> Counted:
+    model, findings = model_of(_plan(plan_file), **dict(params)), Findings()
+    for X, y in part.labelled(model.plan_, findings):
+        model.partial_fit(X, y)
+    return model.tally_, findings
+
+
+def _add_counts(counted: list[Counted]) -> Counted:
+    tallies, findings = zip(*counted, strict=True)
+    total = Tally(tallies[0].layout)
+    for tally in tallies:
+        if tally.index:
+            total.absorb(tally.export())
+        else:  # far quicker than by way of the entries that are not zero
+            total.class_rows = total.prepare_for(tally.class_rows)
+            np.add(total.table, tally.table, out=total.table)
+    return total, Findings.added(findings)
+
+
+def finish(runner: Runner, parts: Sequence[Part], model: Any) -> Any:
+    """What `fit` does after counting."""
+    if model.family == "novelty":
+        model.offset_ = _threshold(runner, parts, model)
+    elif rounds := model._params("refine_rounds")["refine_rounds"]:
+        return refine(runner, parts, model, rounds)
+    return model
+
+
+def refine(runner: Runner, parts: Sequence[Part], model: Any, rounds: int) -> Any:
+    """Gives the model itself the weights."""
+    support = Support(model.plan_, model.tally_)
+    one_pass = copy.copy(model)._adopt(model.plan_, model.tally_)
+    solver, sent = Solver(support, thread_count(model.n_jobs)), (one_pass.to_bytes(), task_params(model, runner.n_jobs))
+    solver.require_same_rows(runner.total(_product, parts, _add_arrays, *sent, None))
+    for _ in range(rounds):
+        solver.step(runner.total(_product, parts, _add_arrays, *sent, solver.direction.copy()))
+    return model.adopt_weights(solver.weights, rounds)
+
+
+def _product(part: Part, model_file: bytes, params: Params, direction: np.ndarray | None) -> np.ndarray:
+    """With no direction, the roll call."""
+    model = opened_model(model_file, params)
+    support = _support(model)
+    total = np.zeros(support.shape, np.int64)
+    for X, y in part.labelled(model.plan_, Findings()):
+        party = model.refinement_party(support, X, y)
+        if direction is None:
+            party.roll_call(total)
+        else:
+            party.answer(np.require(direction, requirements=["C", "A", "W"]), total)
+    return total
+
+
+def _add_arrays(arrays: list[np.ndarray]) -> np.ndarray:
+    total = arrays[0].copy()
+    for array in arrays[1:]:
+        total += array
+    return total
+
+
+def _threshold(runner: Runner, parts: Sequence[Part], model: Any) -> float:
+    """Exactly `calibrate`'s, without gathering the scores: one pass finds its bins, and another the values in them."""
+    sent = model.to_bytes(), task_params(model, runner.n_jobs)
+    up_to = np.cumsum(runner.total(_score_bins, parts, _add_arrays, *sent)[::-1])  # the most novel first
+    rank = (up_to[-1] - 1) * model._params("contamination")["contamination"]
+    ranks = np.minimum([int(rank), int(rank) + 1], up_to[-1] - 1)
+    bins = np.searchsorted(up_to, ranks, "right")
+    scores, counts = runner.total(_scores_in, parts, _add_scores, *sent, _N_BINS - 1 - bins)
+    around = scores[np.searchsorted(np.cumsum(counts) + (up_to[bins[0] - 1] if bins[0] else 0), ranks, "right")]
+    return float(np.quantile(around, rank - int(rank)))
+
+
+def _binned_scores(part: Part, model: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for X, _ in part.labelled(model.plan_, Findings()):
+        scores = model.score_samples(X)
+        yield scores, np.abs(scores).astype(np.float32).view(np.int32) >> _BIN_SHIFT
+
+
+def _score_bins(part: Part, model_file: bytes, params: Params) -> np.ndarray:
+    found = _binned_scores(part, opened_model(model_file, params))
+    return sum((np.bincount(bins, minlength=_N_BINS) for _, bins in found), np.zeros(_N_BINS, np.int64))
+
+
+def _scores_in(part: Part, model_file: bytes, params: Params, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    found = [scores[np.isin(bins, wanted)] for scores, bins in _binned_scores(part, opened_model(model_file, params))]
+    return np.unique(np.concatenate([np.empty(0), *found]), return_counts=True)
+
+
+def _add_scores(counted: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    scores, counts = map(np.concatenate, zip(*counted, strict=True))
+    distinct, positions = np.unique(scores, return_inverse=True)
+    return distinct, np.bincount(positions, counts, len(distinct)).astype(np.int64)

@@ -1,0 +1,142 @@
+import os
+import signal
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from birds import birds, labelled
+from distributed import Client, LocalCluster
+
+import tallyfly as tf
+from tallyfly.engines import dask as tfd
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def same_counts(a, b):
+    return a.share("p", None).to_bytes() == b.share("p", None).to_bytes()
+
+
+def chunked(X, y):
+    return da.from_array(X, ((0, 1, 499, *[100] * 8), (40, 24))), da.from_array(y, 333)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        tf.WiSARDClassifier(n_rams=32, tuple_size=8),
+        tf.WiSARDClassifier(n_rams=32, tuple_size=40, memory="dict"),
+        tf.WiSARDClassifier(n_rams=32, tuple_size=8, memory="bloom"),
+        tf.FlyNNClassifier(n_cells=512, n_active=8),
+    ],
+    ids=["table", "dict", "bloom", "fly"],
+)
+def test_arrays_give_the_single_machine_model(client, digits, estimator):
+    X, y, X_test, _ = digits
+    plan = tf.make_plan(estimator, X, y)
+    model, local = tfd.fit(plan, *chunked(X, y), client=client), plan.estimator().fit(X, y)
+    assert same_counts(model, local)
+    for method in ("predict", "predict_proba", "decision_function", "novelty"):
+        lazy = getattr(tfd, method)(model, da.from_array(X_test, ((200, 0, 297), 64)))
+        np.testing.assert_array_equal(lazy.compute(scheduler=client), getattr(local, method)(X_test))
+
+
+def test_refinement_is_exact_and_needs_the_counted_rows(client, digits):
+    X, y, *_ = digits
+    plan = tf.make_plan(tf.WiSARDClassifier(n_rams=32, tuple_size=8), X, y)
+    local, one_pass = plan.estimator(refine_rounds=3).fit(X, y), plan.estimator().fit(X, y)
+    refined = tfd.refine(one_pass, *chunked(X, y), rounds=3, client=client)
+    np.testing.assert_array_equal(refined.weights_, local.weights_)
+    np.testing.assert_array_equal(tfd.fit(plan.estimator(refine_rounds=3), *chunked(X, y)).weights_, local.weights_)
+    assert not one_pass.is_refined_
+    with pytest.raises(tf.TallyflyError, match="not the 1,300 rows"):
+        tfd.refine(one_pass, da.from_array(X[1:], 500), y[1:])
+
+
+def _dying_once(block, marker):
+    if not Path(marker).exists():
+        Path(marker).touch()
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+    return block
+
+
+def test_a_killed_worker_changes_nothing(client, digits, tmp_path):
+    X, y, *_ = digits
+    plan, rows = tf.make_plan(tf.WiSARDClassifier(n_rams=32, tuple_size=8), X, y), da.from_array(X, (50, 64))
+    scope = {"Path": Path, "os": os, "signal": signal}  # so that it travels by value: workers cannot import tests
+    dying = type(_dying_once)(_dying_once.__code__, scope)
+    fatal = rows[600:650].map_blocks(dying, str(tmp_path / "died"), meta=X[:0])
+    model = tfd.fit(plan, da.concatenate([rows[:600], fatal, rows[650:]]), y, client=client)
+    assert (tmp_path / "died").exists() and same_counts(model, plan.estimator().fit(X, y))
+
+
+def test_noise_is_drawn_once_on_the_client(client, digits):
+    X, y, *_ = digits
+    plan = tf.make_plan(tf.WiSARDClassifier(n_rams=16, tuple_size=6), X, y, public=True)
+    model = tfd.fit(plan, *chunked(X, y), client=client)
+    noise = model.share("p", epsilon=1.0).counts - model.share("p", None).counts
+    assert 0.9 < noise.std() / (16 * 2**0.5) < 1.1
+
+
+def test_frames_plan_alike_however_they_are_split(client):
+    frame = birds(400)
+    whole, split = (dd.from_pandas(frame, npartitions=n) for n in (1, 7))
+    model = tfd.fit(tf.WiSARDClassifier(), split, "species", client=client)
+    other = tfd.fit(tf.WiSARDClassifier(), whole.drop(columns="species"), whole["species"])
+    local = model.plan_.estimator().fit(*labelled(frame))
+    assert same_counts(model, other) and same_counts(model, local) and model.plan_.label == "species"
+    predicted, odds = (method(model, split).compute(scheduler=client) for method in (tfd.predict, tfd.predict_proba))
+    assert predicted.tolist() == local.predict(frame).tolist() and predicted.index.equals(frame.index)
+    pd.testing.assert_frame_equal(odds, pd.DataFrame(local.predict_proba(frame), columns=list(local.classes_)))
+
+
+def test_arrays_need_no_plan(digits):
+    X, y, X_test, y_test = digits
+    model = tfd.fit(tf.FlyNNClassifier(), *chunked(X, y))
+    assert model.score(X_test, y_test) > 0.9 and same_counts(model, model.plan_.estimator().fit(X, y))
+
+
+@pytest.mark.parametrize("contamination", [0.001, 0.05, 0.5])
+def test_a_filter_gets_the_same_threshold(digits, contamination):
+    X, y, *_ = digits
+    plan = tf.make_plan(tf.FlyBloomFilter(contamination=contamination), X)
+    assert tfd.fit(plan, chunked(X, y)[0]).offset_ == plan.estimator().fit(X).offset_
+
+
+def test_unknown_categories_are_judged_over_all_partitions():
+    frame = birds(200)
+    plan = tf.make_plan(tf.WiSARDClassifier(), *labelled(frame))
+    frame.loc[:19, "island"] = "Atlantis"
+    with pytest.warns(tf.TallyflyWarning, match="20 of 200 values"):
+        tfd.fit(plan, dd.from_pandas(frame, npartitions=10), "species")
+    frame.loc[:149, "island"] = "Atlantis"
+    with pytest.raises(tf.TallyflyError, match=r"150 of 200 values.*Atlantis"):
+        tfd.fit(plan, dd.from_pandas(frame, npartitions=10), "species")
+
+
+def test_bad_input_is_refused(digits):
+    X, y, *_ = digits
+    plan, rows, frame = tf.make_plan(tf.WiSARDClassifier(n_rams=8), X, y), da.from_array(X, (500, 64)), birds()
+    shuffled = dd.from_pandas(frame.sample(frac=1, random_state=0), npartitions=2, sort=False)
+    for match, arguments in {
+        "Dask array or data frame": (plan, X, y),
+        "inconsistent numbers": (plan, rows, da.from_array(y[1:])),
+        "requires y": (plan, rows),
+        "unknown class": (plan, rows, y + 1),
+        "no rows": (plan, rows[:0], y[:0]),
+        "recovery": (tf.FlyBloomFilter(recovery=0.1), rows),
+        "different rows": (tf.WiSARDClassifier(), dd.from_pandas(frame, npartitions=2), shuffled["species"]),
+    }.items():
+        with pytest.raises(tf.TallyflyError, match=match):
+            tfd.fit(*arguments)
