@@ -62,7 +62,11 @@ if __name__ == "__main__":
     results = {name: measure(model, data, repeats) for name, (model, repeats) in models.items()}
     forest = np.array(results["random forest"])[[0, 1, 2, 2]]
     rows = [
-        [name, *(f"{t * 1e3:,.2f} ({peer / t:.3g}×)" if t > 0 else "" for t, peer in zip(row, forest, strict=False)), f"{row[4]:.3f}"]
+        [
+            name,
+            *(f"{t * 1e3:,.2f} ({peer / t:.3g}×)" if t > 0 else "" for t, peer in zip(row, forest, strict=False)),
+            f"{row[4]:.3f}",
+        ]
         for name, row in results.items()
     ]
     table(["ms (× the forest)", "fit", "predict", "predict one row", "learn and predict one", "accuracy"], rows)

@@ -77,7 +77,7 @@ def classifier(estimator, dtype):
     plan = tf.make_plan(estimator, X, y)
     cpu, gpu = plan.estimator().fit(X, y), plan.estimator(device="cuda").fit(cuda.to_device(X[:900]), y[:900])
     gpu.partial_fit(X[900:-1], y[900:-1]).partial_fit(X[-1:], y[-1:])
-    equal(gpu.share("a", None).to_bytes(), cpu.share("a", None).to_bytes())
+    equal(gpu.tally_.export().digest(), cpu.tally_.export().digest())
     unseen = np.vstack([X[:100], X[:100, ::-1]])
     equal(gpu.novelty(unseen), cpu.novelty(unseen))
     for readout in ("decay", "bleach", "bayes"):
@@ -112,10 +112,10 @@ def many_chunks():
 def refusals():
     X, y = labelled(np.float32)
     model = tf.WiSARDClassifier(n_rams=8, device="cuda").fit(X, y)
-    before, X[1234, 5] = model.to_bytes(), np.inf
+    before, X[1234, 5] = model.tally_.export().digest(), np.inf
     with np.testing.assert_raises_regex(tf.TallyflyError, "row 1234, column 5 of X is infinity"):
         model.partial_fit(cuda.to_device(X), y)
-    equal(model.to_bytes(), before)
+    equal(model.tally_.export().digest(), before)
     A = np.zeros((70, 900), np.float32)
     A[41:, 777] = -np.nan
     with np.testing.assert_raises_regex(tf.TallyflyError, "row 41 of A has a NaN"):

@@ -20,6 +20,12 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+@pytest.fixture(autouse=True)
+def own_ledger(tmp_path_factory, monkeypatch):
+    """No test may spend from the ledger of whoever runs it."""
+    monkeypatch.setenv("TALLYFLY_LEDGER", str(tmp_path_factory.mktemp("ledger") / "ledger.json"))
+
+
 @pytest.fixture(scope="session")
 def digits():
     """(X, y, X_test, y_test)."""

@@ -109,7 +109,7 @@ def test_a_schemas_cuts_and_typical_range_place_the_thresholds():
     ("entry", "cause"),
     [
         ({}, "needs bounds"),
-        ({"bound": [0, 1]}, "unknown field `bound`"),
+        ({"bound": [0, 1]}, "unknown field 'bound'"),
         ({"bounds": [1, 0]}, "low end first"),
         ({"bounds": [0, np.inf]}, "finite"),
         ({"bounds": [0, 1], "cuts": [2]}, "within its bounds"),

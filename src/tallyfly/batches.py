@@ -3,11 +3,10 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-from msgspec.structs import replace
 
 from tallyfly.columns.cells import Cells
 from tallyfly.columns.column import Column, Columns

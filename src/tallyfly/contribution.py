@@ -1,24 +1,24 @@
 """Who is in a share or a model, and under what privacy."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import reduce
 from typing import Annotated
-
-import msgspec
-from msgspec import Meta
 
 from tallyfly.counts import Layout, Rows
 from tallyfly.encoders.spec import require
 from tallyfly.privacy import Noise, Privacy
+from tallyfly.records import Within
 
-Digest = Annotated[str, Meta(pattern="^[0-9a-f]{32}\\Z")]
+Digest = Annotated[str, Within(pattern="[0-9a-f]{32}")]
 
 
-class Contribution(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+@dataclass(frozen=True, kw_only=True)
+class Contribution:
     """One party's part. In a private one, all that depends on the rows is derived from the noisy counts."""
 
-    party: Annotated[str, Meta(min_length=1, max_length=200)]
-    version: Annotated[int, Meta(ge=0, le=2**63 - 1)]
+    party: Annotated[str, Within(least=1, most=200)]
+    version: Annotated[int, Within(least=0, most=2**63 - 1)]
     privacy: Privacy | None
     rows: Rows | None  # None if private
     estimated_rows: Rows | None  # None if not

@@ -4,29 +4,31 @@ import hashlib
 from dataclasses import dataclass
 from typing import Annotated
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 
 from tallyfly import limits
 from tallyfly.encoders.spec import Positive, require
 from tallyfly.errors import InvalidValueError
 from tallyfly.privacy import Noise
+from tallyfly.records import Within
 
-Rows = Annotated[int, Meta(ge=0, le=limits.MAX_ROWS)]
+Rows = Annotated[int, Within(least=0, most=limits.MAX_ROWS)]
 
 
-class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+@dataclass(frozen=True, kw_only=True)
+class Layout:
     """What two tallies must have in common to be added, and enough to add them without the plan."""
 
-    n_classes: Annotated[int, Meta(ge=1, le=limits.MAX_CLASSES)]
-    n_cells: Annotated[int, Meta(ge=1, le=limits.MAX_CELLS)] | None  # None: a dict, which grows
-    n_partitions: Annotated[int, Meta(ge=1, le=limits.MAX_RAMS * limits.MAX_DEPTH)]  # equal, disjoint runs of cells
+    n_classes: Annotated[int, Within(least=1, most=limits.MAX_CLASSES)]
+    n_cells: Annotated[int, Within(least=1, most=limits.MAX_CELLS)] | None  # None: a dict, which grows
+    n_partitions: Annotated[
+        int, Within(least=1, most=limits.MAX_RAMS * limits.MAX_DEPTH)
+    ]  # equal, disjoint runs of cells
     cells_each: Positive  # how many cells a row counts in, in each partition
     skips_zero: bool = False  # a row counts in none where its address is zero
     by_class: bool = False  # or where the RAM is another class's
     one_bit: bool = False  # a Bloom filter, which says only whether a count is above zero
-    key_bits: Annotated[int, Meta(ge=0, le=limits.MAX_WIRES)] = 0  # the length of a dict's addresses
+    key_bits: Annotated[int, Within(least=0, most=limits.MAX_WIRES)] = 0  # the length of a dict's addresses
 
     def __post_init__(self) -> None:
         require((self.n_cells is None) == (self.key_bits > 0), "a dict, and only a dict, has keys")
@@ -56,10 +58,11 @@ class Layout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return np.clip(np.rint(count_sums / self.k), 0, limits.MAX_ROWS // self.n_classes).astype(np.int64)
 
 
-class Extent(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+@dataclass(frozen=True)
+class Extent:
     """The sizes that a file declares for its counts, checked before they are expanded."""
 
-    n_cells: Annotated[int, Meta(ge=0, le=limits.MAX_CELLS)]
+    n_cells: Annotated[int, Within(least=0, most=limits.MAX_CELLS)]
     class_rows: tuple[Rows, ...] | None  # None if the counts are noisy
 
 

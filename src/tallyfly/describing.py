@@ -1,13 +1,15 @@
 """What a plan, survey, share or model holds, and what it gives away."""
 
+from dataclasses import asdict
 from typing import Any
 
-import msgspec
-
+from tallyfly import records
 from tallyfly.columns.column import Column
 from tallyfly.columns.dates import date_text
 from tallyfly.columns.matching import listed
 from tallyfly.columns.profile import Profile
+from tallyfly.contribution import Contribution
+from tallyfly.counts import Layout
 from tallyfly.plan import Plan
 from tallyfly.share import Share
 from tallyfly.surveys import Survey
@@ -22,7 +24,7 @@ _PLAN_REVEALS = {
     "surveys": f"{_LEARNED}, from the parties' own rows, so it cannot make private shares",
 }
 _EXACT_COUNTS = "anyone who has them can test whether a given row was counted, and learn roughly what the rows are like"
-_LONG_FIELDS = ("thresholds", "mapping", "owners", "centres", "gains")
+_LONG_FIELDS = ("thresholds", "mapping", "owners", "weights", "wired", "centres", "gains", "reaches")
 
 
 def kind_of_file(held: Any) -> str:
@@ -51,7 +53,12 @@ def _counts_reveal(contributions: Any, nothing_else: bool = True) -> str:
     private = [part for part in contributions if part.privacy]
     if private and len(private) == len(contributions) and nothing_else:
         weakest = max(part.privacy.epsilon for part in private), max(part.privacy.delta for part in private)
-        return "counts with noise, which limits what they tell about any one row to ε = {:g}, δ = {:g}".format(*weakest)
+        unit = "person" if all(part.privacy.rows_per_person for part in private) else "row"
+        replaced = max(part.privacy.if_replaced()[0] for part in private)
+        return (
+            f"counts with noise, which limits what they tell about any one {unit} being there or not to "
+            f"ε = {weakest[0]:g}, δ = {weakest[1]:g} (for one {unit} replaced by another, ε = {replaced:.3g})"
+        )
     return f"exact counts of patterns in {'some of ' * bool(private)}its rows, with no privacy: {_EXACT_COUNTS}"
 
 
@@ -71,7 +78,7 @@ def facts(held: Any) -> dict[str, Any]:
 
 
 def _plan_facts(plan: Plan) -> dict[str, Any]:
-    encoder = {name: value for name, value in msgspec.to_builtins(plan.encoder).items() if name not in _LONG_FIELDS}
+    encoder = {name: value for name, value in records.fields_of(plan.encoder).items() if name not in _LONG_FIELDS}
     return {
         "fingerprint": plan.fingerprint,
         "family": plan.family,
@@ -79,7 +86,7 @@ def _plan_facts(plan: Plan) -> dict[str, Any]:
         "public": plan.is_public,
         "label": plan.label,
         "classes": plan.classes,
-        "columns": msgspec.to_builtins(plan.columns),
+        "columns": records.parse(records.encode(plan.columns)),
         "encoder": encoder,
         "readout": plan.readouts[0].kind,
     }
@@ -108,23 +115,33 @@ def _profile_facts(profile: Profile, n_rows: int) -> dict[str, Any]:
     return {"name": profile.name, "missing": n_rows - profile.n_present, "holds": holds, "values": profile.texts}
 
 
-def _party_facts(contributions: Any) -> list[dict[str, Any]]:
-    return [msgspec.to_builtins(part) for part in contributions]
+def party_facts(contributions: tuple[Contribution, ...], layout: Layout) -> list[dict[str, Any]]:
+    variances = [part.noise(layout).variance for part in contributions]
+    all_rows, all_variance = sum(part.about_rows for part in contributions) or 1, sum(variances) or 1
+    return [
+        asdict(part)
+        | {"part_of_rows": part.about_rows / all_rows, "part_of_noise": variance / all_variance}
+        | {"epsilon_if_replaced": part.privacy and part.privacy.if_replaced()[0]}
+        for part, variance in zip(contributions, variances, strict=True)
+    ]
 
 
 def _share_facts(share: Share) -> dict[str, Any]:
     share.decode()  # a damaged one must not pass for sound
     return {
         "fingerprint": share.fingerprint,
+        "private": share.is_private,
         "class_rows": share.header.extent.class_rows,
-        "parties": _party_facts(share.contributions),
+        "parties": party_facts(share.contributions, share.header.layout),
     }
 
 
 def _model_facts(model: Any) -> dict[str, Any]:
     class_rows = model.tally_.class_rows.round().astype(int).tolist()
     return _plan_facts(model.plan_) | {
+        "private": model.is_private_,
+        "noisy": bool(model.tally_.noise),
         "rows": sum(class_rows),
         "class_rows": class_rows,
-        "parties": _party_facts(model.contributions_),
+        "parties": party_facts(model.contributions_, model.plan_.layout),
     }

@@ -1,15 +1,14 @@
 """The ledger: what each party has spent of its privacy, across plans and runs."""
 
-import hashlib
 import math
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
+from tallyfly import records
 from tallyfly.encoders.spec import require
-from tallyfly.errors import BudgetError, FileAccessError, InvalidFileError
+from tallyfly.errors import BudgetError, FileAccessError, InvalidFileError, InvalidValueError
 from tallyfly.io import files
 from tallyfly.privacy import Privacy
 from tallyfly.share import Share
@@ -17,7 +16,8 @@ from tallyfly.share import Share
 FORMAT_VERSION = 1
 
 
-class Release(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+@dataclass(frozen=True)
+class Release:
     party: str
     plan: str
     version: int
@@ -26,17 +26,14 @@ class Release(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def key(self) -> str:
-        return _digest(self)[:32]
+        return records.digest(self)[:32]
 
 
-class _Book(msgspec.Struct, forbid_unknown_fields=True):
+@dataclass(frozen=True)
+class _Book:
     version: int
     releases: list[Release]
     checksum: str
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()
 
 
 class Ledger:
@@ -53,9 +50,9 @@ class Ledger:
         if not self.path.exists() and not any(self._shares.glob("*.share")):
             return []
         try:
-            book = msgspec.json.decode(files.read(self.path), type=_Book)
-            intact = book.checksum == _digest(book.releases) and book.version == FORMAT_VERSION
-        except (msgspec.MsgspecError, UnicodeDecodeError):
+            book = records.decode(files.read(self.path), _Book)
+            intact = book.checksum == records.digest(book.releases) and book.version == FORMAT_VERSION
+        except InvalidValueError:
             intact = False
         if not intact:
             raise InvalidFileError(f"the ledger {self.path} is corrupt, so what was spent is unknown; restore it")
@@ -97,8 +94,8 @@ class Ledger:
         require(spent_delta + cost.delta < 1, f"party {wanted.party!r} would have spent a delta of 1 or more")
 
     def _write(self, releases: list[Release]) -> None:
-        book = _Book(FORMAT_VERSION, releases, _digest(releases))
-        files.write(self.path, msgspec.json.format(msgspec.json.encode(book)))
+        book = _Book(FORMAT_VERSION, releases, records.digest(releases))
+        files.write(self.path, records.encode(book, indent=1))
         self.path.chmod(0o600)
         if os.name == "posix":  # the new name must be on disk too
             folder = os.open(self.path.parent, os.O_RDONLY)

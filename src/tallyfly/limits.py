@@ -1,7 +1,5 @@
 """Sizes past which input is refused, all well above real use."""
 
-import psutil
-
 from tallyfly.errors import InvalidValueError
 
 MAX_FEATURES = 2**20
@@ -17,6 +15,7 @@ MAX_ROWS_PER_PERSON = 2**20
 MAX_NOISY_ENTRIES = 2**26  # cells × classes in a private share
 MAX_NOISY_COUNT = 2**55
 MAX_ENTRIES = 2**34  # cells × classes
+MAX_FILE_BYTES = 2**32
 MAX_HEADER_BYTES = 2**27
 FREE_EXPANSION, MAX_EXPANSION = 2**23, 100  # a file expands to at most 8 MB and 100 times its size
 
@@ -25,7 +24,11 @@ _ALWAYS_FITS = 2**28
 
 def require_memory(n_bytes: int, what: str, remedy: str) -> None:
     """Refuses up front, since the system grants a huge allocation and kills the process when it is filled."""
-    if n_bytes > _ALWAYS_FITS and n_bytes > (available := psutil.virtual_memory().available):
+    if n_bytes <= _ALWAYS_FITS:
+        return
+    import psutil
+
+    if n_bytes > (available := psutil.virtual_memory().available):
         raise InvalidValueError(
             f"{what} is too large for memory: it needs {n_bytes / 1e9:,.1f} GB and {available / 1e9:,.1f} GB is free; "
             f"{remedy}"

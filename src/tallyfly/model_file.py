@@ -1,8 +1,7 @@
 """A model's file: its plan, its tally, who contributed, and any other learned arrays."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import msgspec
 
 from tallyfly import packing
 from tallyfly.contribution import Contribution, total_noise
@@ -24,7 +23,8 @@ class Saved(NamedTuple):
     extras: container.Arrays
 
 
-class _Header(msgspec.Struct, forbid_unknown_fields=True):
+@dataclass(frozen=True)
+class _Header:
     plan: Plan
     settings: dict[str, Any]
     extent: Extent

@@ -45,7 +45,7 @@ class NoisyTally(Tally):
     def prepare_for(self, change: np.ndarray) -> np.ndarray:
         if change.min() < 0:
             raise InvalidValueError("a model with a private share in it cannot forget: its counts are noisy")
-        self.buffer = np.require(self.buffer, requirements="W")
+        self._make_writable()
         return change
 
     def absorb(self, counts: Counts) -> None:

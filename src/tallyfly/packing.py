@@ -48,7 +48,11 @@ def most_bytes(layout: Layout, extent: Extent, noise: Noise | None) -> int:
     require(layout.n_cells or extent.n_cells <= touched, "it has more cells than its rows could fill")
     n_values = min(entries, touched)
     places = min(entries // 4 + 1, n_values * _MOST_PLANES)
-    return places + n_values * _n_planes(max(extent.class_rows)) + 4 * (layout.key_words * extent.n_cells + layout.n_partitions)
+    return (
+        places
+        + n_values * _n_planes(max(extent.class_rows))
+        + 4 * (layout.key_words * extent.n_cells + layout.n_partitions)
+    )
 
 
 def from_arrays(arrays: container.Arrays, layout: Layout, extent: Extent, noise: Noise | None) -> Counts:

@@ -4,19 +4,18 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 
-from tallyfly import limits
+from tallyfly import limits, records
 from tallyfly.encoders.spec import Positive
 from tallyfly.encoders.tuples import Index, Memory
 from tallyfly.errors import InvalidValueError
 from tallyfly.labels import Label
 from tallyfly.readout import Kind
+from tallyfly.records import Within
 
 Auto = Literal["auto"]
-Weight = Annotated[float, Meta(ge=0, le=1e300)]
+Weight = Annotated[float, Within(least=0, most=1e300)]
 Tuples = tuple[tuple[Index, ...], ...]
 
 _COUNT = Positive, "a positive integer"
@@ -28,7 +27,7 @@ _RULES: dict[str, tuple[Any, str]] = {
     "signed": (bool | Literal["balanced", "auto"], "True, False, 'balanced' or 'auto'"),
     "center": (Literal["columns", "rows"] | None, "'columns', 'rows' or None"),
     "scale": (bool | Auto | None, "True, False or 'auto'"),
-    "offset": (Annotated[float, Meta(ge=0, le=1e6)] | bool | Auto | None, "a number from 0 to 1e6, or 'auto'"),
+    "offset": (Annotated[float, Within(least=0, most=1e6)] | bool | Auto | None, "a number from 0 to 1e6, or 'auto'"),
     "tuple_size": _COUNT_OR_AUTO,
     "resolution": _COUNT_OR_AUTO,
     "thermometer": (Literal["distributive", "linear"] | None, "'distributive', 'linear' or None"),
@@ -38,38 +37,44 @@ _RULES: dict[str, tuple[Any, str]] = {
     "ignore_zero": (bool, "True or False"),
     "memory": (Memory, "'table', 'dict', 'bloom', 'counting-bloom' or 'count-min'"),
     "width": _COUNT_OR_AUTO,
-    "depth": (Annotated[int, Meta(ge=1, le=limits.MAX_DEPTH)] | Auto, f"from 1 to {limits.MAX_DEPTH}, or 'auto'"),
-    "fpr": (Annotated[float, Meta(ge=1e-9, lt=1)] | Auto, "a rate from 1e-9 to below 1, or 'auto'"),
-    "capacity": (Annotated[int, Meta(ge=1, le=limits.MAX_CELLS)] | Auto, "a positive integer or 'auto'"),
+    "depth": (
+        Annotated[int, Within(least=1, most=limits.MAX_DEPTH)] | Auto,
+        f"from 1 to {limits.MAX_DEPTH}, or 'auto'",
+    ),
+    "fpr": (Annotated[float, Within(least=1e-9, below=1)] | Auto, "a rate from 1e-9 to below 1, or 'auto'"),
+    "capacity": (Annotated[int, Within(least=1, most=limits.MAX_CELLS)] | Auto, "a positive integer or 'auto'"),
     "readout": (Kind | Auto, "'decay', 'bleach', 'bayes' or 'auto'"),
-    "decay": (Annotated[float, Meta(ge=0, lt=1)] | Auto, "a number from 0 to below 1, or 'auto'"),
+    "decay": (Annotated[float, Within(least=0, below=1)] | Auto, "a number from 0 to below 1, or 'auto'"),
     "bleach": (
-        Annotated[int, Meta(ge=1, le=limits.MAX_ROWS)] | Literal["rising", "auto"],
+        Annotated[int, Within(least=1, most=limits.MAX_ROWS)] | Literal["rising", "auto"],
         "a positive integer, 'rising' or 'auto'",
     ),
     "class_prior": (
         Literal["uniform", "empirical"] | tuple[Weight, ...] | dict[Any, Weight] | None,
         "None, 'uniform', 'empirical', or a weight of 0 or more for each class",
     ),
-    "refine_rounds": (Annotated[int, Meta(ge=0, le=1000)], "an integer from 0 to 1000"),
-    "recovery": (Annotated[float, Meta(ge=0, le=1)], "a number from 0 to 1"),
-    "contamination": (Annotated[float, Meta(gt=0, le=0.5)], "a fraction above 0, at most 0.5"),
-    "random_state": (Annotated[int, Meta(ge=0, le=2**63 - 1)] | None, "an integer from 0, a NumPy generator or None"),
+    "refine_rounds": (Annotated[int, Within(least=0, most=1000)], "an integer from 0 to 1000"),
+    "recovery": (Annotated[float, Within(least=0, most=1)], "a number from 0 to 1"),
+    "contamination": (Annotated[float, Within(above=0, most=0.5)], "a fraction above 0, at most 0.5"),
+    "random_state": (
+        Annotated[int, Within(least=0, most=2**63 - 1)] | None,
+        "an integer from 0, a NumPy generator or None",
+    ),
     "n_jobs": (int | None, "an integer other than 0, or None"),
     "device": (Literal["cpu", "cuda"], "'cpu' or 'cuda'"),
     "k": _COUNT,
-    "rounds": (Annotated[int, Meta(ge=1, le=1000)], "an integer from 1 to 1000"),
-    "rows_per_person": (Annotated[int, Meta(ge=1, le=limits.MAX_ROWS_PER_PERSON)] | None, "a positive integer"),
-    "budget": (Annotated[float, Meta(gt=0, le=1e300)] | None, "a total epsilon above 0, or None"),
+    "rounds": (Annotated[int, Within(least=1, most=1000)], "an integer from 1 to 1000"),
+    "rows_per_person": (Annotated[int, Within(least=1, most=limits.MAX_ROWS_PER_PERSON)] | None, "a positive integer"),
+    "budget": (Annotated[float, Within(above=0, most=1e300)] | None, "a total epsilon above 0, or None"),
     "max_rows": (Positive | None, "a positive integer or None"),
-    "expected_rows": (Annotated[int, Meta(ge=1, le=limits.MAX_ROWS)] | None, "a positive integer or None"),
+    "expected_rows": (Annotated[int, Within(least=1, most=limits.MAX_ROWS)] | None, "a positive integer or None"),
     "expected_parties": (Positive | None, "a positive integer or None"),
-    "epsilon": (Annotated[float, Meta(gt=0, le=1e300)] | None, "finite and above 0, or None for no privacy"),
-    "delta": (Annotated[float, Meta(ge=0, lt=1)], "from 0 to below 1"),
+    "epsilon": (Annotated[float, Within(above=0, most=1e300)] | None, "finite and above 0, or None for no privacy"),
+    "delta": (Annotated[float, Within(least=0, below=1)], "from 0 to below 1"),
     "max_share_bytes": (Positive | None, "a positive integer or None"),
     "public": (bool, "True or False"),
-    "party": (Annotated[str, Meta(min_length=1, max_length=200)], "a name of 1 to 200 characters"),
-    "version": (Annotated[int, Meta(ge=0, le=2**63 - 1)], "an integer, 0 or more"),
+    "party": (Annotated[str, Within(least=1, most=200)], "a name of 1 to 200 characters"),
+    "version": (Annotated[int, Within(least=0, most=2**63 - 1)], "an integer, 0 or more"),
 }
 
 
@@ -77,6 +82,8 @@ def _plain(value: Any) -> Any:
     """With NumPy's types replaced by Python's."""
     if value is None or type(value) in Label.__args__:
         return value
+    if isinstance(value, str):
+        return str.__str__(value)
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -95,8 +102,8 @@ def _checked(name: str, value: Any) -> Any:
     kind, wanted = _RULES[name]
     try:
         if name != "n_jobs" or value != 0:
-            return msgspec.convert(_plain(value), kind)
-    except msgspec.ValidationError:
+            return records.conform(_plain(value), kind)
+    except records.MismatchError:
         pass
     raise InvalidValueError(f"{name} must be {wanted}, not {repr(value)[:80]}")
 

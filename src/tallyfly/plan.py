@@ -1,16 +1,14 @@
 """The plan: everything that parties agree on before they count."""
 
-import hashlib
-import json
+import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
-import msgspec
-
-from tallyfly import limits
+from tallyfly import limits, records
 from tallyfly.columns.column import Column, Columns, in_feature_order
 from tallyfly.counts import Layout
 from tallyfly.encoders.fly import FlyEncoder, FlySpec
@@ -29,12 +27,8 @@ Encoder = FlyEncoder | TupleEncoder
 FORMAT_VERSION = 1
 
 
-def _digest(value: Any) -> str:
-    # The standard library's spelling of floats is specified, so a digest outlives any one encoder's version.
-    return hashlib.sha256(json.dumps(msgspec.to_builtins(value), sort_keys=True).encode()).hexdigest()
-
-
-class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
+@dataclass(frozen=True, kw_only=True)
+class Plan:
     """Made by `make_plan` or a first `fit`. Immutable; saved as readable JSON."""
 
     family: Family
@@ -65,6 +59,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             meant = set(self.label_column.aliases.values())
             require(self.classes and meant <= set(map(str, self.classes)), "the label must stand for the classes")
         require(sorted(r.kind for r in self.readouts) == sorted(get_args(Kind)), "it needs a readout of each kind")
+        _ = self.layout  # refuses a tally of absurd size
         owners = getattr(self.encoder, "owners", None)
         require(not owners or max(owners) < self.n_classes, "a RAM belongs to a class that the plan lacks")
 
@@ -86,7 +81,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def fingerprint(self) -> str:
         """Equal for two plans exactly when their counts can be added."""
         columns = self.columns and [column.identity for column in in_feature_order(self.columns)]
-        return _digest([self.family, self.classes, columns, self.encoder])[:32]
+        return records.digest([self.family, self.classes, columns, self.encoder])[:32]
 
     @cached_property
     def wired(self) -> Encoder:
@@ -113,28 +108,39 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         """An unfitted estimator that counts under this plan."""
         return import_module("tallyfly.estimators.entry").estimator_for(self, self.settings).set_params(**params)
 
-    def merge(self, shares: "Iterable[Share | files.Source]") -> Any:
-        """The fitted estimator that the shares (or their paths or bytes) add up to."""
-        return import_module("tallyfly.estimators.entry").merge(self, shares)
+    def merge(
+        self, shares: "Iterable[Share | files.Source]", *, max_rows: int | None = None, allow_noisy: bool = False
+    ) -> Any:
+        """The fitted estimator that the shares (or their paths or bytes) add up to.
+
+        It refuses a party that claims over `max_rows` and, unless `allow_noisy`, one whose noise drowns the rest.
+        """
+        return import_module("tallyfly.estimators.entry").merge(self, shares, max_rows, allow_noisy)
 
     def to_bytes(self) -> bytes:
-        document = _PlanFile("tallyfly plan", FORMAT_VERSION, self.fingerprint, _digest(self), self)
-        return msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+        document = _PlanFile("tallyfly plan", FORMAT_VERSION, self.fingerprint, records.digest(self), self)
+        text = records.encode(document, indent=1) + b"\n"
+        return re.sub(rb"\[\n[-+\de.,\s]+\]", lambda numbers: b" ".join(numbers[0].split()), text)
 
     def save(self, path: files.Path) -> None:
         files.write(path, self.to_bytes())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Plan":
-        data = data.removeprefix(b"\xef\xbb\xbf")
-        files.require_version(msgspec.json.decode(data, type=_Stamp).version, FORMAT_VERSION)
-        document = msgspec.json.decode(data, type=_PlanFile)
-        if (document.checksum, document.fingerprint) != (_digest(document.plan), document.plan.fingerprint):
+        require_at_most(len(data), limits.MAX_HEADER_BYTES, "its size in bytes")
+        parsed = records.decode(data, dict[str, Any])
+        require(parsed.get("format") == "tallyfly plan", "it is JSON, but not a tallyfly plan")
+        files.require_version(records.conform(parsed.get("version"), int), FORMAT_VERSION)
+        document = records.conform(parsed, _PlanFile)
+        if (document.checksum, document.fingerprint) != (records.digest(document.plan), document.plan.fingerprint):
             raise InvalidFileError("its checksum does not match: it was edited or damaged; make the plan again")
         return document.plan
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return records.fields_of(self)  # not what is derived from them
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -143,12 +149,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return f"<Plan {self.fingerprint[:12]}: {self.family}, {self.encoder.n_features} features, from {self.source}>"
 
 
-class _Stamp(msgspec.Struct):
-    format: Literal["tallyfly plan"]
+@dataclass(frozen=True)
+class _PlanFile:
+    format: str
     version: int
-
-
-class _PlanFile(_Stamp, forbid_unknown_fields=True):
     fingerprint: str
     checksum: str
     plan: Plan

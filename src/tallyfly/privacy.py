@@ -5,15 +5,15 @@ So the table's sensitivity is N·k in L1 and N·√k in L2. docs/privacy.md has 
 """
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 
 from tallyfly import limits, threads
 from tallyfly.encoders.spec import require
+from tallyfly.records import Within
 
 MAX_NOISE_SCALE = 1e13
 _ROUNDING = 1 + 1e-9  # covers OpenDP's outward rounding
@@ -45,10 +45,13 @@ class Noise(NamedTuple):
         return max(math.sqrt(2 * spread * surprise), 2 * math.sqrt(2) * self.widest_laplace * surprise)
 
 
-class Privacy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    epsilon: Annotated[float, Meta(gt=0, le=1e300)]
-    delta: Annotated[float, Meta(ge=0, lt=1)] = 0.0
-    rows_per_person: Annotated[int, Meta(ge=1, le=limits.MAX_ROWS_PER_PERSON)] | None = None  # None: protects a row
+@dataclass(frozen=True)
+class Privacy:
+    epsilon: Annotated[float, Within(above=0, most=1e300)]
+    delta: Annotated[float, Within(least=0, below=1)] = 0.0
+    rows_per_person: Annotated[int, Within(least=1, most=limits.MAX_ROWS_PER_PERSON)] | None = (
+        None  # None: protects a row
+    )
 
     def scale(self, k: int) -> float:
         """The Laplace scale, or the Gaussian's standard deviation."""

@@ -1,15 +1,15 @@
 """From a row's counts to votes, and from votes to scores. A readout can be changed with no refit."""
 
-from typing import Annotated, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, NamedTuple
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 
 from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY
 from tallyfly.limits import MAX_ROWS
 from tallyfly.noisy_tally import NoisyTally
 from tallyfly.privacy import Noise
+from tallyfly.records import Within
 from tallyfly.tally import Tally
 
 Kind = Literal["decay", "bleach", "bayes"]
@@ -30,19 +30,20 @@ class Rule(NamedTuple):
     fall_back: bool = True  # see `break_ties`; raw votes do not, as published
 
 
-class Readout(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+@dataclass(frozen=True, kw_only=True)
+class Readout:
     """With c the count of a row's cell for a class, the class's vote from that cell is:
 
     decay: 1 - decay^c. bleach: 1 if c ≥ bleach, else 0. bayes: log(1 + c / (smoothing × the class's rows)).
     """
 
     kind: Kind
-    decay: Annotated[float, Meta(ge=0, lt=1)] = 0.5
-    decay_rows: Annotated[int, Meta(ge=1, le=MAX_ROWS)] | None = None  # see `decay_at`
-    bleach: Annotated[int, Meta(ge=1, le=MAX_ROWS)] | Literal["rising"] = "rising"
-    smoothing: Annotated[float, Meta(ge=1e-15, le=1e6)] = 1e-4
-    sharpness: Annotated[float, Meta(gt=0, le=1e12)] = 1.0  # log-odds for each unit of evidence
-    prior_weight: Annotated[float, Meta(ge=-10, le=10)] = 0.0  # how much the classes' sizes count by default
+    decay: Annotated[float, Within(least=0, below=1)] = 0.5
+    decay_rows: Annotated[int, Within(least=1, most=MAX_ROWS)] | None = None  # see `decay_at`
+    bleach: Annotated[int, Within(least=1, most=MAX_ROWS)] | Literal["rising"] = "rising"
+    smoothing: Annotated[float, Within(least=1e-15, most=1e6)] = 1e-4
+    sharpness: Annotated[float, Within(above=0, most=1e12)] = 1.0  # log-odds for each unit of evidence
+    prior_weight: Annotated[float, Within(least=-10, most=10)] = 0.0  # how much the classes' sizes count by default
     fixed: bool = False  # the caller chose this kind, so it is never swapped for bayes; see `readout_for`
     most_imbalance: float | None = None  # the largest ratio of two classes' rows that it was suggested for
 
@@ -120,7 +121,7 @@ def chosen_readouts(
 
     Setting `bleach` or `decay` alone chooses that kind.
     """
-    changes: dict[str, dict[str, object]] = {}
+    changes: dict[str, dict[str, Any]] = {}
     if decay != "auto":
         changes["decay"] = {"decay": decay, "decay_rows": None}
     if bleach != "auto":
@@ -129,5 +130,5 @@ def chosen_readouts(
         return suggested
     first = kind if kind != "auto" else next(reversed(changes))
     changes.setdefault(first, {})["fixed"] = True
-    readouts = (msgspec.structs.replace(readout, **changes.get(readout.kind, {})) for readout in suggested)
+    readouts = (replace(readout, **changes.get(readout.kind, {})) for readout in suggested)
     return tuple(sorted(readouts, key=lambda readout: readout.kind != first))

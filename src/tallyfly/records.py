@@ -4,9 +4,11 @@ Records are frozen dataclasses. Nothing is coerced but a list to a tuple and a w
 """
 
 import dataclasses
+import hashlib
 import json
 import math
 import re
+import sys
 import types
 from collections.abc import Callable
 from functools import cache
@@ -34,10 +36,11 @@ class Within:
     below: float = math.inf
     pattern: str | None = None
 
-    def holds(self, value: Any) -> bool:
+    def checked(self, value: Any) -> Any:
         size = value if isinstance(value, int | float) else len(value)
         fits = self.least <= size <= self.most and self.above < size < self.below
-        return fits and (self.pattern is None or re.fullmatch(self.pattern, value) is not None)
+        matches = self.pattern is None or re.fullmatch(self.pattern, value) is not None
+        return _given(fits and matches, value, "is out of range")
 
 
 def conform(value: Any, kind: Any) -> Any:
@@ -56,11 +59,32 @@ def parse(text: bytes) -> Any:
 
 
 def encode(value: Any, **options: Any) -> bytes:
-    return json.dumps(value, default=fields_of, allow_nan=False, **options).encode()
+    return json.dumps(value, default=_written, allow_nan=False, **options).encode()
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return {name: getattr(record, name) for name in names_of(type(record))}
+
+
+def names_of(record: Any) -> tuple[str, ...]:
+    return tuple(record.__dataclass_fields__)
+
+
+def _written(record: Any) -> dict[str, Any]:
+    """Defaults are left out, so that a field added later changes no digest. That makes them part of the formats."""
+    return {
+        field.name: getattr(record, field.name)
+        for field in dataclasses.fields(record)
+        if field.name == "kind" or getattr(record, field.name) != _default(field)
+    }
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(encode(value, sort_keys=True)).hexdigest()
 
 
 def _check_of(kind: Any) -> Check:
@@ -75,7 +99,7 @@ def _check_for(kind: Any, _spelling: str) -> Check:
         return lambda value: value
     if origin is Annotated:
         inner = _check_of(parts[0])
-        return lambda value: _given(parts[1].holds(value := inner(value)), value, "is out of range")
+        return lambda value: parts[1].checked(inner(value))
     if origin is Literal:
         return lambda value: _given(isinstance(value, str) and value in parts, value, f"is not one of {parts}")
     if origin in (Union, types.UnionType):
@@ -101,7 +125,7 @@ def _typed(value: Any, *kinds: Any) -> Any:
 
 
 def _finite_float(value: Any) -> float:
-    return float(_given(abs(_typed(value, float, int)) <= 1.7976931348623157e308, value, "is not finite"))
+    return float(_given(abs(_typed(value, float, int)) <= sys.float_info.max, value, "is not finite"))
 
 
 def _at(step: str, check: Check, value: Any) -> Any:
@@ -121,9 +145,14 @@ def _any_of(kinds: tuple[Any, ...]) -> Check:
                 return each(value)
             except MismatchError as error:
                 errors.append(error)
-        raise min(errors, key=lambda error: (error.path == ".kind", -len(error.path)))  # the one that came closest
+        raise min(errors, key=_distance)
 
     return check
+
+
+def _distance(error: MismatchError) -> tuple[bool, int, bool]:
+    """Least for the kind that the value came closest to being."""
+    return error.path == ".kind", -len(error.path), error.problem.startswith("is not of type")
 
 
 def _sequence_of(container: type, kinds: tuple[Any, ...]) -> Check:
@@ -143,10 +172,12 @@ def _record_of(record: Any) -> Check:
     kinds = get_type_hints(record, include_extras=True)
     fields = sorted(dataclasses.fields(record), key=lambda field: field.name != "kind")  # it tells records apart
     checks = {field.name: _check_of(kinds[field.name]) for field in fields}
-    required = {f.name for f in fields if f.default is f.default_factory is dataclasses.MISSING}
+    required = {f.name for f in fields if _default(f) is dataclasses.MISSING}
 
     def check(value: Any) -> Any:
-        given = {name: _at(f".{name}", each, value[name]) for name, each in checks.items() if name in _typed(value, dict)}
+        given = {
+            name: _at(f".{name}", each, value[name]) for name, each in checks.items() if name in _typed(value, dict)
+        }
         if odd := sorted(value.keys() - checks.keys()) or sorted(required - value.keys()):
             raise MismatchError(f"{'has the unknown' if odd[0] in value else 'lacks the'} field {odd[0]!r:.60}")
         return record(**given)

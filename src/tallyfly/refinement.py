@@ -124,9 +124,7 @@ class Party:
     def _scatter(self, cells: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
         n_threads = self._device.n_threads if self._support.plan.layout.cells_each == 1 else 1
         parts = threads.even_spans(len(cells), _LEAST_TASK // len(values), len(cells), n_threads)
-        threads.run(
-            lambda slots: self._support.products[1](cells[slots], values, total), parts, n_threads
-        )
+        threads.run(lambda slots: self._support.products[1](cells[slots], values, total), parts, n_threads)
 
     def roll_call(self, total: np.ndarray | None = None) -> np.ndarray:
         """Its counts, with its classes' rows in position 0; added to `total`, if given."""

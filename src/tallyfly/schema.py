@@ -1,14 +1,16 @@
 """A schema: the columns and classes as a person declares them, so that a plan needs no rows. See docs/schema.md."""
 
+import json
 import math
 import os
+import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import pairwise
 from typing import Any, Literal
 
-import msgspec
-
+from tallyfly import records
 from tallyfly.columns.column import MAX_COLUMNS, Column
 from tallyfly.columns.dates import parse_date
 from tallyfly.columns.faults import Unreadable
@@ -24,20 +26,22 @@ Amount = float | str  # or a date
 Values = list[Label] | dict[str, list[Label] | Label]  # the second gives each its aliases
 
 
-class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+@dataclass(frozen=True)
+class _Entry:
     kind: Literal["number", "category", "boolean", "date"] | None = None
     bounds: tuple[Amount, Amount] | None = None
     typical: tuple[Amount, Amount] | None = None
     cuts: list[Amount] | None = None
     categories: Values | None = None
-    missing: list[Label] | Label = []
+    missing: list[Label] | Label = field(default_factory=list)
 
 
-class _Document(msgspec.Struct, forbid_unknown_fields=True):
+@dataclass(frozen=True)
+class _Document:
     columns: dict[str, Any]
     label: str | None = None
     classes: Values | None = None
-    missing: list[Label] | Label = []  # in every column
+    missing: list[Label] | Label = field(default_factory=list)  # in every column
 
 
 def read_schema(source: Any) -> tuple[SpreadSummary, tuple[Label, ...] | None]:
@@ -69,20 +73,22 @@ def _decode(path: files.Path) -> Any:
     form = "JSON" if os.fspath(path).lower().endswith(".json") else "TOML"
     try:
         text = data.decode("utf-8-sig")
-        return msgspec.json.decode(text) if form == "JSON" else msgspec.toml.decode(text)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return json.loads(text) if form == "JSON" else tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InvalidFileError(f"a schema must be {form} in UTF-8: {error}") from None
 
 
 def _convert(value: Any, kind: type[Any]) -> Any:
     try:
-        return msgspec.convert(msgspec.to_builtins(value, str_keys=True, enc_hook=_plain), kind)
-    except (msgspec.ValidationError, TypeError) as error:
-        raise InvalidValueError(f"{error}; the fields are {', '.join(kind.__struct_fields__)}") from None
+        return records.decode(json.dumps(value, default=_plain).encode(), kind)
+    except (ValueError, TypeError) as error:
+        raise InvalidValueError(f"{error}; the fields are {', '.join(records.names_of(kind))}") from None
 
 
 def _plain(value: Any) -> Any:
-    if not hasattr(value, "tolist") and not isinstance(value, range | date):
+    if isinstance(value, Mapping):
+        return dict(value)
+    if not hasattr(value, "tolist") and not isinstance(value, range | set | date):
         raise TypeError(f"it cannot hold a {type(value).__name__}")
     return value.tolist() if hasattr(value, "tolist") else str(value) if isinstance(value, date) else list(value)
 

@@ -3,22 +3,22 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 
 from tallyfly import packing
 from tallyfly.contribution import Contribution, Digest, total_noise
 from tallyfly.counts import Counts, Extent, Layout
 from tallyfly.encoders.spec import require
 from tallyfly.io import container, files
+from tallyfly.records import Within
 
 
-class ShareHeader(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+@dataclass(frozen=True, kw_only=True)
+class ShareHeader:
     fingerprint: Digest
     layout: Layout
     extent: Extent
-    contributions: Annotated[tuple[Contribution, ...], Meta(min_length=1)]
+    contributions: Annotated[tuple[Contribution, ...], Within(least=1)]
 
     def __post_init__(self) -> None:
         require(len({part.party for part in self.contributions}) == len(self.contributions), "it lists a party twice")
@@ -46,7 +46,7 @@ class Share:
     def open(cls, source: "Share | files.Source") -> "Share":
         if isinstance(source, Share):
             return source
-        data = files.read(source)
+        data = container.read(source)
         with files.blame(files.name_of(source)):
             return cls.from_envelope(container.unseal(data), source)
 

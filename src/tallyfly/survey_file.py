@@ -1,36 +1,38 @@
 """A survey's file: counts of texts in the header, and every histogram end to end in two arrays."""
 
 from collections import Counter
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import msgspec
 import numpy as np
-from msgspec import Meta
 
-from tallyfly import limits
+from tallyfly import limits, records
 from tallyfly.columns.column import MAX_CATEGORIES, MAX_COLUMNS
 from tallyfly.columns.histogram import Histogram
 from tallyfly.columns.profile import Profile
 from tallyfly.encoders.spec import require
 from tallyfly.io import container
+from tallyfly.records import Within
 
 _MOST_ROWS = 2**40  # so that the sum of many surveys cannot wrap
-Count = Annotated[int, Meta(ge=0, le=_MOST_ROWS)]
-Texts = Annotated[dict[str, Annotated[int, Meta(ge=1, le=_MOST_ROWS)]], Meta(max_length=MAX_CATEGORIES)]
+Count = Annotated[int, Within(least=0, most=_MOST_ROWS)]
+Texts = Annotated[dict[str, Annotated[int, Within(least=1, most=_MOST_ROWS)]], Within(most=MAX_CATEGORIES)]
 
 
-class _Buckets(msgspec.Struct, forbid_unknown_fields=True):
-    n: Annotated[int, Meta(ge=1, le=Histogram.most)]
-    shift: Annotated[int, Meta(ge=0, le=63)]
+@dataclass(frozen=True)
+class _Buckets:
+    n: Annotated[int, Within(least=1, most=Histogram.most)]
+    shift: Annotated[int, Within(least=0, most=63)]
     low: float
     high: float
 
 
-class _Column(msgspec.Struct, forbid_unknown_fields=True):
-    name: Annotated[str, Meta(min_length=1)]
+@dataclass(frozen=True)
+class _Column:
+    name: Annotated[str, Within(least=1)]
     kept: bool
     categorical: bool
-    left_out: Annotated[str, Meta(max_length=200)]
+    left_out: Annotated[str, Within(most=200)]
     n_text: Count
     n_with_units: Count
     whole: bool
@@ -39,9 +41,10 @@ class _Column(msgspec.Struct, forbid_unknown_fields=True):
     dates: _Buckets | None
 
 
-class _Header(msgspec.Struct, forbid_unknown_fields=True):
-    profiles: Annotated[list[_Column], Meta(min_length=1, max_length=MAX_COLUMNS)]
-    n_rows: Annotated[int, Meta(ge=1, le=_MOST_ROWS)]
+@dataclass(frozen=True)
+class _Header:
+    profiles: Annotated[list[_Column], Within(least=1, most=MAX_COLUMNS)]
+    n_rows: Annotated[int, Within(least=1, most=_MOST_ROWS)]
     named: bool
     label: str | None
     label_kind: Literal["text", "boolean"] | None
@@ -56,7 +59,7 @@ def _sorted(counts: Counter[str]) -> dict[str, int]:
 def write(fields: dict[str, Any]) -> bytes:
     columns, histograms = [], []
     for profile in fields["profiles"]:
-        entry = {name: getattr(profile, name) for name in _Column.__struct_fields__}
+        entry = {name: getattr(profile, name) for name in records.names_of(_Column)}
         for name in ("numbers", "dates"):
             histograms.append(found := entry[name])
             entry[name] = _Buckets(len(found.keys), found.shift, found.low, found.high) if found.n else None
@@ -77,7 +80,7 @@ def read(envelope: container.Envelope) -> dict[str, Any]:
     require(((counts > 0) & (counts <= header.n_rows)).all(), "its counts are out of range")
     profiles, start = [], 0
     for column in header.profiles:
-        entry = msgspec.structs.asdict(column)
+        entry = records.fields_of(column)
         entry["texts"] = None if column.texts is None else Counter(column.texts)
         for name in ("numbers", "dates"):
             buckets, entry[name] = entry[name], Histogram()
@@ -93,4 +96,4 @@ def read(envelope: container.Envelope) -> dict[str, Any]:
     labels = Counter(header.label_counts)
     require(labels.total() in (0, header.n_rows), "its classes' rows do not add up to its own")
     require(header.label_kind != "boolean" or set(labels) <= {"true", "false"}, "its labels are not of their type")
-    return msgspec.structs.asdict(header) | {"profiles": profiles, "label_counts": labels}
+    return records.fields_of(header) | {"profiles": profiles, "label_counts": labels}

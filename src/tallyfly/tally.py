@@ -79,12 +79,17 @@ class Tally:
         largest = class_rows.max()
         if largest > _TYPES[self.buffer.dtype.type]:
             self._reallocate(self._capacity, next(dtype for dtype, most in _TYPES.items() if largest <= most))
+        self._make_writable()
+        return class_rows
+
+    def _make_writable(self) -> None:
         if not self.buffer.flags.writeable:  # as after joblib maps a pickle into memory
             self.buffer, self.index = np.array(self.buffer), copy.deepcopy(self.index)
-        return class_rows
 
     def cells_of(self, codes: np.ndarray, insert: bool = False, n_threads: int = 1) -> np.ndarray:
         """An encoder's output as [slot, row] cells, which it already is unless the memory is a dict."""
+        if insert:
+            self._make_writable()
         if self.index is None:
             return codes
         n_rams, n_rows = self.layout.n_partitions, codes.shape[1]

@@ -37,6 +37,14 @@ def demo() -> None:
     run()
 
 
+@app.command()
+def warmup() -> None:
+    """Compile the kernels now, so that no later run waits for them."""
+    from tallyfly.cli.warmup import run
+
+    run()
+
+
 for command in (fit.fit, survey.survey, plan.plan, share.share, merge.merge, predict.predict, score.score):
     app.command()(command)
 app.command()(inspect.inspect)

@@ -50,7 +50,7 @@ def inspect(
             steps.show_survey(held, sys.stdout)
         if facts.get("parties"):
             talk.show()
-            talk.show_table(("party", "version", "rows", "privacy"), map(_party_row, facts["parties"]), "<>><")
+            steps.show_parties(facts["parties"], sys.stdout)
 
 
 def _show_summary(facts: dict[str, Any]) -> None:
@@ -63,16 +63,9 @@ def _show_summary(facts: dict[str, Any]) -> None:
         show(f"For: a {FAMILIES[facts['family']]} with {facts['encoder']['n_features']:,} features")
         show(f"Made from: {facts['source']}")
     if "rows" in facts:
-        show(f"Rows: {facts['rows']:,}")
+        show(f"Rows: {'about ' * facts.get('noisy', False)}{facts['rows']:,}")
     class_rows = facts.get("class_rows") or ()
     if len(class_rows) > 1:
         names = facts.get("classes") or [f"class {number + 1}:" for number in range(len(class_rows))]
         pairs = class_rows.items() if isinstance(class_rows, dict) else zip(names, class_rows, strict=True)
         show("Rows by class: " + ", ".join(f"{name} {count:,}" for name, count in pairs))
-
-
-def _party_row(party: dict[str, Any]) -> tuple[object, ...]:
-    if privacy := party["privacy"]:
-        noise = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g}"
-        return party["party"], party["version"], f"about {party['estimated_rows']:,}", noise
-    return party["party"], party["version"], f"{party['rows']:,}", "none: exact counts"

@@ -14,6 +14,8 @@ def merge(
     plan_file: o.PlanFile,
     shares: Annotated[list[Path], Argument(metavar="SHARE...", help="The parties' shares.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A model or, ending in .share, their sum.")],
+    max_rows: Annotated[int | None, Option(metavar="N", help="Refuse a party that claims more rows.")] = None,
+    allow_noisy: Annotated[bool, Option("--allow-noisy", help="Accept a share whose noise drowns the rest.")] = False,
     settings: o.Settings = None,
     calibrate: o.Calibrate = None,
     as_json: o.Json = False,
@@ -22,7 +24,7 @@ def merge(
 ) -> None:
     """Add shares up to a model, or to a share to pass on."""
     from tallyfly.cli import steps, talk
-    from tallyfly.describing import FAMILIES
+    from tallyfly.describing import FAMILIES, party_facts
     from tallyfly.encoders.spec import require
     from tallyfly.share import Share
 
@@ -31,7 +33,8 @@ def merge(
         as_share = output.suffix.lower() == ".share"
         require(not (as_share and (settings or calibrate)), "--set and --calibrate are for a model, not for a share")
         plan = steps.open_file(plan_file, "plan")
-        model = o.with_settings(plan.merge(shares), settings)
+        model = o.with_settings(plan.merge(shares, max_rows=max_rows, allow_noisy=allow_noisy), settings)
+        steps.show_parties(party_facts(model.contributions_, plan.layout), steps.beside_json(as_json))
         whose = f"{len(model.contributions_):,} {'party' if len(model.contributions_) == 1 else 'parties'}"
         if as_share:
             total = Share.of(model.tally_.export(), plan.fingerprint, model.contributions_)

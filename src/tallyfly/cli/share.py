@@ -19,6 +19,11 @@ def share(
     epsilon: Annotated[float | None, Option(metavar="E", help="Add noise for ε-differential privacy.")] = None,
     delta: o.Delta = 0.0,
     no_privacy: Annotated[bool, Option("--no-privacy", help="Send exact counts.")] = False,
+    rows_per_person: Annotated[
+        int | None, Option(metavar="N", help="Count only each --person's first N rows, and protect the person.")
+    ] = None,
+    budget: Annotated[float | None, Option(metavar="E", help="The total ε that this party may ever spend.")] = None,
+    ledger: Annotated[Path | None, Option(metavar="FILE", help="Where spending is recorded.")] = None,
     version: Annotated[int, Option(metavar="N", help="A higher version replaces this party's earlier share.")] = 0,
     check: Annotated[bool, Option("--check", help="Write nothing; show how each column fits the plan.")] = False,
     label: o.Label = None,
@@ -35,16 +40,24 @@ def share(
         raise InvalidValueError("give one of --epsilon E, for a private share, and --no-privacy, for exact counts")
     if not check and not (party and output):
         raise InvalidValueError("a share needs --party NAME and -o FILE; --check needs neither")
+    if rows_per_person is not None and not person:
+        raise InvalidValueError("--rows-per-person needs --person COL, the column that says whose each row is")
+    if person and epsilon is not None and rows_per_person is None:
+        raise InvalidValueError("to protect each --person, say how many of their rows to count: --rows-per-person N")
+    if no_privacy and (delta or budget is not None):
+        raise InvalidValueError("--delta and --budget are for a private share, not for --no-privacy")
     from tallyfly.batches import Batches
     from tallyfly.cli import steps, talk
     from tallyfly.cli.check import show_check
+    from tallyfly.ledger import Ledger
     from tallyfly.parameters import checked
     from tallyfly.release import require_can_be_private
 
     with talk.talking():
         if output and not check:
-            steps.check_output(output, [plan_file, data])
-            for name, value in {"party": party, "epsilon": epsilon, "delta": delta, "version": version}.items():
+            steps.check_output(output, [plan_file, data, Ledger(ledger).path])
+            given = {"party": party, "epsilon": epsilon, "delta": delta, "version": version, "budget": budget}
+            for name, value in given.items():
                 checked(name, value)  # before the long read
         plan = steps.open_file(plan_file, "plan")
         if epsilon is not None:
@@ -54,7 +67,14 @@ def share(
             return show_check(batches, as_json)
         model = o.with_settings(plan.estimator(**{"refine_rounds": 0} if plan.classes else {}), settings)
         for batch in talk.watched(batches, f"Counting {data}"):
-            model.partial_fit(batch.X, batch.y)
+            groups = None if rows_per_person is None else batch.persons
+            model.partial_fit(batch.X, batch.y, groups=groups, rows_per_person=rows_per_person)
         steps.say_held_out(batches)
-        made = model.share(party, epsilon, delta, version)
-        steps.save(made, output, f"the share of {party}, from {batches.n_rows:,} rows", as_json)
+        book, counted = None if epsilon is None else Ledger(ledger), int(model.tally_.class_rows.sum())
+        if counted < batches.n_rows:
+            talk.say(f"{batches.n_rows - counted:,} rows are left out, beyond {rows_per_person} for their person.")
+        made = model.share(party, epsilon, delta, version, ledger=book, budget=budget)
+        steps.save(made, output, f"the share of {party}, from {counted:,} rows", as_json)
+        if book:
+            spent, spent_delta = book.spent(str(party))
+            talk.say(f"In all, {party} has spent ε = {spent:g}, δ = {spent_delta:g}; the ledger is {book.path}.")

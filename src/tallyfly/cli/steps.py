@@ -107,6 +107,18 @@ def show_columns(plan: Plan, to: TextIO, most: int | None = _MOST_COLUMNS_SHOWN)
     talk.show_table(("column", "kind", "values"), rows, "<", to)
 
 
+def show_parties(parties: list[dict[str, Any]], to: TextIO) -> None:
+    def row(party: dict[str, Any]) -> tuple[object, ...]:
+        parts = f"{party['part_of_rows']:.1%}", f"{party['part_of_noise']:.1%}"
+        if not (privacy := party["privacy"]):
+            return party["party"], party["version"], f"{party['rows']:,}", *parts, "none: exact counts"
+        unit = f"person of up to {n:,} rows" if (n := privacy["rows_per_person"]) else "row"
+        noise = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"
+        return party["party"], party["version"], f"about {party['estimated_rows']:,}", *parts, noise
+
+    talk.show_table(("party", "version", "rows", "of rows", "of noise", "privacy"), map(row, parties), "<>>>><", to)
+
+
 def show_survey(survey: Survey, to: TextIO) -> None:
     columns = describing.facts(survey)["columns"]
     rows = [(c["name"], "" if c["missing"] is None else c["missing"], c["holds"]) for c in columns]

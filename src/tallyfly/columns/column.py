@@ -3,11 +3,10 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import msgspec
 import numpy as np
-from msgspec.structs import replace
 
 from tallyfly.columns.matching import name_key
 from tallyfly.encoders.spec import require, require_at_most
@@ -17,13 +16,14 @@ MAX_CATEGORIES = 2**12
 MAX_COLUMNS = 2**16
 
 
-class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Column:
     """A category becomes one 0/1 feature for each of its values. Any other kind is one feature; a date counts days."""
 
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()
-    aliases: dict[str, str] = {}  # other spellings, and the category that each stands for
+    aliases: dict[str, str] = field(default_factory=dict)  # other spellings, and the category that each stands for
     missing: tuple[str, ...] = ()  # codes for no value, beside the usual ones
     bounds: tuple[float, float] | None = None  # a value outside them is reported, and used as it is
     rank: int | None = None  # see `in_feature_order`

@@ -1,10 +1,10 @@
 """The Fly encoder: centre and scale, a sparse random projection, then k-winner-take-all."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 import scipy.sparse
-from msgspec import Meta
 
 from tallyfly import limits
 from tallyfly.encoders import draws
@@ -12,25 +12,30 @@ from tallyfly.encoders.draws import Purpose
 from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
 from tallyfly.kernels.cpu import fly as kernels
 from tallyfly.kernels.cpu import select
+from tallyfly.records import Within
 
 N_OFFSETS = 64
 MAX_ACTIVATION = 1e30  # keeps the offsets within float32
 
 
-class FlySpec(Spec, frozen=True, kw_only=True, tag="fly"):
+@dataclass(frozen=True, kw_only=True)
+class FlySpec(Spec):
+    kind: Literal["fly"] = "fly"
     n_cells: Positive
     n_active: Positive
     fan_in: Positive
     signed: bool | Literal["balanced"]
-    repeats: Annotated[int, Meta(ge=1, le=64)] = 1  # how often a cell may draw one feature
-    wired: tuple[Annotated[int, Meta(ge=0)], ...] | None = None  # the features that cells draw from, if not all
+    repeats: Annotated[int, Within(least=1, most=64)] = 1  # how often a cell may draw one feature
+    wired: tuple[Annotated[int, Within(least=0)], ...] | None = None  # the features that cells draw from, if not all
     center: Literal["columns", "rows"] | None = None
     scale: bool = False
-    offset: Annotated[float, Meta(ge=0, le=1e6)] = 0.0  # the offsets' standard deviation, in units of `activation`
-    activation: Annotated[float, Meta(ge=0, le=MAX_ACTIVATION)] = 0.0
+    offset: Annotated[float, Within(least=0, most=1e6)] = (
+        0.0  # the offsets' standard deviation, in units of `activation`
+    )
+    activation: Annotated[float, Within(least=0, most=MAX_ACTIVATION)] = 0.0
     centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
     gains: tuple[float, ...] = (1.0,)
-    reaches: tuple[Annotated[float, Meta(ge=0, le=kernels.LARGEST)], ...] = (
+    reaches: tuple[Annotated[float, Within(least=0, most=kernels.LARGEST)], ...] = (
         kernels.LARGEST,
     )  # scaled values are clipped to ± these
 

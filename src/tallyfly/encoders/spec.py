@@ -1,17 +1,17 @@
 """What the two encoders' settings have in common."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
-import msgspec
-from msgspec import Meta
-
 from tallyfly.errors import InvalidValueError
+from tallyfly.records import Within
 
-Seed = Annotated[int, Meta(ge=0)]
-Positive = Annotated[int, Meta(ge=1)]
+Seed = Annotated[int, Within(least=0, most=2**63 - 1)]
+Positive = Annotated[int, Within(least=1, most=2**63 - 1)]
 
 
-class Spec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
+@dataclass(frozen=True, kw_only=True)
+class Spec:
     """Everything that decides a row's cells. A field that settles an estimator's parameter has its name.
 
     Specs also come from other parties' files, so each checks all that its kernels rely on.

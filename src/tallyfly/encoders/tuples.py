@@ -1,23 +1,26 @@
 """The WiSARD encoder: thermometer bits, cut into tuples, each the address of one RAM."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Meta
 
 from tallyfly import limits
 from tallyfly.encoders import draws, wiring
 from tallyfly.encoders.draws import Purpose
 from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
 from tallyfly.kernels.cpu.tuples import tuple_codes
+from tallyfly.records import Within
 
 Memory = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
-Index = Annotated[int, Meta(ge=0)]
+Index = Annotated[int, Within(least=0)]
 
 
-class TupleSpec(Spec, frozen=True, kw_only=True, tag="tuples"):
+@dataclass(frozen=True, kw_only=True)
+class TupleSpec(Spec):
+    kind: Literal["tuples"] = "tuples"
     thermometer: Literal["distributive", "linear"] | None
     resolution: Positive
     tuple_size: Positive
@@ -28,12 +31,12 @@ class TupleSpec(Spec, frozen=True, kw_only=True, tag="tuples"):
     ignore_zero: bool = False
     memory: Memory
     width: Positive | None  # cells for each probe; None for a dict
-    depth: Annotated[int, Meta(ge=1, le=limits.MAX_DEPTH)] = 1
+    depth: Annotated[int, Within(least=1, most=limits.MAX_DEPTH)] = 1
     fpr: float | None = None
     capacity: int | None = None
     owners: tuple[Index, ...] | None = None  # the class that each RAM serves, if classes are wired apart
     mapping: tuple[tuple[Index, ...], ...] | None = None
-    weights: tuple[Annotated[int, Meta(ge=1, le=wiring.MAX_WEIGHT)], ...] | None = (
+    weights: tuple[Annotated[int, Within(least=1, most=wiring.MAX_WEIGHT)], ...] | None = (
         None  # each feature's part of the wires
     )
     thresholds: tuple[tuple[float, ...], ...]  # for each feature, or once for all

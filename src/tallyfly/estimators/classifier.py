@@ -39,7 +39,10 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
             return self._fit(X, y, classes, groups, rows_per_person, more=True)
         _require_known(classes, self.plan_)
         device, rows = self._fitted_rows(X)
-        labels, admission = as_labels(y, len(rows)), self._admit(rows, groups, rows_per_person, fresh=False)
+        labels, admission = (
+            as_labels(device.labels(y), len(rows)),
+            self._admit(rows, groups, rows_per_person, fresh=False),
+        )
         return self._take(
             self._count(device, self.plan_, self.tally_, admission.rows, admission.of(labels), 1), admission
         )
@@ -47,14 +50,16 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
     def forget(self, X: Any, y: Any) -> Self:
         """Takes out rows that were learned, as if they never had been. The plan keeps what it took from them."""
         device, rows = self._fitted_rows(X)
-        return self._take(self._count(device, self.plan_, self.tally_, rows, as_labels(y, len(rows)), -1))
+        return self._take(
+            self._count(device, self.plan_, self.tally_, rows, as_labels(device.labels(y), len(rows)), -1)
+        )
 
     def _fit(self, X: Any, y: Any, classes: Any, groups: Any, rows_per_person: int | None, more: bool) -> Self:
         device, rounds = self._open_device(), self._params("refine_rounds")["refine_rounds"]
         plan, rows, labels = self._start(
             X,
             device,
-            lambda rows: as_labels(y, len(rows)),
+            lambda rows: as_labels(device.labels(y), len(rows)),
             lambda labels: classes_in(labels if classes is None else classes),
             more,
         )
@@ -100,7 +105,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
     def refinement_party(self, support: Support, X: Any, y: Any) -> Party:
         """The party with these rows, for an engine that carries the protocol in `tallyfly.refinement`."""
         device, rows = self._fitted_rows(X)
-        return Party(support, device, rows, self._labels_of(self.plan_, as_labels(y, len(rows))))
+        return Party(support, device, rows, self._labels_of(self.plan_, as_labels(device.labels(y), len(rows))))
 
     def adopt_weights(self, weights: Weights, rounds: int) -> Self:
         require(weights.support.tally is self.tally_, "these weights were refined for another model")
@@ -164,6 +169,9 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         else:
             device.respond(self.plan_.wired, tally, rows, readout.rule(tally)._replace(fall_back=not raw), emit)
         return out
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return super().score(X, self._open_device().labels(y), sample_weight)
 
     def responses(self, X: Any) -> np.ndarray:
         """The readout's raw votes, [row, class]."""

@@ -70,7 +70,11 @@ class TallyEstimator(PlannedEstimator):
     def _admit(self, rows: Rows, groups: Any, rows_per_person: int | None, fresh: bool) -> Admission:
         """Which rows may be counted, if each person's are limited."""
         return admit(
-            None if fresh else self._people, fresh, groups, parameters.checked("rows_per_person", rows_per_person), rows
+            None if fresh else self._people,
+            fresh,
+            self._open_device().labels(groups),
+            parameters.checked("rows_per_person", rows_per_person),
+            rows,
         )
 
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:

@@ -27,16 +27,18 @@ def estimator_for(plan: Plan, settings: dict[str, Any]) -> Any:
     return kind(plan=plan, **{name: checked(name, value) for name, value in settings.items()})
 
 
-def merge(plan: Plan, shares: Iterable[Share | files.Source]) -> Any:
+def merge(plan: Plan, shares: Iterable[Share | files.Source], max_rows: int | None, allow_noisy: bool) -> Any:
     sources: Any = [shares] if isinstance(shares, Share) or files.is_source(shares) else shares
-    return plan.estimator()._adopt(plan, *add_up(sources, plan.fingerprint, plan.layout))
+    return plan.estimator()._adopt(
+        plan, *add_up(sources, plan.fingerprint, plan.layout, checked("max_rows", max_rows), allow_noisy)
+    )
 
 
 def load(source: files.Source) -> Any:
     """Opens a plan, a survey, a share or a model, from a path or from bytes."""
-    data, name = files.read(source), files.name_of(source)
+    data, name = container.read(source), files.name_of(source)
     with files.blame(name):
-        if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        if container.is_json(data):
             plan = Plan.from_bytes(data)
             plan.estimator()
             return plan

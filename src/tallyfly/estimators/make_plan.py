@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 from math import prod
 from typing import Any
-
-from msgspec.structs import replace
 
 from tallyfly.columns.column import Column
 from tallyfly.encoders.spec import require
@@ -81,7 +80,7 @@ def make_plan(
         if has_names:
             X, y = import_module("tallyfly.sample").table_sample(X, y, label, choices, estimator._reads_by_position())
         rows = device.rows(X)
-        labels = as_labels(y, len(rows)) if classifies and y is not None else None
+        labels = as_labels(device.labels(y), len(rows)) if classifies and y is not None else None
         summary, source = estimator._sample_summary(rows, device, labels), "public sample" if public else "sample"
         estimator._vet_sample(summary, "sample")
     if label:

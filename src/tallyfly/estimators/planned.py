@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar
 
-import msgspec
 import numpy as np
 
+from tallyfly import records
 from tallyfly.columns.column import Column
 from tallyfly.devices import Cpu
 from tallyfly.encoders.fly import FlySpec
@@ -49,7 +49,7 @@ class PlannedEstimator(Estimator):
     @cache
     def _portable_names(cls) -> list[str]:
         """The parameters that files carry beside the encoder."""
-        elsewhere = {*_LOCAL_PARAMETERS, *FlySpec.__struct_fields__, *TupleSpec.__struct_fields__}
+        elsewhere = {*_LOCAL_PARAMETERS, *records.names_of(FlySpec), *records.names_of(TupleSpec)}
         return [name for name in cls._defaults() if name not in elsewhere]
 
     def _settings(self) -> dict[str, Any]:
@@ -74,7 +74,7 @@ class PlannedEstimator(Estimator):
 
     def _portable(self, settings: dict[str, Any], classes: tuple[Label, ...] | None) -> dict[str, Any]:
         """The settings as JSON would give them back."""
-        return msgspec.json.decode(msgspec.json.encode(settings))
+        return records.parse(records.encode(settings))
 
     def _sample_summary(self, rows: Rows, device: Cpu, labels: np.ndarray | None = None) -> SampleSummary:
         seed = self._params("random_state")["random_state"]
@@ -110,7 +110,7 @@ class PlannedEstimator(Estimator):
             plan.family == self.family, f"{type(self).__name__} cannot use a {plan.family} plan; see plan.estimator()"
         )
         for name, value in self._changed().items():
-            if name in plan.encoder.__struct_fields__ and not self._agrees(plan, name, value):
+            if name in records.names_of(type(plan.encoder)) and not self._agrees(plan, name, value):
                 raise InvalidValueError(
                     f"{name}={repr(value)[:80]} conflicts with the plan, which fixes it for every party; "
                     f"leave {name} at its default, or make a new plan"

@@ -1,19 +1,17 @@
 """The envelope of shares and models: a JSON header and named arrays, compressed and checksummed.
 
 magic (8 bytes) | version (u16) | kind (8 bytes) | header's size (u32) | zstd(JSON) | zstd(safetensors) | SHA-256
+
+Its libraries are imported late, so that fitting arrays runs on a machine with only the numerical stack.
 """
 
 import hashlib
 import struct
 from typing import NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
-import safetensors
-import safetensors.numpy
-import zstandard
 
-from tallyfly import limits
+from tallyfly import limits, records
 from tallyfly.errors import InvalidFileError
 from tallyfly.io import files
 
@@ -33,11 +31,23 @@ class Envelope(NamedTuple):
     def header(self, kind: str, schema: type[Header]) -> Header:
         if kind != self.kind:
             raise InvalidFileError(f"it is a {self.kind}, not a {kind}")
-        return msgspec.json.decode(_expand(self.packed_header, limits.MAX_HEADER_BYTES), type=schema)
+        return records.decode(_expand(self.packed_header, limits.MAX_HEADER_BYTES), schema)
 
 
-def seal(kind: str, header: msgspec.Struct, payload: bytes) -> bytes:
-    packed_header = _compress(msgspec.json.encode(header))
+def is_json(start: bytes) -> bool:
+    return start[:256].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
+def read(source: files.Source) -> bytes:
+    """A plan or an envelope; of any other file, however large, only enough to refuse it."""
+    return files.read(
+        source,
+        lambda start: limits.MAX_HEADER_BYTES if is_json(start) else limits.MAX_FILE_BYTES * (start[:8] == MAGIC),
+    )
+
+
+def seal(kind: str, header: object, payload: bytes) -> bytes:
+    packed_header = _compress(records.encode(header, separators=(",", ":")))
     body = _PREFIX.pack(MAGIC, FORMAT_VERSION, kind.encode(), len(packed_header)) + packed_header + payload
     return body + hashlib.sha256(body).digest()
 
@@ -47,6 +57,8 @@ def unseal(data: bytes) -> Envelope:
         raise InvalidFileError("it is empty" if not data else "it is not a tallyfly share or model")
     if len(data) < _PREFIX.size + _CHECKSUM_SIZE:
         raise InvalidFileError("it is cut short")
+    if len(data) > limits.MAX_FILE_BYTES:
+        raise InvalidFileError(f"it is larger than the limit of {limits.MAX_FILE_BYTES:,} bytes")
     _, version, kind, header_size = _PREFIX.unpack_from(data)
     files.require_version(version, FORMAT_VERSION)
     if hashlib.sha256(memoryview(data)[:-_CHECKSUM_SIZE]).digest() != data[-_CHECKSUM_SIZE:]:
@@ -56,11 +68,15 @@ def unseal(data: bytes) -> Envelope:
 
 
 def pack(arrays: Arrays) -> bytes:
+    import safetensors.numpy
+
     return _compress(safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
 
 
 def unpack(payload: bytes, most_bytes: int) -> Arrays:
     """Refuses a payload that expands past `most_bytes` of arrays."""
+    import safetensors.numpy
+
     try:
         return safetensors.numpy.load(_expand(payload, most_bytes + 2**12))
     except (safetensors.SafetensorError, KeyError, TypeError, OverflowError) as error:
@@ -78,6 +94,8 @@ def array(arrays: Arrays, name: str, dtype: type, *shape: int | None) -> np.ndar
 
 
 def _compress(data: bytes) -> bytes:
+    import zstandard
+
     frame = zstandard.ZstdCompressor(level=3, write_checksum=True).compress(data)
     return frame.ljust(_least_size(len(data)), b"\0")
 
@@ -88,6 +106,8 @@ def _least_size(expanded: int) -> int:
 
 
 def _expand(frame: bytes, most_bytes: int) -> bytes:
+    import zstandard
+
     try:
         size = zstandard.frame_content_size(frame)  # -1 if unstated; zstd refuses a frame that outgrows it
         if not 0 <= size <= most_bytes or len(frame) < _least_size(size):

@@ -3,11 +3,10 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-import msgspec
-
+from tallyfly import limits
 from tallyfly.errors import FileAccessError, InvalidFileError, InvalidTypeError, InvalidValueError
 
 Path = str | os.PathLike[str]
@@ -30,13 +29,18 @@ def name_of(source: Source, unnamed: str = "the file given as bytes") -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else unnamed
 
 
-def read(source: Source) -> bytes:
+def read(source: Source, most: Callable[[bytes], int] = lambda _: limits.MAX_HEADER_BYTES) -> bytes:
+    """At most one byte more than `most` gives for the file's first bytes."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if not isinstance(source, str | os.PathLike):
         raise InvalidTypeError(f"expected a path or bytes, not {type(source).__name__}")
     with access("read", source), open(source, "rb") as file:
-        return file.read()
+        left, pieces = most(file.peek(64)) + 1, []
+        while piece := file.read(min(left, 2**22)):
+            pieces.append(piece)
+            left -= len(piece)
+        return b"".join(pieces)
 
 
 @contextmanager
@@ -71,8 +75,6 @@ def blame(name: str, kind: type[InvalidValueError] = InvalidFileError) -> Iterat
     """Turns what goes wrong with a file's contents into an error that starts with its name."""
     try:
         yield
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
-        raise InvalidFileError(f"{name}: not a valid tallyfly file: {error}") from None
     except InvalidValueError as error:
         raise (type(error) if isinstance(error, InvalidFileError) else kind)(f"{name}: {error}") from None
 

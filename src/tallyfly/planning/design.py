@@ -2,11 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-import msgspec
 import numpy as np
 
 from tallyfly.encoders.fly import FlySpec
@@ -91,7 +90,7 @@ class Design(ABC):
     def _readouts_by_rule(self, cells_per_unit: int, decay: Readout, sharpness: float, bayes_first: bool) -> Readouts:
         """`sharpness` is for bayes. Decay is the more accurate on clean data, and bayes the safer on noisy."""
         half_full = round(2 * self.n_classes * cells_per_unit / (1 - decay.decay))  # rows that leave few cells empty
-        decay = msgspec.structs.replace(decay, decay_rows=min(half_full, MAX_ROWS), most_imbalance=2.0)
+        decay = replace(decay, decay_rows=min(half_full, MAX_ROWS), most_imbalance=2.0)
         smoothing = float(np.clip(0.003 * self.n_classes / self.n_rows, 1e-15, 1))
         sharpness *= 4 if self.hints.epsilon else 1  # noise raises the pseudo-counts, which softens every vote
         bayes = Readout(kind="bayes", smoothing=smoothing, sharpness=sharpness, prior_weight=1.0)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from tallyfly.encoders.fly import FlySpec
@@ -91,7 +90,7 @@ def _tuned_readouts(design: Design, trial: Trial, spec: Any) -> tuple[Readout, .
             trusted = min(design.n_rows, _REACH * int(class_rows.sum()))
             found["decay_rows"] = max(trusted, round(usual.decay_rows * (1 - tried[i].decay)))
             found["most_imbalance"] = round(2 * float(class_rows.max() / max(class_rows[class_rows > 0].min(), 1)), 1)
-        tuned.append(msgspec.structs.replace(tried[i], **found))
+        tuned.append(replace(tried[i], **found))
         errors.append(squared_errors)
     bleach = Readout(kind="bleach", sharpness=next(each.sharpness for each in tuned if each.kind == "decay"))
     return *(tuned[::-1] if _surest(errors) else tuned), bleach

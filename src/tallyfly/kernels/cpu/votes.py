@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES
+from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.tiles import aligned
-from tallyfly.kernels.cpu.vectors import convert, full, load, reinterpret, store, where
+from tallyfly.kernels.cpu.vectors import bitmask, convert, full, load, reinterpret, store, take, where
 
 LANES = CLASS_LANES
 GROUP = 8
+TABULATED_BITS = 9  # γ^c is looked up for this many low bits of c
 _ONE = 1023 << 52  # the bits of 1.0
 _MANTISSA = (1 << 52) - 1
 
@@ -48,7 +49,10 @@ def sum_votes(
     padded = -(-n // LANES) * LANES
     sums, products = aligned(n_rows * padded, np.float64), aligned(n_rows * padded * (kind == BAYES), np.float64)
     sums[:], products[:] = 0.0, 1.0
-    one = full(np.float64, 1, LANES)
+    one, powers = full(np.float64, 1, LANES), np.ones(2**TABULATED_BITS if kind == DECAY else 0)
+    for i in range(min(len(terms), TABULATED_BITS) if kind == DECAY else 0):
+        for low in range(2**i):
+            powers[2**i + low] = powers[low] * terms[i]
     for first in range(0, n_rams, GROUP):
         rams = range(first, min(first + GROUP, n_rams))
         for row in range(n_rows):
@@ -70,9 +74,10 @@ def sum_votes(
                     total = total + convert(convert((bits - _ONE) >> 52, np.int32), np.float64)
                 else:
                     for ram in rams:
-                        count, weight = _count(cells, ram, row, depth, buffer, n, at, cap), one
-                        for power in terms:
-                            weight, count = where((count & 1) > 0, weight * power, weight), count >> 1
+                        count = _count(cells, ram, row, depth, buffer, n, at, cap)
+                        weight, count = take(powers, count & (len(powers) - 1)), count >> TABULATED_BITS
+                        for i in range(TABULATED_BITS, len(terms) if bitmask(count > 0) else 0):
+                            weight, count = where((count & 1) > 0, weight * terms[i], weight), count >> 1
                         total = total + (one - weight)
                 store(sums, row * padded + at, total)
     for row in range(n_rows):
