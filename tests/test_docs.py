@@ -1,0 +1,47 @@
+"""The examples in the README, the tutorial and examples/ run as written."""
+
+import re
+import runpy
+import shlex
+import sys
+
+import pytest
+from birds import ok
+from conftest import ROOT
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_readme(capsys):
+    (code,) = blocks("README.md", "python")
+    exec(code, {})
+    assert float(capsys.readouterr().out) > 0.88
+
+
+def test_the_tutorial(tmp_path):
+    runpy.run_path(str(ROOT / "examples/make_clinics.py"))
+    (tmp_path / "schema.toml").write_text(*blocks("docs/tutorial.md", "toml"))
+    commands = [shlex.split(line) for block in blocks("docs/tutorial.md", "sh") for line in block.splitlines()]
+    outputs = {command[1]: ok(*command[1:]).out for command in commands}
+    assert float(re.search(r"(?i)accuracy\D+(0\.\d+)", outputs["score"])[1]) > 0.78
+    assert (tmp_path / "predictions.csv").read_text().startswith("patient,prediction,p_readmitted")
+
+
+def test_the_swarm_agrees(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["swarm.py"])
+    runpy.run_path(str(ROOT / "examples/swarm.py"), run_name="__main__")
+    *_, accuracy, agreeing = capsys.readouterr().out.split()
+    assert float(accuracy) > 0.8 and agreeing == "8"
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
