@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,29 +16,37 @@ from common import table
 from sklearn.datasets import make_classification
 
 import tallyfly as tf
-from tallyfly.contribution import Contribution
+from tallyfly.counts import Counts
 from tallyfly.io import container
+from tallyfly.privacy import Privacy
 
 MILLION = 10**6
 
 
 def write_shares(folder, plan, X, y, n_shares, rows_each, epsilon):
-    """Counts are drawn for 20 parties and reused under other names, since noise is slow to draw."""
+    """20 sets of rows serve for all the parties, each with noise of its own."""
     plan.save(folder / "plan.json")
-    picks = np.random.default_rng(0).integers(len(X), size=(20, rows_each))
-    drawn = [plan.estimator().fit(X[rows], y[rows]).share("first", epsilon) for rows in picks]
+    rng = np.random.default_rng(0)
+    picks = rng.integers(len(X), size=(20, rows_each))
+    exact = [plan.estimator().fit(X[rows], y[rows]).share("first", None) for rows in picks]
     for i in range(n_shares):
-        renamed(drawn[i % len(drawn)], f"party {i:07}").save(folder / f"{i:07}.share")
+        share = exact[i % len(exact)]
+        renamed(noised(share, epsilon, rng) if epsilon else share, f"party {i:07}").save(folder / f"{i:07}.share")
     return sorted(folder.glob("*.share"))
 
 
+def noised(share, epsilon, rng):
+    """The same distribution as a private share's, from NumPy: exact sampling would take a second for each."""
+    privacy, layout, table = Privacy(epsilon), share.header.layout, share.counts
+    up, down = rng.geometric(-math.expm1(-1 / privacy.scale(layout.k)), (2, *table.shape))
+    counts = Counts.from_noisy(table + up - down, layout, privacy.noise(layout.k))
+    part = replace(share.contributions[0], privacy=privacy, rows=None, estimated_rows=counts.n_rows)
+    return tf.Share.of(counts, share.fingerprint, (replace(part, digest=counts.digest()),))
+
+
 def renamed(share, prefix):
-    kept = "version", "privacy", "rows", "estimated_rows", "digest"
-    parts = tuple(
-        Contribution(party=f"{prefix}/{i}", **{name: getattr(part, name) for name in kept})
-        for i, part in enumerate(share.contributions)
-    )
-    return tf.Share.of(share.decode(), share.fingerprint, parts)
+    parts = tuple(replace(part, party=f"{prefix}/{i}") for i, part in enumerate(share.contributions))
+    return replace(share, header=replace(share.header, contributions=parts))
 
 
 def read_and_decompress(paths):

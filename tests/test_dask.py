@@ -7,7 +7,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from birds import birds, labelled
+from birds import birds, labelled, ok, refused
 from distributed import Client, LocalCluster
 
 import tallyfly as tf
@@ -140,3 +140,74 @@ def test_bad_input_is_refused(digits):
     }.items():
         with pytest.raises(tf.TallyflyError, match=match):
             tfd.fit(*arguments)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The rows of all.csv, in files of every kind; two have none."""
+    frame, folder = birds(600), tmp_path / "parts"
+    (folder / "later").mkdir(parents=True)
+    frame.to_csv(tmp_path / "all.csv", index=False)
+    frame[:0].to_csv(folder / "0.csv", index=False)
+    frame[:100][frame.columns[::-1]].to_csv(folder / "1.csv.gz", index=False)
+    frame[100:500].to_parquet(folder / "2.parquet", row_group_size=50)
+    frame[:0].to_parquet(folder / "3.parquet")
+    frame[500:].to_csv(folder / "later" / "4.tsv", index=False, sep="\t")
+    (folder / "_SUCCESS").touch()
+    ok(
+        "plan",
+        tmp_path / "all.csv",
+        "--label",
+        "species",
+        "--public",
+        "--set",
+        "n_rams=16",
+        "-o",
+        tmp_path / "plan.json",
+    )
+    return folder
+
+
+def test_the_commands_treat_a_folder_as_its_rows(client, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("tallyfly.engines.folders.PART_ROWS", 100)
+    monkeypatch.chdir(tmp_path)
+    cluster, out = ("--scheduler", client.scheduler.address), tmp_path / "out"
+
+    def written(*arguments):
+        ok(*arguments, "-o", out)
+        return out.read_bytes()
+
+    share = "share", "plan.json", "--party", "p", "--no-privacy", "--holdout", 0.2
+    expected = written(*share, "all.csv")
+    for data in (["parts"], ["parts", *cluster], ["parts/*", "parts/2.parquet", *cluster], ["all.csv", *cluster]):
+        assert written(*share, *data) == expected
+    for options in (["--model", "novelty"], ["--set", "refine_rounds=2", "--set", "n_rams=16"]):
+        fit = "fit", "parts", "--label", "species", *options
+        assert written(*fit) == written(*fit, *cluster)
+    out.rename("model.tally")
+    predict = "predict", "model.tally", "--proba", "--id", "island"
+    assert written(*predict, "all.csv") == written(*predict, "parts") == written(*predict, "parts", *cluster)
+
+    private = "share", "plan.json", "--party", "p", "--epsilon", 1, "--ledger", "ledger.json", "parts"
+    assert written(*private, *cluster) == written(*private)  # one release, found again in the ledger
+
+
+def test_a_person_is_limited_across_files(folder, tmp_path):
+    limit = "--person", "island", "--rows-per-person", 5
+    share = "share", tmp_path / "plan.json", folder, "--party", "p", "--no-privacy", *limit, "-o", tmp_path / "p.share"
+    ok(*share)
+    assert tf.load(tmp_path / "p.share").contributions[0].rows == 15
+    assert "leave out --scheduler" in refused(*share, "--scheduler", "tcp://127.0.0.1:1")
+
+
+def test_faults_in_a_folder_are_named(client, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("tallyfly.engines.folders.PART_ROWS", 100)
+    share = "share", tmp_path / "plan.json", "--party", "p", "--no-privacy", "-o", tmp_path / "p.share"
+    assert "no Parquet or CSV file" in refused(*share, folder / "*.pq")
+    assert "cannot reach a Dask scheduler" in refused(*share, folder, "--scheduler", "nonsense://")
+    frame = birds(400)
+    frame.loc[333, "species"] = "Dodo"
+    frame.to_parquet(folder / "5.parquet", row_group_size=50)
+    for cluster in ([], ["--scheduler", client.scheduler.address]):
+        assert "5.parquet, row 334, column 'species': 'Dodo'" in refused(*share, folder, *cluster)
+    assert not (tmp_path / "p.share").exists()

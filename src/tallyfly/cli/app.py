@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tallyfly as tf
-from tallyfly.cli import fit, inspect, merge, plan, predict, score, share, survey
+from tallyfly.cli import fit, flower, inspect, merge, plan, predict, score, share, survey
 from tallyfly.errors import TallyflyError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -48,6 +48,7 @@ def warmup() -> None:
 for command in (fit.fit, survey.survey, plan.plan, share.share, merge.merge, predict.predict, score.score):
     app.command()(command)
 app.command()(inspect.inspect)
+app.add_typer(flower.app, name="flower")
 
 
 def main() -> None:

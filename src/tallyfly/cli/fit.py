@@ -6,7 +6,7 @@ from tallyfly.io.tables.options import Reading
 
 @o.reads_tables
 def fit(
-    data: o.Data,
+    data: o.Tables,
     output: o.Output,
     label: o.Label = None,
     model: o.Model = o.Family.wisard,
@@ -16,19 +16,25 @@ def fit(
     category: o.Category = None,
     fraction: o.Fraction = None,
     person: o.Person = None,
+    scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     *,
     reading: Reading,
 ) -> None:
-    """Learn a model from one table."""
+    """Learn a model from one party's rows."""
     from tallyfly.cli import steps, talk
+    from tallyfly.cli.sources import Sources
     from tallyfly.columns.choosing import Choices
     from tallyfly.describing import FAMILIES
 
     with talk.talking():
-        steps.check_output(output, [data])
+        sources = Sources(data, scheduler, reading, steps.selection(fraction, person), label)
+        steps.check_output(output, sources.paths)
         estimator, chosen = steps.new_estimator(model, settings), Choices(ignore, keep, category)
-        X, y = steps.read_sample(data, reading, estimator, label, chosen, steps.selection(fraction, person))
-        estimator.fit(X, y)
+        if sources.is_one_table:
+            estimator.fit(*steps.read_sample(sources.paths[0], reading, estimator, label, chosen, sources.selection))
+        else:
+            estimator = sources.fit(estimator, chosen)
+        n_rows = estimator.tally_.class_rows.sum()
         steps.show_columns(estimator.plan_, steps.beside_json(as_json))
-        steps.save(estimator, output, f"a {FAMILIES[model]} of {len(X):,} rows", as_json)
+        steps.save(estimator, output, f"a {FAMILIES[model]} of {n_rows:,} rows", as_json)

@@ -22,6 +22,10 @@ class Family(StrEnum):
 
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV or TSV (perhaps gzipped), Parquet or xlsx file.")]
+Tables = Annotated[
+    list[Path], Argument(metavar="DATA...", help="A CSV, TSV, Parquet or xlsx file; or several, a folder or a glob.")
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
 PlanFile = Annotated[Path, Argument(metavar="PLAN", help="The plan that the parties agreed on.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model from fit or merge.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]

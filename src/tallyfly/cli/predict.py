@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, TextIO
 
 from typer import Option
 
@@ -17,7 +17,7 @@ from tallyfly.io.tables.options import Reading
 @o.reads_tables
 def predict(
     model_file: o.ModelFile,
-    data: o.Data,
+    data: o.Tables,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="A CSV, in place of stdout.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     novelty: Annotated[bool, Option("--novelty", help="Add how new each row is, from 0 to 1.")] = False,
@@ -26,54 +26,43 @@ def predict(
     label: Annotated[str | None, Option(metavar="COL", help="A column to pass over, if the plan has no names.")] = None,
     calibrate: o.Calibrate = None,
     settings: o.Settings = None,
+    scheduler: o.Scheduler = None,
     *,
     reading: Reading,
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    from tallyfly.batches import Batches, Selection
-    from tallyfly.cli import steps, talk
+    from tallyfly.batches import Selection
+    from tallyfly.cli import predictions, steps, talk
+    from tallyfly.cli.sources import Sources
     from tallyfly.encoders.spec import require
-    from tallyfly.io.csv_output import CsvOutput
     from tallyfly.io.tables.opening import PARQUET, WORKBOOKS
 
     with talk.talking():
         suffix = output.suffix.lower() if output else ""
         require(suffix not in (".gz", *PARQUET, *WORKBOOKS), f"predict writes CSV or TSV, not {suffix}")
+        selection = Selection(carry=ids or (), allow_unknown=allow_unknown or ())
+        sources = Sources(data, scheduler, reading, selection, label, needs_labels=False)
         if output:
-            steps.check_output(output, [model_file, data, calibrate], is_table=True)
+            steps.check_output(output, [model_file, *sources.paths, calibrate], is_table=True)
         model = o.with_settings(steps.open_file(model_file, "model"), settings)
         require(model.plan_.classes or not proba, "a novelty model has no classes, and so no --proba")
         if calibrate:
             steps.calibrate(model, calibrate, reading)
         if model.family == "novelty" and not hasattr(model, "offset_"):
             talk.say("note: this merged model has no threshold, so only novelty is given; --calibrate DATA sets one")
-        selection = Selection(carry=ids or (), allow_unknown=allow_unknown or ())
-        batches, writer = Batches.open(data, model.plan_, reading, selection, "unused", label), None
+        batches = sources.open(model.plan_)
+        form = predictions.Form(selection.carry, proba, novelty, "\t" if suffix == ".tsv" else ",")
         with _destination(output) as file:
-            for batch in talk.watched(batches, f"Predicting {data}"):
-                answers = _answers(model, batch.X, proba, novelty)
-                writer = writer or CsvOutput(file, [*selection.carry, *answers], "\t" if suffix == ".tsv" else ",")
-                writer.write([*batch.carried, *answers.values()])
+            if scheduler is not None:
+                predictions.write_from_cluster(file, form, model, sources, batches)
+            else:
+                predictions.write(file, form, model, talk.watched(batches, f"Predicting {sources.title}"))
         if n_empty := batches.table.n_empty_rows:
-            talk.say(f"note: {n_empty:,} empty row(s) inside {data} have no prediction; --id COL tells rows apart")
+            talk.say(
+                f"note: {n_empty:,} empty row(s) inside {sources.title} have no prediction; --id COL tells rows apart"
+            )
         if output:
             talk.say(f"Wrote {output}: {batches.n_rows:,} rows.")
-
-
-def _answers(model: Any, X: Any, proba: bool, novelty: bool) -> dict[str, Any]:
-    import numpy as np
-
-    if model.family == "novelty":
-        scores = model.novelty(X)
-        if not hasattr(model, "offset_"):
-            return {"novelty": scores}
-        return {"prediction": np.where(-scores < model.offset_, "outlier", "ordinary"), "novelty": scores}
-    answers = {"prediction": model.predict(X)}
-    if proba:
-        answers |= {
-            f"p_{label}": column for label, column in zip(model.classes_, model.predict_proba(X).T, strict=True)
-        }
-    return answers | ({"novelty": model.novelty(X)} if novelty else {})
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from tallyfly.io.tables.options import Reading
 @o.reads_tables
 def share(
     plan_file: o.PlanFile,
-    data: o.Data,
+    data: o.Tables,
     party: Annotated[str | None, Option(metavar="NAME", help="This party's name.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="The share to write.")] = None,
     epsilon: Annotated[float | None, Option(metavar="E", help="Add noise for ε-differential privacy.")] = None,
@@ -31,6 +31,7 @@ def share(
     person: o.Person = None,
     allow_unknown: o.AllowUnknown = None,
     settings: o.Settings = None,
+    scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     *,
     reading: Reading,
@@ -46,29 +47,38 @@ def share(
         raise InvalidValueError("to protect each --person, say how many of their rows to count: --rows-per-person N")
     if no_privacy and (delta or budget is not None):
         raise InvalidValueError("--delta and --budget are for a private share, not for --no-privacy")
-    from tallyfly.batches import Batches
+    if scheduler is not None and (check or rows_per_person is not None):
+        raise InvalidValueError("--check and --rows-per-person read the files in one pass here; leave out --scheduler")
     from tallyfly.cli import steps, talk
     from tallyfly.cli.check import show_check
+    from tallyfly.cli.sources import Sources
+    from tallyfly.engines import partwise
     from tallyfly.ledger import Ledger
     from tallyfly.parameters import checked
     from tallyfly.release import require_can_be_private
 
     with talk.talking():
+        sources = Sources(data, scheduler, reading, steps.selection(fraction, person, allow_unknown), label)
         if output and not check:
-            steps.check_output(output, [plan_file, data, Ledger(ledger).path])
+            steps.check_output(output, [plan_file, *sources.paths, Ledger(ledger).path])
             given = {"party": party, "epsilon": epsilon, "delta": delta, "version": version, "budget": budget}
             for name, value in given.items():
                 checked(name, value)  # before the long read
         plan = steps.open_file(plan_file, "plan")
         if epsilon is not None:
             require_can_be_private(plan)
-        batches = Batches.open(data, plan, reading, steps.selection(fraction, person, allow_unknown), label=label)
+        batches = sources.open(plan)
         if check or not output:
             return show_check(batches, as_json)
         model = o.with_settings(plan.estimator(**{"refine_rounds": 0} if plan.classes else {}), settings)
-        for batch in talk.watched(batches, f"Counting {data}"):
-            groups = None if rows_per_person is None else batch.persons
-            model.partial_fit(batch.X, batch.y, groups=groups, rows_per_person=rows_per_person)
+        if scheduler is not None:
+            with sources.cluster() as (runner, parts):
+                model, findings = partwise.count(runner, parts, model, plan)
+            findings.credit(batches).judge()
+        else:
+            for batch in talk.watched(batches, f"Counting {sources.title}"):
+                groups = None if rows_per_person is None else batch.persons
+                model.partial_fit(batch.X, batch.y, groups=groups, rows_per_person=rows_per_person)
         steps.say_held_out(batches)
         book, counted = None if epsilon is None else Ledger(ledger), int(model.tally_.class_rows.sum())
         if counted < batches.n_rows:

@@ -75,16 +75,19 @@ def read_sample(
     table = open_table(data, reading, expected)
     if estimator.family == "novelty" and label:
         chosen, label = chosen.ignoring(label), None
-    require(
-        label or estimator.family == "novelty",
-        f"name the column of classes with --label (one of {listed(filter(None, table.names), 12)}), "
-        "or use --model novelty",
-    )
+    require_label(label, estimator, table.names)
     with talk.progress(f"Looking at {data}") as advance:
         batches = sample_batches(table, label, chosen, rows, estimator._reads_by_position(), advance)
     sample = labelled_rows(talk.watched(batches, f"Reading {data}"), batches.label)
     say_held_out(batches)
     return sample
+
+
+def require_label(label: str | None, estimator: Any, names: Sequence[str]) -> None:
+    require(
+        label or estimator.family == "novelty",
+        f"name the column of classes with --label (one of {listed(filter(None, names), 12)}), or use --model novelty",
+    )
 
 
 def say_held_out(batches: Batches) -> None:

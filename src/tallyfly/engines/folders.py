@@ -136,6 +136,21 @@ class FilePart:
         return None
 
 
+class FolderBatches(Batches):
+    """Several files as one table, read one after another."""
+
+    def __init__(self, parts: Sequence[FilePart], plan: Plan, title: str) -> None:
+        vars(self).update(vars(parts[0].open(plan)))
+        self.parts, self._plan, self.table.title = parts, plan, title
+
+    def unjudged(self) -> Iterator[Batch]:
+        findings = Findings()
+        for n_done, part in enumerate(self.parts):
+            for batch in part.batches(self._plan, findings):
+                yield batch._replace(done=(n_done + batch.done) / len(self.parts))
+        findings.credit(self)
+
+
 def _on_this_thread(batches: Batches) -> Iterator[Batch]:
     """A worker's other cores have tasks of their own, so nothing is read ahead."""
     read = filter(None, map(batches._batch, batches.table.pieces(batches._wanted)))

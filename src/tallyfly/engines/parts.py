@@ -22,7 +22,9 @@ class Findings:
     unknown: Counter[tuple[int, str]] = field(default_factory=Counter)
 
     def note(self, batches: Batches) -> None:
-        self.figures.update(n_rows=batches.n_rows, n_other_side=batches.n_other_side)
+        self.figures.update(
+            n_rows=batches.n_rows, n_other_side=batches.n_other_side, n_empty=batches.table.n_empty_rows
+        )
         for i, reader in enumerate(_readers(batches)):
             self.figures.update({(i, name): getattr(reader, name) for name in _OF_A_READER})
             self.unknown.update({(i, text): n for text, n in reader.unknown.most_common(4)})
@@ -35,14 +37,13 @@ class Findings:
             total.unknown += part.unknown
         return total
 
-    def judge(self, unread: Batches, title: str) -> Batches:
-        """Refuses and warns as if `unread` had read every part."""
-        unread.table.title = title
+    def credit(self, unread: Batches) -> Batches:
+        """Makes it as if `unread` had read every part, so that it can judge them."""
+        unread.table.n_empty_rows = self.figures["n_empty"]
         unread.n_rows, unread.n_other_side = self.figures["n_rows"], self.figures["n_other_side"]
         for i, reader in enumerate(_readers(unread)):
             vars(reader).update({name: self.figures[i, name] for name in _OF_A_READER})
             reader.unknown = Counter({text: n for (column, text), n in self.unknown.items() if column == i})
-        unread.judge()
         return unread
 
 

@@ -4,7 +4,7 @@ A task may run twice, so none draws noise or changes its arguments. Every sum is
 """
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
@@ -37,9 +37,6 @@ class Runner(Protocol):
     ) -> Result:
         """The sum of `task(part, *shared)` over the parts."""
 
-    def stream(self, task: Callable[..., Iterable[Result]], parts: Sequence[Any], *shared: Any) -> Iterator[Result]:
-        """What `task(part, *shared)` yields, for each part in order."""
-
 
 class Here:
     """One part after another, in this process."""
@@ -52,16 +49,11 @@ class Here:
     def total(
         self, task: Callable[..., Result], parts: Sequence[Any], add: Callable[[list[Result]], Result], *shared: Any
     ) -> Result:
-        results = self.stream(lambda part: [task(part, *shared)], parts)
-        total = next(results)
-        for result in results:
-            total = add([total, result])
+        total = task(parts[0], *shared)
+        for n_done, part in enumerate(parts[1:], 1):
+            self._advance(n_done / len(parts))
+            total = add([total, task(part, *shared)])
         return total
-
-    def stream(self, task: Callable[..., Iterable[Result]], parts: Sequence[Any], *shared: Any) -> Iterator[Result]:
-        for done, part in enumerate(parts, 1):
-            yield from task(part, *shared)
-            self._advance(done / len(parts))
 
 
 def task_params(estimator: Any, n_jobs: int | None) -> Params:

@@ -35,7 +35,7 @@ def fit(estimator: Any, X: Any, y: Any = None, *, client: Any = None) -> Any:
     model, findings = partwise.count(runner, parts, estimator, plan)
     require(model.tally_.class_rows.any(), "X has no rows")
     if unread := table_reader(X._meta, plan):
-        findings.judge(unread, "X")
+        findings.credit(unread).judge()
     return partwise.finish(runner, parts, model)
 
 

@@ -4,7 +4,7 @@ import logging
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
@@ -45,21 +45,17 @@ class OnDask:
         with _explained():
             return level[0].compute(scheduler=self._client)
 
-    def stream(self, task: Callable[..., Iterable[Result]], parts: Sequence[Any], *shared: Any) -> Iterator[Result]:
-        """Only a few parts run ahead of the reader, so results do not pile up."""
+    def each(self, task: Callable[..., Result], parts: Sequence[Any], *shared: Any) -> Iterator[Result]:
+        """`task(part, *shared)` for each part, in order. Only a few run ahead, so results do not pile up."""
         client, coming = self._client or distributed.get_client(), deque[distributed.Future]()
         with _explained():
             inputs, most = client.compute(list(map(held, shared))), 2 * max(1, sum(client.nthreads().values()))
             for part in parts:
-                coming.append(client.submit(_listed, task, part, *inputs, pure=False))
+                coming.append(client.submit(task, part, *inputs, pure=False))
                 if len(coming) > most:
-                    yield from coming.popleft().result()
+                    yield coming.popleft().result()
             while coming:
-                yield from coming.popleft().result()
-
-
-def _listed(task: Callable[..., Iterable[Result]], *arguments: Any) -> list[Result]:
-    return list(task(*arguments))
+                yield coming.popleft().result()
 
 
 @contextmanager

@@ -135,8 +135,7 @@ class Coordinator:
         while True:
             self._roster.require_quorum(len(self._shares))
             try:
-                summed = add_up(self._shares.values(), plan.fingerprint, plan.layout, None, self._config.allow_noisy)
-                return plan.estimator()._adopt(plan, *summed)
+                return plan.merge(list(self._shares.values()), allow_noisy=self._config.allow_noisy)
             except MergeError as error:  # each is sound by itself, so one is too noisy or too large beside the rest
                 blamed = [party for party, path in self._shares.items() if str(error).startswith(str(path))]
                 if not blamed:

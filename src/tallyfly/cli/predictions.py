@@ -1,0 +1,59 @@
+"""The rows that `predict` writes, made here or on Dask's workers."""
+
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+
+from tallyfly.batches import Batch, Batches
+from tallyfly.cli.sources import Sources
+from tallyfly.engines import partwise
+from tallyfly.engines.folders import FilePart
+from tallyfly.engines.parts import Findings
+from tallyfly.io.csv_output import CsvOutput
+
+
+class Form(NamedTuple):
+    carry: Sequence[str]
+    proba: bool
+    novelty: bool
+    separator: str
+
+
+def write(file: TextIO, form: Form, model: Any, batches: Iterable[Batch]) -> None:
+    writer = None
+    for batch in batches:
+        answers = _answers(model, batch.X, form.proba, form.novelty)
+        writer = writer or CsvOutput(file, [*form.carry, *answers], form.separator)
+        writer.write([*batch.carried, *answers.values()])
+
+
+def write_from_cluster(file: TextIO, form: Form, model: Any, sources: Sources, unread: Batches) -> None:
+    total, has_header = Findings(), False
+    with sources.cluster() as (runner, parts):
+        sent = form, model.to_bytes(), partwise.task_params(model, runner.n_jobs)
+        for text, findings in runner.each(_written, parts, *sent):
+            file.write(text.partition("\n")[2] if has_header else text)
+            total, has_header = Findings.added([total, findings]), has_header or bool(text)
+    total.credit(unread).judge()
+
+
+def _written(part: FilePart, form: Form, model_file: bytes, params: partwise.Params) -> tuple[str, Findings]:
+    model, findings, text = partwise.opened_model(model_file, params), Findings(), io.StringIO()
+    write(text, form, model, part.batches(model.plan_, findings))
+    return text.getvalue(), findings
+
+
+def _answers(model: Any, X: Any, proba: bool, novelty: bool) -> dict[str, Any]:
+    if model.family == "novelty":
+        scores = model.novelty(X)
+        if not hasattr(model, "offset_"):
+            return {"novelty": scores}
+        return {"prediction": np.where(-scores < model.offset_, "outlier", "ordinary"), "novelty": scores}
+    answers = {"prediction": model.predict(X)}
+    if proba:
+        answers |= {
+            f"p_{label}": column for label, column in zip(model.classes_, model.predict_proba(X).T, strict=True)
+        }
+    return answers | ({"novelty": model.novelty(X)} if novelty else {})
