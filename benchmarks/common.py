@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +49,8 @@ def seconds(work: Callable[[], object], repeats: int = 7) -> float:
 def table(header, rows):
     """Prints Markdown, so that the docs can take it as it is."""
     print()
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
+    for row in chain([header, ["---"] * len(header)], rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
 def federate(plan, X, y, seed, n_parties=4):

@@ -30,6 +30,7 @@ class Shape:
     units: int  # RAMs, or active cells
     width: int  # cells for each unit
     tuple_size: int = 0
+    fan_in: int = 0  # 0: by the number of features
     emphasis: float = 0.0  # the power of a feature's importance that it is weighed by
     scale: bool = True
     offset: float = 0.0

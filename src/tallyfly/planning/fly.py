@@ -52,7 +52,8 @@ class FlyDesign(Design):
 
     def variations(self) -> list[tuple[str, list[Any]]]:
         scaling: list[Any] = [("emphasis", [0.0, 0.5]), ("scale", [True, False])] if self._weighs else []
-        return scaling + ([("offset", [0.0, 0.4])] if self.is_auto("offset") else [])
+        narrower = [("fan_in", [6])] * (self.is_auto("fan_in") and self.summary.n_features > _MANY_FEATURES)
+        return scaling + narrower + [("offset", [0.0, 0.4])] * self.is_auto("offset")
 
     def for_noise(self, level: NoiseLevel) -> Shape:
         units = power_of_two(1.7 * level.units(), 16, 256)
@@ -101,7 +102,9 @@ class FlyDesign(Design):
         shrink = min(n_active, max(1, n_cells // 4096)) if pilot else 1
         wired = _lively(spreads) if d > _MANY_FEATURES and self.is_auto("fan_in") and self.family == "fly" else None
         n_wired, spreads = (d, spreads) if wired is None else (len(wired), spreads[wired])
-        fan_in = self.either("fan_in", 8 if n_wired <= _MANY_FEATURES else 12 if wired is not None else 20)
+        fan_in = self.either(
+            "fan_in", shape.fan_in or (8 if n_wired <= _MANY_FEATURES else 20 if wired is None else 12)
+        )
         offset = float(self.either("offset", shape.offset) or 0)
         # With only bounds, the centres may be far from the means; equal numbers of + and - cancel what is left.
         unknown_means = self.summary.n_rows is None and d > _MANY_FEATURES
