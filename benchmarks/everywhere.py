@@ -85,5 +85,5 @@ if __name__ == "__main__":
         table([f"{name}, ms", *OPERATIONS], rows)
     table(
         ["survey, ms", "1,000 rows", "1,000,000 rows"],
-        [["", *(timed(lambda: tf.survey(*work)) for _, work in map(generate, (1000, 10**6)))]],
+        [["", *(timed(lambda work=work: tf.survey(*work)) for _, work in map(generate, (1000, 10**6)))]],
     )

@@ -24,11 +24,8 @@ def generate(n_rows, n_columns=20, n_classes=10):
 
 def growth():
     (X, y), rows = generate(10**6), []
-    works = {
-        "FlyHash.transform": lambda n, n_jobs, h=tf.FlyHash(8192, 32, 6).fit(X): h.set_params(n_jobs=n_jobs).transform(
-            X[:n]
-        )
-    }  # noqa: B008
+    hasher = tf.FlyHash(8192, 32, 6).fit(X)
+    works = {"FlyHash.transform": lambda n, n_jobs: hasher.set_params(n_jobs=n_jobs).transform(X[:n])}
     for name, kind in FAMILIES.items():
         model = kind().fit(X[:100_000], y[:100_000])
         works[f"{name} fit"] = lambda n, n_jobs, m=model: m.plan_.estimator(n_jobs=n_jobs).fit(X[:n], y[:n])

@@ -67,7 +67,7 @@ def flies(draw, kind=tf.FlyNNClassifier):
         signed=draw(st.sampled_from([False, True, "balanced"])),
         center=draw(st.sampled_from(["columns", "rows", None])),
         scale=draw(st.booleans()),
-        offset=draw(st.sampled_from([0, 1])),
+        offset=draw(st.sampled_from([0, 1, "auto"])),
         random_state=draw(seeds),
     )
 

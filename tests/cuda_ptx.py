@@ -50,7 +50,10 @@ KERNELS = {
     "transpose_float64": transpose(int64[::1, :], float64),
     "gather": (columns._gather, (float16[:, :], int64[::1], int64[::1], float32[:, ::1])),
     "row_means": (columns._row_means, (uint8[:, ::1], TABLE, REALS)),
-    "standardise": (columns._standardise, (int64, TABLE, TABLE, boolean, REALS, float32[::1], float32[:, ::1])),
+    "standardise": (
+        columns._standardise,
+        (int64, TABLE, TABLE, boolean, REALS, float32[::1], float64, float32[:, ::1]),
+    ),
     "codes_uint8": codes(uint8, int16),
     "codes_float32": codes(float32, float32),
     "clear": (counts._clear, (int32[::1],)),

@@ -35,12 +35,15 @@ def fly_cells(encoder, X):
     spec = encoder.spec
     with np.errstate(over="ignore"):
         values = np.clip((np.asarray(X, np.float64) - spec.centres) * spec.gains, -encoder.reaches, encoder.reaches)
+        clipped = (np.abs(values) >= encoder.reaches).any(axis=1)
         if spec.center == "rows":
             for row in values:
                 present = row[~np.isnan(row)]
                 row -= np.cumsum(present)[-1] / len(present) if len(present) else 0
         features = np.nan_to_num(np.clip(values, -FLOAT32_MAX, FLOAT32_MAX)).astype(np.float32)
         features = np.hstack([features, np.tile(encoder.constants, (len(features), 1))])
+        if spec.alarm:
+            features[clipped, spec.n_features : spec.n_features + 4] = spec.alarm
         n_added = np.repeat(encoder.n_added, 8)[: spec.n_cells]
         activations = np.zeros((len(features), spec.n_cells), np.float32)
         for t, inputs in enumerate(encoder.inputs.T):

@@ -6,6 +6,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
 import tallyfly as tf
+from tallyfly import limits
 
 
 def heavy_tailed():
@@ -71,3 +72,28 @@ def test_a_filter_flags_far_rows_and_few_fresh_ones():
     model = tf.FlyBloomFilter(contamination=0.05).fit(X[:300])
     assert np.mean(model.predict(X[300:]) == -1) < 0.12
     assert (model.predict(8 * X[:300]) == -1).all()
+
+
+def test_one_far_value_is_flagged_even_where_outliers_were_learned():
+    X = np.random.default_rng(0).standard_t(2, (800, 20))
+    model, far = tf.FlyBloomFilter().fit(X), X[:200].copy()
+    far[np.arange(200), np.arange(200) % 20] = 1e4
+    assert model.novelty(far).min() > 0.95 and (model.predict(far) == -1).all()
+    assert model.partial_fit(far).novelty(far).max() < 0.5
+
+
+@pytest.mark.parametrize("kind", [tf.WiSARDClassifier, tf.FlyNNClassifier])
+def test_a_tiny_labelled_sample_does_no_harm(kind):
+    X, y = make_classification(
+        9000, 12, n_informative=10, n_classes=20, n_clusters_per_class=3, class_sep=2, random_state=0
+    )
+    plans = (tf.make_plan(kind(), X[:150], labels, classes=range(20)) for labels in (y[:150], None))
+    labelled, unlabelled = (plan.estimator().fit(X[:7000], y[:7000]).score(X[7000:], y[7000:]) for plan in plans)
+    assert labelled > unlabelled - 0.03
+
+
+@pytest.mark.parametrize("kind", [tf.WiSARDClassifier, tf.FlyNNClassifier])
+@pytest.mark.parametrize("n_classes", [2, 150, 600, 1100, 5000])
+def test_default_plans_from_bounds_can_be_private(kind, n_classes):
+    plan = tf.make_plan(kind(), bounds=([0] * 50, 1), classes=range(n_classes), expected_rows=10_000)
+    assert plan.layout.n_cells * n_classes <= limits.MAX_NOISY_ENTRIES

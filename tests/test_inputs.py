@@ -118,3 +118,12 @@ def test_infinity_is_refused_even_in_a_column_that_no_tuple_reads():
     for form in (np.array, scipy.sparse.csr_array):
         with pytest.raises(tf.TallyflyError, match="column 8 of X is infinity"):
             model.predict(form([[0] * 8 + [np.inf]]))
+
+
+def test_frames_keep_their_names_under_a_plan_from_bounds(digits):
+    frame, y = pd.DataFrame(digits[0]).add_prefix("p"), digits[1]
+    named = tf.make_plan(SMALL["table"](), bounds=(frame.min(), frame.max()), classes=y).estimator()
+    with pytest.warns(tf.TallyflyWarning, match="taken in order"):
+        plain = tf.make_plan(SMALL["table"](), bounds=(np.zeros(64), 16), classes=y).estimator().fit(frame, y)
+    for model in (plain, named.fit(frame.iloc[:, ::-1], y)):
+        np.testing.assert_array_equal(model.predict(frame.iloc[:, ::-1]), model.predict(digits[0]))

@@ -94,11 +94,8 @@ def test_only_the_same_release_of_the_same_counts_repeats():
     model = small_model()
     first = model.share("a", epsilon=1).to_bytes()
     assert model.share("a", epsilon=1.0).to_bytes() == tf.load(model.to_bytes()).share("a", 1).to_bytes() == first
-    others = (
-        small_model().share("a", 1),
-        model.share("a", 1, version=1),
-        model.partial_fit(X, Y).forget(X, Y).share("a", 1),
-    )
+    assert model.fit(X, Y).partial_fit(X, Y).forget(X, Y).share("a", 1).to_bytes() == first
+    others = small_model().share("a", 1), model.share("a", 1, version=1), model.partial_fit(X, Y).share("a", 1)
     assert all((other.counts != tf.load(first).counts).any() for other in others)
 
 
@@ -153,6 +150,7 @@ def test_a_private_filter_still_knows_strangers():
     plan = tf.make_plan(tf.FlyBloomFilter(), bounds=BOUNDS["bounds"], epsilon=1, delta=1e-6, expected_rows=5000)
     merged = plan.merge([plan.estimator().fit(rows).share("a", 1, 1e-6)]).calibrate(rows[:500])
     assert np.mean(merged.predict(rows[:200] + 0.5) == -1) > 0.95
+    assert not tf.load(merged.to_bytes()).is_private_  # its threshold came from rows
 
 
 def test_too_few_rows_for_the_noise_are_pointed_out():
@@ -182,3 +180,10 @@ def test_a_persons_protection_cannot_be_lost_on_the_way():
     ]:
         with pytest.raises(tf.TallyflyError, match=cause):
             call()
+
+
+def test_a_refined_copy_keeps_its_own_people():
+    model = small_model().fit(X, Y, groups=np.arange(300))
+    with pytest.warns(tf.TallyflyWarning):
+        tf.refine(model, [(X, Y), (X[:0], Y[:0])]).partial_fit(X[:2], Y[:2], groups=["Nat", "Nan"])
+    assert model.partial_fit(X[:2], Y[:2], groups=["Nat", "Nan"]).class_count_.sum() == 302

@@ -59,7 +59,9 @@ def _counts_reveal(contributions: Any, nothing_else: bool = True) -> str:
             f"counts with noise, which limits what they tell about any one {unit} being there or not to "
             f"ε = {weakest[0]:g}, δ = {weakest[1]:g} (for one {unit} replaced by another, ε = {replaced:.3g})"
         )
-    return f"exact counts of patterns in {'some of ' * bool(private)}its rows, with no privacy: {_EXACT_COUNTS}"
+    if private:
+        return f"counts with noise, but also exact counts or a threshold from other rows: {_EXACT_COUNTS}"
+    return f"exact counts of patterns in its rows, with no privacy: {_EXACT_COUNTS}"
 
 
 def column_in_words(column: Column) -> str:

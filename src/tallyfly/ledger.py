@@ -10,6 +10,7 @@ from tallyfly import records
 from tallyfly.encoders.spec import require
 from tallyfly.errors import BudgetError, FileAccessError, InvalidFileError, InvalidValueError
 from tallyfly.io import files
+from tallyfly.people import folded
 from tallyfly.privacy import Privacy
 from tallyfly.share import Share
 
@@ -40,6 +41,8 @@ class Ledger:
     """A JSON file and, in a folder beside it, the shares released. By default $TALLYFLY_LEDGER, else in ~/.tallyfly."""
 
     def __init__(self, path: files.Path | None = None) -> None:
+        if path is not None:
+            files.require_path(path)
         self.path = Path(
             path or os.environ.get("TALLYFLY_LEDGER") or Path.home() / ".tallyfly" / "ledger.json"
         ).resolve()
@@ -56,7 +59,7 @@ class Ledger:
             intact = False
         if not intact:
             raise InvalidFileError(f"the ledger {self.path} is corrupt, so what was spent is unknown; restore it")
-        return [entry for entry in book.releases if party is None or entry.party.casefold() == party.casefold()]
+        return [entry for entry in book.releases if party is None or folded(entry.party) == folded(party)]
 
     def spent(self, party: str) -> tuple[float, float]:
         """The party's total (ε, δ)."""

@@ -1,5 +1,6 @@
 """Keeps at most a set number of rows from each person, so that noise can protect the person and not only a row."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,8 +62,15 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
 
 def _identity(person: Any) -> str:
     """One spelling for 7, 7.0 and "007", and for "ab" and "AB ": to merge two people is safe, to split one is not."""
-    text = str(person).strip().casefold()
-    return "" if text in ("", "none", "nan", "<na>", "nat") else text.removesuffix(".0").lstrip("0") or "0"
+    text = str(person).strip()
+    if text in ("", "None", "nan", "NaN", "<NA>", "NaT"):
+        return ""
+    return folded(text).removesuffix(".0").lstrip("0") or "0"
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in case or in how their letters are composed."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 class _KeptRows(Rows):

@@ -34,7 +34,7 @@ class Plan:
     family: Family
     source: Literal["sample", "public sample", "bounds", "schema", "surveys"]
     classes: tuple[Label, ...] | None  # None for novelty detection, which counts every row as one class
-    readouts: tuple[Readout, ...]  # one of each kind, the suggested one first
+    readouts: tuple[Readout, ...]  # the suggested one first; the first of a kind that applies is used
     settings: dict[str, Any]  # the estimator's other parameters, where they are not the defaults
     label_column: Column | None = None  # where tables have the classes; a party may name another
     columns: Columns | None  # None if it was made from arrays
@@ -58,7 +58,10 @@ class Plan:
         if self.label_column is not None:
             meant = set(self.label_column.aliases.values())
             require(self.classes and meant <= set(map(str, self.classes)), "the label must stand for the classes")
-        require(sorted(r.kind for r in self.readouts) == sorted(get_args(Kind)), "it needs a readout of each kind")
+        require(
+            {r.kind for r in self.readouts if r.most_rows is None} == set(get_args(Kind)),
+            "it needs a readout of each kind",
+        )
         _ = self.layout  # refuses a tally of absurd size
         owners = getattr(self.encoder, "owners", None)
         require(not owners or max(owners) < self.n_classes, "a RAM belongs to a class that the plan lacks")

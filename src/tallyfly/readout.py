@@ -45,6 +45,7 @@ class Readout:
     sharpness: Annotated[float, Within(above=0, most=1e12)] = 1.0  # log-odds for each unit of evidence
     prior_weight: Annotated[float, Within(least=-10, most=10)] = 0.0  # how much the classes' sizes count by default
     fixed: bool = False  # the caller chose this kind, so it is never swapped for bayes; see `readout_for`
+    most_rows: int | None = None  # a larger tally uses the plan's next readout of this kind
     most_imbalance: float | None = None  # the largest ratio of two classes' rows that it was suggested for
 
     def decay_at(self, n_rows: int | np.ndarray, noise: Noise | None = None) -> np.ndarray:

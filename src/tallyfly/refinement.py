@@ -175,7 +175,7 @@ class Solver:
         same = np.array_equal(roll_call[0, :n], tally.class_rows)
         require(
             same and np.array_equal(roll_call[1:, :n], tally.table.take(self._support.cells, 0)),
-            f"the {taking_part:,} rows taking part are not the {counted:,} rows in the tally; "
+            f"the rows taking part ({taking_part:,}) are not the {counted:,} rows in the tally, or have other labels; "
             "every merged party must take part, with exactly the rows and labels that it counted",
         )
 

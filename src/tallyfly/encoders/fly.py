@@ -10,6 +10,7 @@ from tallyfly import limits
 from tallyfly.encoders import draws
 from tallyfly.encoders.draws import Purpose
 from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
+from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu import fly as kernels
 from tallyfly.kernels.cpu import select
 from tallyfly.records import Within
@@ -33,6 +34,7 @@ class FlySpec(Spec):
         0.0  # the offsets' standard deviation, in units of `activation`
     )
     activation: Annotated[float, Within(least=0, most=MAX_ACTIVATION)] = 0.0
+    alarm: Annotated[float, Within(least=0, most=1e37)] = 0.0  # see `FlyEncoder`
     centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
     gains: tuple[float, ...] = (1.0,)
     reaches: tuple[Annotated[float, Within(least=0, most=kernels.LARGEST)], ...] = (
@@ -44,6 +46,7 @@ class FlySpec(Spec):
         return self.n_features if self.wired is None else len(self.wired)
 
     def __post_init__(self) -> None:
+        require(self.offset or not self.alarm, "an alarm needs offsets")
         if self.wired is not None:
             require(np.diff([-1, *self.wired, self.n_features]).min() > 0, "the wired features must be in order")
         require_at_most(self.n_features, limits.MAX_FEATURES, "the number of features")
@@ -62,7 +65,8 @@ class FlySpec(Spec):
 class FlyEncoder:
     """Cell c adds inputs[c, :n_added[c // BLOCK]] and subtracts the rest, in that order, in float32.
 
-    An offset is one more input, added first: `constants` follow the features as extra columns.
+    An offset is one more input, added first: `constants` follow the features as extra columns. With an `alarm`, the
+    first few are so low that their cells never win, unless a feature is clipped: then they are `alarm`, and do.
     """
 
     depth = 1
@@ -79,6 +83,8 @@ class FlyEncoder:
         if spec.offset:
             steps = (2 * np.arange(N_OFFSETS) + 1) / N_OFFSETS - 1
             self.constants = (steps * (np.sqrt(3) * spec.offset * spec.activation)).astype(np.float32)
+            if spec.alarm:
+                self.constants[:N_ALARMS] = -4 * (1 + spec.offset) * spec.activation
             chosen = draws.below(N_OFFSETS, spec.random_state, Purpose.OFFSETS, spec.n_cells, 1)
             self.inputs, self.n_added = np.hstack([spec.n_features + chosen, self.inputs]), self.n_added + 1
         self.inputs = self.inputs.astype(np.int32)
@@ -100,7 +106,9 @@ class FlyEncoder:
     def features(self, X: np.ndarray) -> np.ndarray:
         features = np.empty((len(X), self.n_columns), np.float32)
         features[:, self.spec.n_features :] = self.constants
-        kernels.standardise(X, self.centres, self.gains, self.reaches, self.spec.center == "rows", features)
+        kernels.standardise(
+            X, self.centres, self.gains, self.reaches, self.spec.center == "rows", self.spec.alarm, features
+        )
         features.flags.writeable = False
         return features
 

@@ -2,7 +2,7 @@
 
 import inspect
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import sklearn.exceptions
@@ -45,6 +45,14 @@ class Estimator(BaseEstimator):
                 if value != defaults[name]:
                     changed[name] = value
         return changed
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self._defaults().keys():
+            raise InvalidValueError(
+                f"Invalid parameter {min(unknown)!r} for {type(self).__name__}; it takes {', '.join(self._defaults())}"
+            )
+        self.__dict__.update(params)
+        return self
 
     def _params(self, *names: str) -> dict[str, Any]:
         return self._defaults() | self._changed(*names)

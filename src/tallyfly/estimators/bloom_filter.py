@@ -97,14 +97,14 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             plan, rows, _ = self._start(X, device, lambda _: None, lambda _: None, more)
             tally, weights = Tally(plan.layout), None
         else:
-            plan, rows, tally, weights = self.plan_, self._rows(X, device, self.plan_), self.tally_, self._weights
+            plan, rows, tally, weights = self.plan_, self._fitted_rows(X)[1], self.tally_, self._weights
         admission, novelty = self._admit(rows, groups, rows_per_person, fresh), np.empty(len(rows) * score)
         if recovery or weights or score:
             tally, weights = self._learn_in_order(device, plan, tally, weights, admission.rows, novelty)
         else:
             tally = self._count(device, plan, tally, admission.rows, None, 1)
         if fresh:
-            self._adopt(plan, tally)
+            self._adopt(plan, tally)._note_frame(rows)
         self._take(tally, admission)._weights = weights
         return novelty
 
@@ -150,6 +150,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
     def calibrate(self, X: Any) -> Self:
         """Sets `predict`'s threshold so that it flags the `contamination` most novel of these rows."""
         self.offset_ = float(np.quantile(self.score_samples(X), self._params("contamination")["contamination"]))
+        self._all_from_private_shares = False  # the threshold is an exact statistic of these rows
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:

@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from tallyfly.contribution import Contribution
 from tallyfly.encoders.spec import require
-from tallyfly.errors import TallyflyWarning
+from tallyfly.errors import InvalidValueError, TallyflyWarning
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.io import container
 from tallyfly.labels import Label, as_labels, classes_in
@@ -67,13 +68,14 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         self._prior(plan.classes, np.ones(plan.n_classes))  # refused now, rather than at the first predict
         self._readouts(plan)
         admission = self._admit(rows, groups, rows_per_person, fresh=True)
-        rows, labels, weights = admission.rows, admission.of(labels), None
+        given, rows, labels, weights = rows, admission.rows, admission.of(labels), None
         tally = self._count(device, plan, Tally(plan.layout), rows, labels, 1)
         if rounds:
             support = Support(plan, tally)
             party = Party(support, device, rows, self._labels_of(plan, labels))
             weights = refine_here(support, [party], rounds, device.n_threads)
         self._adopt(plan, tally)._take(tally, admission)._weights = weights
+        self._note_frame(given)
         return self
 
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:
@@ -149,7 +151,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
     def _answer(self, X: Any, finish: Callable[..., np.ndarray], raw: bool = False) -> np.ndarray:
         """`finish` of the scores (or raw votes), taken a span of rows at a time."""
         device, rows = self._fitted_rows(X)
-        tally, readout = self.tally_, readout_for(self._readouts(self.plan_), self.tally_)
+        tally, readout = self.tally_, readout_for(self._readouts(self.plan_, self.tally_.class_rows.sum()), self.tally_)
         prior, weights = self._prior(self.plan_.classes, tally.class_rows), self.is_refined_ and self._weights
         if weights:
             sharpness, offsets = weights.sharpness, weights.offsets(prior)
@@ -171,7 +173,11 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return super().score(X, self._open_device().labels(y), sample_weight)
+        predicted = self.predict(X)
+        try:
+            return float(accuracy_score(self._open_device().labels(y), predicted, sample_weight=sample_weight))
+        except (TypeError, ValueError) as error:
+            raise InvalidValueError(f"y does not fit X and the classes: {error}") from None
 
     def responses(self, X: Any) -> np.ndarray:
         """The readout's raw votes, [row, class]."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tallyfly import model_file, parameters, release
+from tallyfly.columns.column import Columns
 from tallyfly.contribution import Contribution, require_party_name
 from tallyfly.devices import Cpu
 from tallyfly.encoders.fly import FlySpec
@@ -25,12 +26,13 @@ from tallyfly.planning.search import settle
 from tallyfly.planning.summary import Summary
 from tallyfly.privacy import Privacy
 from tallyfly.readout import Readout, chosen_readouts
-from tallyfly.rows import Rows
+from tallyfly.rows import Rows, is_frame
 from tallyfly.share import Share
 from tallyfly.tally import Tally
 from tallyfly.threads import thread_count
 
 _RELEASED = "released."
+_RELEASES_KEPT = 16
 
 
 class TallyEstimator(PlannedEstimator):
@@ -38,7 +40,8 @@ class TallyEstimator(PlannedEstimator):
     plan_: Plan
     tally_: Tally
     contributions_: tuple[Contribution, ...]  # the parties merged in; empty for a purely local model
-    _released: dict[str, Share]  # the private shares of the tally as it stands
+    _frame_columns: Columns | None  # those that it was fitted on, if the plan names none
+    _released: dict[Release, Share]  # the latest private shares, by release
     _people: People | None
 
     def _settle(
@@ -49,7 +52,15 @@ class TallyEstimator(PlannedEstimator):
     def _fitted_rows(self, X: Any) -> tuple[Cpu, Rows]:
         self._require_fitted()
         device = self._open_device()
+        if self._frame_columns and is_frame(X):
+            return device, device.rows(X, self._frame_columns)
         return device, self._rows(X, device, self.plan_)
+
+    def _note_frame(self, rows: Rows) -> None:
+        """Under a plan with no names, later frames are matched to the one that was fitted."""
+        if rows.columns and not self.plan_.columns:
+            self._frame_columns = rows.columns
+            self._remember_features(rows.n_features, rows.columns)
 
     @staticmethod
     def _labels_of(plan: Plan, labels: np.ndarray | None) -> Callable[[slice], np.ndarray]:
@@ -80,6 +91,7 @@ class TallyEstimator(PlannedEstimator):
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:
         """Becomes the model of this tally. Nothing is set before this, so a failure leaves the model as it was."""
         self.plan_, self.contributions_, self._people = plan, contributions, None
+        self._frame_columns, self._released = None, getattr(self, "_released", {})
         self._remember_features(plan.encoder.n_features, plan.columns)
         self._take(tally)
         self._all_from_private_shares = bool(contributions) and all(part.privacy for part in contributions)
@@ -87,22 +99,23 @@ class TallyEstimator(PlannedEstimator):
 
     def _take(self, tally: Tally, admission: Admission | None = None) -> Self:
         """Takes changed counts, and drops what was derived from the old ones."""
-        self.tally_, self._released, self._all_from_private_shares = tally, {}, False
+        self.tally_, self._all_from_private_shares = tally, False
         if admission:
             self._people = admission.commit()
         return self
 
-    def _readouts(self, plan: Plan) -> tuple[Readout, ...]:
+    def _readouts(self, plan: Plan, n_rows: int = 0) -> tuple[Readout, ...]:
         changed = self._changed(*READOUT_PARAMETERS)
-        readouts = chosen_readouts(plan.readouts, *(changed.get(name, "auto") for name in READOUT_PARAMETERS))
+        usable = tuple(readout for readout in plan.readouts if n_rows <= (readout.most_rows or n_rows))
+        readouts = chosen_readouts(usable, *(changed.get(name, "auto") for name in READOUT_PARAMETERS))
         if plan.layout.one_bit and readouts[0].kind == "bleach" and readouts[0].bleach not in (1, "rising"):
             raise InvalidValueError(
                 f"no count reaches bleach={readouts[0].bleach} in a bloom memory; use counting-bloom"
             )
         return readouts
 
-    def _decay_readout(self, plan: Plan) -> Readout:
-        return next(readout for readout in self._readouts(plan) if readout.kind == "decay")
+    def _decay_readout(self, plan: Plan, n_rows: int = 0) -> Readout:
+        return next(readout for readout in self._readouts(plan, n_rows) if readout.kind == "decay")
 
     def novelty(self, X: Any) -> np.ndarray:
         """For each row, from 0 (familiar) to 1 (never seen): its cells' mean decay^count, in the nearest class."""
@@ -117,7 +130,7 @@ class TallyEstimator(PlannedEstimator):
                 taking_part = (cells != IGNORED).sum(axis=0)[:, None]
             out[span] = 1 - (votes * encoder.depth / np.maximum(taking_part, 1)).max(axis=1)
 
-        device.respond(encoder, tally, rows, self._decay_readout(self.plan_).rule(tally), emit)
+        device.respond(encoder, tally, rows, self._decay_readout(self.plan_, tally.class_rows.sum()).rule(tally), emit)
         return out
 
     def share(
@@ -153,17 +166,19 @@ class TallyEstimator(PlannedEstimator):
         wanted = Release(party, self.plan_.fingerprint, version, privacy, self.tally_.export().digest())
 
         def draw() -> Share:
-            return self._released.get(wanted.key) or release.private_share(
+            return self._released.get(wanted) or release.private_share(
                 self.plan_, self.tally_, party, version, privacy, thread_count(self._params("n_jobs")["n_jobs"])
             )
 
         share = ledger.release(wanted, budget, draw) if ledger else draw()
-        self._released = self._released | {wanted.key: share}
+        self._released = dict([*self._released.items(), (wanted, share)][-_RELEASES_KEPT:])
         return share
 
     def _extras(self) -> dict[str, np.ndarray]:
         """State beside the tally, for the model's file."""
-        extras = {_RELEASED + key: np.frombuffer(share.to_bytes(), np.uint8) for key, share in self._released.items()}
+        counts = self._released and self.tally_.export().digest()
+        current = (share for wanted, share in self._released.items() if wanted.counts == counts)
+        extras = {f"{_RELEASED}{i}": np.frombuffer(share.to_bytes(), np.uint8) for i, share in enumerate(current)}
         if self._people:
             extras["rows_per_person"] = np.array([self._people.rows_per_person], np.int64)
         if self.contributions_ and not self._all_from_private_shares:
@@ -171,9 +186,12 @@ class TallyEstimator(PlannedEstimator):
         return extras
 
     def _restore(self, extras: dict[str, np.ndarray]) -> None:
-        for name in extras:
-            if name.startswith(_RELEASED):
-                self._released[name.removeprefix(_RELEASED)] = Share.open(extras[name].tobytes())
+        shares = [Share.open(array.tobytes()) for name, array in extras.items() if name.startswith(_RELEASED)]
+        counts = self.tally_.export().digest() if shares else ""
+        for share in shares:
+            part = share.contributions[0]
+            if part.privacy:
+                self._released[Release(part.party, share.fingerprint, part.version, part.privacy, counts)] = share
         self._all_from_private_shares &= "has_clear_rows" not in extras
         if "rows_per_person" in extras:
             most = container.array(extras, "rows_per_person", np.int64, 1)[0]
@@ -182,6 +200,7 @@ class TallyEstimator(PlannedEstimator):
     @property
     def is_private_(self) -> bool:
         """Whether all that the model holds came through private shares."""
+        self._require_fitted()
         return self.plan_.is_public and self._all_from_private_shares
 
     def to_bytes(self) -> bytes:

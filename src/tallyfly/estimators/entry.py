@@ -29,6 +29,7 @@ def estimator_for(plan: Plan, settings: dict[str, Any]) -> Any:
 
 def merge(plan: Plan, shares: Iterable[Share | files.Source], max_rows: int | None, allow_noisy: bool) -> Any:
     sources: Any = [shares] if isinstance(shares, Share) or files.is_source(shares) else shares
+    require(isinstance(sources, Iterable), "merge takes a list of shares, or of their paths or bytes")
     return plan.estimator()._adopt(
         plan, *add_up(sources, plan.fingerprint, plan.layout, checked("max_rows", max_rows), allow_noisy)
     )

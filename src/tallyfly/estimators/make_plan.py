@@ -53,6 +53,8 @@ def make_plan(
         sum(given is not None for given in (X, bounds, schema, surveys)) == 1,
         "make_plan needs either a sample X, bounds=(lows, highs), schema= or surveys=, and only one of them",
     )
+    for name, listed in {"classes": classes, "ignore": ignore, "keep": keep, "categorical": categorical}.items():
+        require(listed is None or isinstance(listed, Iterable), f"{name} must be a list")
     has_names = surveys is not None or _is_table(X)
     require(
         has_names or not any(chosen is not None and list(chosen) for chosen in (ignore, keep, categorical)),

@@ -140,4 +140,6 @@ class PlannedEstimator(Estimator):
         rows = device.rows(X, plan.columns)
         if rows.columns and not plan.columns:
             require(len(rows.columns) == rows.n_features, "this plan was made from arrays, so X must hold numbers")
+            message = "the plan names no columns, so X's are taken in order; to match them by name, use a schema"
+            warnings.warn(message, TallyflyWarning, stacklevel=5)
         return in_encoder_order(self._require_width(rows, plan.encoder.n_features), plan.columns)

@@ -20,10 +20,10 @@ def refine(model: TallyClassifier, parties: Iterable[tuple[Any, Any]], rounds: i
     model._require_fitted()
     rounds, refined = checked("rounds", rounds), copy.copy(model)
     try:
-        tables = [(X, y) for X, y in parties]
+        tables = [(X, y) for X, y in parties if y is None or len(y)]
     except (TypeError, ValueError):
         raise InvalidTypeError("parties must be a list with one (X, y) for each party") from None
-    refined.tally_ = model.tally_.copy()
+    refined.tally_, refined._people = model.tally_.copy(), copy.deepcopy(model._people)
     support = Support(refined.plan_, refined.tally_)
     taking_part = [refined.refinement_party(support, X, y) for X, y in tables]
     return refined.adopt_weights(refine_here(support, taking_part, rounds, model._open_device().n_threads), rounds)

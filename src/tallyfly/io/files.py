@@ -21,6 +21,11 @@ def access(verb: str, path: Path) -> Iterator[None]:
         raise FileAccessError(f"cannot {verb} {os.fspath(path)}: {error.strerror or error}") from error
 
 
+def require_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+        raise InvalidTypeError(f"expected a path, not {path!r:.60}")
+
+
 def is_source(value: object) -> bool:
     return isinstance(value, str | os.PathLike | bytes | bytearray | memoryview)
 
@@ -33,8 +38,7 @@ def read(source: Source, most: Callable[[bytes], int] = lambda _: limits.MAX_HEA
     """At most one byte more than `most` gives for the file's first bytes."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
-    if not isinstance(source, str | os.PathLike):
-        raise InvalidTypeError(f"expected a path or bytes, not {type(source).__name__}")
+    require_path(source)
     with access("read", source), open(source, "rb") as file:
         left, pieces = most(file.peek(64)) + 1, []
         while piece := file.read(min(left, 2**22)):
@@ -46,6 +50,7 @@ def read(source: Source, most: Callable[[bytes], int] = lambda _: limits.MAX_HEA
 @contextmanager
 def replacing(path: Path) -> Iterator[str]:
     """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
+    require_path(path)
     target = os.path.realpath(path)
     with access("write", path):
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device cannot be replaced

@@ -11,4 +11,6 @@ MIX_1, MIX_2 = 0x85EBCA6B, 0xC2B2AE35
 # so that a vector load of any cell's classes stays inside it.
 CLASS_LANES = 16
 
+N_ALARMS = 4  # how many of a Fly encoder's constants an alarm replaces
+
 BLEACH, DECAY, BAYES = range(3)

@@ -10,11 +10,13 @@ from tallyfly.errors import InvalidValueError
 from tallyfly.io import container
 from tallyfly.plan import Plan
 from tallyfly.planning.design import Design, Shape
+from tallyfly.planning.trial import Trial
 from tallyfly.privacy import Privacy
 
 _SPARE = 1.04  # parties with as many rows still differ a little
 _PILOT_UNITS = 32
-_HEADER_BYTES = 600
+_PAYLOAD_BYTES = 120  # of framing, however few the counts
+_HEADER_BYTES = 500 + _PAYLOAD_BYTES
 
 
 def shapes_that_fit(design: Design) -> Iterator[Shape]:
@@ -59,14 +61,21 @@ def _party_rows(design: Design) -> int:
 
 
 def _share_bytes(design: Design, plan: Plan) -> float:
-    """Measured on the sample if there is one, and for more rows than it has, taken to grow in proportion."""
+    """Measured on the sample if there is one, and for more rows than it has, extrapolated."""
     n_rows = _party_rows(design)
     most = _most_bytes(plan.layout, n_rows)
     if design.trial is None:
         return most
-    counts = design.trial.count(plan, n_rows)[0].export()
-    measured = len(container.pack(packing.to_arrays(counts))) * _SPARE + _HEADER_BYTES + 4 * plan.n_classes
-    return max(measured, min(most, measured * n_rows / counts.n_rows))
+    size, n_counted = _measure(design.trial, plan, n_rows)
+    if n_counted < n_rows:  # each doubling of the rows adds no larger a part than the one before
+        growth = math.log2(size / _measure(design.trial, plan, n_counted // 2)[0])
+        size = max(size, min(most, size * (n_rows / n_counted) ** min(1, growth + 0.05)))
+    return size * _SPARE + _HEADER_BYTES + 4 * plan.n_classes
+
+
+def _measure(trial: Trial, plan: Plan, n_rows: int) -> tuple[float, int]:
+    counts = trial.count(plan, n_rows)[0].export()
+    return max(1, len(container.pack(packing.to_arrays(counts))) - _PAYLOAD_BYTES), counts.n_rows
 
 
 def _most_bytes(layout: Layout, n_rows: int) -> float:

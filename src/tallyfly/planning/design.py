@@ -10,7 +10,7 @@ import numpy as np
 
 from tallyfly.encoders.fly import FlySpec
 from tallyfly.encoders.tuples import TupleSpec
-from tallyfly.limits import MAX_ROWS
+from tallyfly.limits import MAX_NOISY_ENTRIES, MAX_ROWS
 from tallyfly.parameters import seed_from
 from tallyfly.plan import Family, Plan
 from tallyfly.planning.hints import Hints
@@ -20,6 +20,7 @@ from tallyfly.planning.trial import Trial
 from tallyfly.readout import Readout
 
 Readouts = tuple[Readout, ...]
+TALLY_ENTRIES = MAX_NOISY_ENTRIES  # the most cells × classes in a usual shape
 USUAL_ROWS = 10_000  # assumed where nothing says how many rows will be counted
 
 
@@ -45,6 +46,11 @@ class Design(ABC):
         self.n_rows = hints.expected_rows or summary.n_rows or USUAL_ROWS
         self.seed = seed_from(params["random_state"])
         self.trial = Trial.on(summary, labels, classes, self.seed, params["n_jobs"])
+
+    @property
+    def is_fair_sample(self) -> bool:
+        """Whether the sizes that suit the sample will suit all the rows."""
+        return self.trial is not None and self.n_rows <= (self.trial.reach or self.n_rows)
 
     def is_auto(self, name: str) -> bool:
         return self.params.get(name, "auto") == "auto"

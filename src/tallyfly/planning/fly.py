@@ -11,12 +11,13 @@ import numpy as np
 from tallyfly.encoders.fly import MAX_ACTIVATION, FlySpec
 from tallyfly.kernels.cpu.fly import LARGEST
 from tallyfly.plan import Family
-from tallyfly.planning.design import USUAL_ROWS, Design, Shape, compact, power_of_two
+from tallyfly.planning.design import TALLY_ENTRIES, USUAL_ROWS, Design, Shape, compact, power_of_two
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
 from tallyfly.readout import Readout
 
 _CELLS = 2**15
 _MANY_FEATURES = 40
+_FAR = 2  # times as far from the centre as any value that the plan has seen
 
 
 def hash_spec(params: dict[str, Any], n_features: int, seed: int) -> FlySpec:
@@ -46,6 +47,7 @@ class FlyDesign(Design):
     def usual(self) -> Shape:
         large = self.n_rows >= USUAL_ROWS and self.summary.n_features > _MANY_FEATURES
         units, width = (160, 400) if large else (128, 256) if self.n_rows > 2000 else (256, 128)
+        width = max(8, min(width, TALLY_ENTRIES // (units * self.n_classes)))
         offset = 0.4 if self.summary.n_features <= _MANY_FEATURES else 0.0
         scale = not self.same_units  # scaling pixels would only magnify the dullest
         return Shape(units, width, emphasis=0.5 * scale, scale=scale, offset=offset)
@@ -140,6 +142,17 @@ class NoveltyDesign(FlyDesign):
         # WTA ignores a row's length, so without offsets a row far out in a familiar direction would look familiar.
         units = 1024 if self.n_rows < 4000 else 512
         return replace(super().usual(), units=units, width=_CELLS // units, offset=1.2)
+
+    def spec(self, shape: Shape, pilot: bool = False) -> FlySpec:
+        """Adds an alarm for rows far outside the range, whose direction alone may be that of a known outlier."""
+        spec = super().spec(shape, pilot)
+        with np.errstate(over="ignore"):
+            extents = np.abs((np.array(self.summary.ranges) - spec.centres) * spec.gains).max(axis=0)
+        if not (self.is_auto("offset") and spec.center == "columns" and spec.activation and 0 < extents.max() < 1e30):
+            return spec
+        reaches = _FAR * np.maximum(extents, np.median(extents[extents > 0]))
+        alarm = min(2 * spec.fan_in * float(reaches.max()) + 4 * spec.activation, 1e37)
+        return replace(spec, reaches=compact(reaches), alarm=alarm)
 
     def readouts(self, spec: FlySpec) -> tuple[Readout, ...]:
         others = (readout for readout in super().readouts(spec) if readout.kind != "decay")

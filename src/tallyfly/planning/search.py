@@ -28,7 +28,7 @@ def settle(design: Design) -> tuple[FlySpec | TupleSpec, tuple[Readout, ...]]:
         shape = budget.shrink_noisy(design, shape, privacy) if hints.max_share_bytes else shape
     elif hints.max_share_bytes:
         shapes = budget.shapes_that_fit(design)
-        shape = _best(design, trial, list(shapes), pilot=False)[0] if trial else next(shapes)
+        shape = _best(design, trial, list(shapes), pilot=False)[0] if trial and design.is_fair_sample else next(shapes)
     else:
         shape = _search(design, trial) if trial else design.usual()
     spec = design.spec(shape)
@@ -85,12 +85,12 @@ def _tuned_readouts(design: Design, trial: Trial, spec: Any) -> tuple[Readout, .
     for usual in design.readouts(spec)[:2]:
         i = min((i for i, readout in enumerate(tried) if readout.kind == usual.kind), key=rough.__getitem__)
         sharpness, weight, squared_errors = calibration.calibrate(votes[i], labels, class_rows, tried[i].prior_weight)
-        found: dict[str, Any] = {"sharpness": sharpness, "prior_weight": weight}
+        found: dict[str, Any] = {"sharpness": sharpness, "prior_weight": weight, "most_rows": trial.reach}
         if usual.decay_rows:
             trusted = min(design.n_rows, _REACH * int(class_rows.sum()))
             found["decay_rows"] = max(trusted, round(usual.decay_rows * (1 - tried[i].decay)))
             found["most_imbalance"] = round(2 * float(class_rows.max() / max(class_rows[class_rows > 0].min(), 1)), 1)
         tuned.append(replace(tried[i], **found))
         errors.append(squared_errors)
-    bleach = Readout(kind="bleach", sharpness=next(each.sharpness for each in tuned if each.kind == "decay"))
-    return *(tuned[::-1] if _surest(errors) else tuned), bleach
+    by_rule = design.readouts(spec)
+    return *(tuned[::-1] if _surest(errors) else tuned), *(by_rule if trial.reach else by_rule[2:])

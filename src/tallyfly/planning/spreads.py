@@ -65,7 +65,7 @@ class SpreadSummary(Summary):
         """There is a spread for each feature of the columns as they are listed."""
         self._spreads = [spreads[i] for i in feature_order(columns)] if columns else spreads
         self.n_features = len(spreads)
-        self._describe(columns)
+        self._columns = columns
 
     @property
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:

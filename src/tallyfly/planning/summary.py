@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly import threads
-from tallyfly.columns.column import Column, Columns, column_numbers, feature_order, in_feature_order
+from tallyfly.columns.column import Column, Columns, column_numbers, feature_order
 from tallyfly.encoders import draws
 from tallyfly.errors import InvalidValueError
 from tallyfly.kernels.cpu.planning import widen_range
@@ -34,16 +34,6 @@ class Summary(ABC):
     n_rows: int | None = None  # how many rows it describes, if any
     label_column: Column | None = None
     _columns: Columns | None = None
-    column_of: np.ndarray | None = None  # each feature's column number; None if they are one to one
-    indicators: np.ndarray | None = None  # whether each feature is a 0/1 indicator; None if none is
-
-    def _describe(self, columns: Columns | None) -> None:
-        self._columns = columns
-        if columns and any(column.is_indicator for column in columns):
-            ordered = in_feature_order(columns)
-            numbers = column_numbers(ordered)
-            self.indicators = np.array([column.is_indicator for column in ordered])[numbers]
-            self.column_of = numbers if len(numbers) > len(columns) else None
 
     @property
     def columns(self) -> Columns | None:
@@ -85,6 +75,11 @@ class BoundsSummary(Summary):
             i = np.argmax(faulty)
             raise InvalidValueError(f"the bounds of feature {i}, {lows[i]} and {highs[i]}, must be finite, low first")
         self.n_features, self._ranges = len(lows), (lows, highs)
+        named = {tuple(ends.keys()) for ends in bounds if hasattr(ends, "keys")}  # as in frame.min(), frame.max()
+        if len(named) > 1:
+            raise InvalidValueError("the lows and the highs must name the same columns, in the same order")
+        if named and all(isinstance(name, str) for name in min(named)):
+            self._columns = tuple(Column(name, "number") for name in min(named))
 
     @property
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +100,7 @@ class SampleSummary(Summary):
     def __init__(self, rows: Rows, seed: int, n_threads: int) -> None:
         self.rows, self.n_features = rows, rows.n_features
         self.n_rows, self._seed, self._n_threads = len(rows), seed, n_threads
-        self._describe(rows.columns)
+        self._columns = rows.columns
 
     @property
     def columns(self) -> Columns | None:

@@ -17,6 +17,7 @@ from tallyfly.readout import Readout
 from tallyfly.tally import Tally
 
 _LEAST_ROWS = 20
+_AMPLE_ROWS = 4000
 _MOST_ROWS = 2**14
 _MOST_CODES = 2**23  # rows × slots
 _HELD_ROWS = 1500
@@ -48,6 +49,11 @@ class Trial:
             class_numbers(self._labels, self._classes)  # the same refusal, with the row's own number
             raise
 
+    @property
+    def reach(self) -> int | None:
+        """Past this many rows, a tally is too unlike a small sample's for its findings to hold."""
+        return 5 * len(self._labels) if len(self._labels) < _AMPLE_ROWS else None
+
     def importance(self, cuts: np.ndarray) -> np.ndarray:
         """How much each feature's best cut says about the class, beyond what chance gives. All are above 0."""
         rows, d = self._summary.rows, self._summary.n_features
@@ -61,7 +67,8 @@ class Trial:
 
         threads.run(rank, parts, self.n_threads)
         freedom = len(np.unique(labels)) - 1
-        weights = np.maximum(gains - freedom - 2 * np.sqrt(2 * freedom), 0) + 0.02 * gains + 1e-6
+        doubt = 2 * np.sqrt(2 * freedom)  # few features each get the benefit of it; many would swamp the good ones
+        weights = np.maximum(gains - freedom - doubt, 0) + 0.02 * gains + doubt * min(1, (16 / d) ** 2) + 1e-6
         return np.maximum(np.round(weights / weights.max(), 6), 1e-6)  # rounded, so that no CPU's log changes a plan
 
     def rows_counted(self, plan: Plan) -> int:

@@ -13,12 +13,11 @@ from tallyfly.encoders import wiring
 from tallyfly.encoders.spec import require, require_at_most
 from tallyfly.encoders.tuples import TupleSpec
 from tallyfly.labels import Label
-from tallyfly.planning.design import Design, Shape, compact, power_of_two
+from tallyfly.planning.design import TALLY_ENTRIES, Design, Shape, compact, power_of_two
 from tallyfly.planning.memory import memory_fields
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
 from tallyfly.readout import Readout
 
-_TALLY_ENTRIES = 2**26  # what the usual shape keeps cells × classes under
 _PILOT_RAMS = 96
 
 
@@ -33,14 +32,14 @@ class TupleDesign(Design):
         else:
             units, tuple_size = 512, 14 if self.trial or d > 64 else 12
             width = power_of_two(self.hints.expected_rows or self.summary.n_rows or 1, 1024, 4096)
-        while units > 128 and units * width * self.n_classes > _TALLY_ENTRIES:
+        while units > 128 and units * width * self.n_classes > TALLY_ENTRIES:
             units //= 2
         return Shape(units, width, tuple_size, emphasis=1.0)
 
     def variations(self) -> list[tuple[str, list[Any]]]:
         if not self.is_auto("tuple_size") or self.params["mapping"] or self._windowed:
             return []
-        return [("tuple_size", [9, 21])] + [("emphasis", [0.4])] * self._weighs
+        return [("tuple_size", [9, 21])] * self.is_fair_sample + [("emphasis", [0.4])] * self._weighs
 
     def for_noise(self, level: NoiseLevel) -> Shape:
         units = self.either("n_rams", None) or int(np.clip(level.units(), 8, 256))
@@ -132,7 +131,7 @@ class TupleDesign(Design):
             weights=weights,
             thresholds=self._listed_thresholds,
             **memory_fields(
-                params, tuple_size, min(shape.width, max(16, power_of_two(_TALLY_ENTRIES / n_tables, 1, 2**14)))
+                params, tuple_size, min(shape.width, 1 << max(3, (TALLY_ENTRIES // n_tables).bit_length() - 1))
             ),
         )
 

@@ -21,7 +21,7 @@ class FlyOnGpu:
         self._placement = fly.placement_for(encoder.n_columns, encoder.n_slots)
         self._wiring = upload(fly.pack_wiring(encoder.inputs, self._placement)), upload(encoder.n_added)
         self._scaling = upload(np.column_stack([encoder.centres, encoder.gains, encoder.reaches]))
-        self._constants = upload(encoder.constants)
+        self._constants, self._alarm = upload(encoder.constants), encoder.spec.alarm
         self.row_bytes = max(4 * encoder.n_columns, self._placement.pools.lent_bytes)
 
     def winners(self, workspace: Workspace, features: Any, by_slot: bool, out: Any) -> None:
@@ -32,7 +32,7 @@ class FlyOnGpu:
         n_rows, by_row = columns.shape[1], self._spec.center == "rows"
         features = workspace.borrow("features", (self._n_columns, n_rows), np.float32)
         means = workspace.borrow("means", (n_rows,), np.float64)
-        standardise(workspace.stream, columns, self._scaling, by_row, means, self._constants, features)
+        standardise(workspace.stream, columns, self._scaling, by_row, means, self._constants, self._alarm, features)
         self.winners(workspace, features, True, out)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.select import HIGHEST_KEY, LOWEST_KEY, keep_largest, order_key
 from tallyfly.kernels.cpu.tiles import aligned, fill_tile
@@ -47,15 +48,24 @@ def rounding_for(fan_in: int, k: int) -> tuple[np.ndarray, int]:
 
 @kernel
 def standardise(
-    X: np.ndarray, centre: np.ndarray, gain: np.ndarray, reach: np.ndarray, by_row: bool, out: np.ndarray
+    X: np.ndarray, centre: np.ndarray, gain: np.ndarray, reach: np.ndarray, by_row: bool, alarm: float, out: np.ndarray
 ) -> None:
-    """Centres, scales and clips in float64 and rounds once to float32. A missing value becomes 0."""
+    """Centres, scales and clips in float64 and rounds once to float32. A missing value becomes 0.
+
+    An `alarm` is written after the features of any row that is clipped.
+    """
     values = np.empty(X.shape[1])
     for row in range(len(X)):
         for column in range(len(values)):
             value = (X[row, column] - centre[column]) * gain[column]
             most = reach[column]
             values[column] = -most if value < -most else most if value > most else value
+        if alarm:
+            clipped = False
+            for column in range(len(values)):
+                clipped |= abs(values[column]) >= reach[column]
+            if clipped:
+                out[row, len(values) : len(values) + N_ALARMS] = alarm
         mean = 0.0
         if by_row:
             present = 0

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
+from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.fly import LARGEST
 from tallyfly.kernels.cuda import warp
 from tallyfly.kernels.cuda.jit import WARP, helper, kernel, launch_over
@@ -67,6 +68,14 @@ def _scaled(columns: Any, scaling: Any, feature: int, row: int) -> float:
     return _clipped(warp.times(np.float64(columns[feature, row]) - centre, gain), reach)
 
 
+@helper
+def _is_clipped(columns: Any, scaling: Any, row: int) -> bool:
+    clipped = False
+    for feature in range(len(columns)):
+        clipped |= abs(_scaled(columns, scaling, feature, row)) >= scaling[feature, 2]
+    return clipped
+
+
 @kernel()
 def _row_means(columns: Any, scaling: Any, means: Any) -> None:
     for row in range(cuda.grid(1), len(means), cuda.gridsize(1)):
@@ -79,7 +88,9 @@ def _row_means(columns: Any, scaling: Any, means: Any) -> None:
 
 
 @kernel()
-def _standardise(n_tasks: int, columns: Any, scaling: Any, by_row: bool, means: Any, constants: Any, out: Any) -> None:
+def _standardise(
+    n_tasks: int, columns: Any, scaling: Any, by_row: bool, means: Any, constants: Any, alarm: float, out: Any
+) -> None:
     for task in range(warp.first_task(), n_tasks, warp.task_step()):
         row, first, stop = _patch(task, out.shape)
         for feature in range(first, stop):
@@ -87,10 +98,13 @@ def _standardise(n_tasks: int, columns: Any, scaling: Any, by_row: bool, means: 
                 value = _scaled(columns, scaling, feature, row) - (means[row] if by_row else 0.0)
                 out[feature, row] = _clipped(value, LARGEST) if value == value else 0.0
             else:
-                out[feature, row] = constants[feature - len(columns)]
+                alarmed = alarm > 0 and feature < len(columns) + N_ALARMS and _is_clipped(columns, scaling, row)
+                out[feature, row] = alarm if alarmed else constants[feature - len(columns)]
 
 
-def standardise(stream: Any, columns: Any, scaling: Any, by_row: bool, means: Any, constants: Any, out: Any) -> None:
+def standardise(
+    stream: Any, columns: Any, scaling: Any, by_row: bool, means: Any, constants: Any, alarm: float, out: Any
+) -> None:
     """As the CPU's, with scaling[feature] = (centre, gain, reach) and `constants` as further features.
 
     `means` is scratch, a float64 for each row.
@@ -98,4 +112,4 @@ def standardise(stream: Any, columns: Any, scaling: Any, by_row: bool, means: An
     if by_row:
         launch_over(_row_means, stream, -(-len(means) // WARP), columns, scaling, means)
     n_tasks = _n_patches(out.shape)
-    launch_over(_standardise, stream, n_tasks, n_tasks, columns, scaling, by_row, means, constants, out)
+    launch_over(_standardise, stream, n_tasks, n_tasks, columns, scaling, by_row, means, constants, alarm, out)
