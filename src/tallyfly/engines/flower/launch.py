@@ -126,14 +126,23 @@ def serve(settings: Path, say: Say = print) -> None:
         with processes() as started:
             node = _start_node(started, settings, *free_ports(1), "--superlink", uplink.coordinator, *secure)
             try:
-                while node.is_running():
-                    time.sleep(_POLL_SECONDS)
-                    for line in node.said():
-                        say(line)
+                was_connected = _attend(node, say)
             finally:
                 node.ask_to_stop()
-            say(f"Connecting again: {node.failure()}")
+            say("Disconnected; connecting again." if was_connected else f"Not connected; {node.failure()}")
         time.sleep(_RECONNECT_SECONDS)
+
+
+def _attend(node: Child, say: Say) -> bool:
+    """Passes on what the node says until it stops. Returns whether it connected."""
+    is_connected = False
+    while node.is_running():
+        time.sleep(_POLL_SECONDS)
+        if not is_connected and (is_connected := node.has_logged("SuperNode ID")):
+            say("Connected.")
+        for line in node.said():
+            say(line)
+    return is_connected
 
 
 def _require_usable(config: NodeConfig, paths: list[Path]) -> None:

@@ -1,6 +1,8 @@
 """Flower's processes: started offline with a home of their own, watched, and all stopped at the end."""
 
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
@@ -18,6 +20,7 @@ from tallyfly.engines.flower import log
 
 LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 2
+_COLOURS = re.compile("\x1b\\[[0-9;]*m")
 _ENVIRONMENT = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
@@ -68,9 +71,13 @@ class Child:
         texts = (line.decode(errors="replace").rstrip() for line in lines)
         return [text.removeprefix(log.MARK) for text in texts if text.startswith(log.MARK)]
 
+    def has_logged(self, text: str) -> bool:
+        return text.encode() in self._log.read_bytes()
+
     def failure(self) -> EngineError:
-        lines = [line.strip() for line in self._log.read_text("utf-8", "replace").splitlines() if line.strip()]
-        return EngineError(f"{self.name} stopped early; its log ends: {' | '.join(lines[-4:])[-600:]}")
+        text = _COLOURS.sub("", self._log.read_text("utf-8", "replace"))
+        errors = re.findall(r"(?s)Exit Code: \d+(.+?)(?:For more information|\n[A-Z]+ ?:|$)", text)  # Flower's own form
+        return EngineError(f"{self.name} stopped: {' '.join((errors[-1] if errors else text).split())[-400:]}")
 
     def finish(self) -> None:
         if self._process.wait():
@@ -88,7 +95,7 @@ class Child:
         if os.name == "posix":  # also whatever it started a moment ago
             with suppress(OSError):
                 if any(os.getpgid(p.pid) == self._process.pid for p in self._family if p.is_running()):
-                    os.killpg(self._process.pid, 9)
+                    os.killpg(self._process.pid, signal.SIGKILL)
         for process in self._family:
             with suppress(psutil.Error):
                 process.kill()
