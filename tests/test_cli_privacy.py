@@ -47,3 +47,10 @@ def test_merge_shows_each_part_and_refuses_the_harmful():
     assert "claims" in refused(*merge, "--max-rows", 100) and not Path("m.tally").exists()
     assert [party["part_of_noise"] for party in json.loads(ok(*merge, "--json").out)["parties"]] == [1, 0]
     assert "100.0%" in ok(*merge, "c.share", "--allow-noisy").out
+
+
+def test_no_row_decides_how_another_is_read():
+    Path("rows.csv").write_text("age;ill\n" + "1.234;no\n" * 30 + "3,5;yes\n")
+    ok(*SHARE, "a", "--no-privacy", "-o", "a.share")
+    assert "--decimal" in refused(*SHARE, "a", "--epsilon", 1, "-o", "a.share")
+    ok(*SHARE, "a", "--epsilon", 1, "--decimal", ",", "-o", "a.share")

@@ -1,4 +1,4 @@
-"""A tally's counts as they travel: only the entries that are not zero, in one canonical order."""
+"""A tally's counts as they travel: the entries that are not zero (or all, if noisy), in one canonical order."""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from tallyfly import limits
 from tallyfly.encoders.spec import Positive, require
 from tallyfly.errors import InvalidValueError
+from tallyfly.kernels.cpu.bitmaps import partition_totals
 from tallyfly.privacy import Noise
 from tallyfly.records import Within
 
@@ -78,8 +79,8 @@ class Counts:
 
     @classmethod
     def from_noisy(cls, table: np.ndarray, layout: Layout, noise: Noise) -> "Counts":
-        places, class_rows = np.flatnonzero(table), layout.rows_from(table.sum(axis=0, dtype=np.float64))
-        return cls(layout, class_rows, places, table.ravel()[places], noise=noise)
+        class_rows = layout.rows_from(partition_totals(table[None])[0][0])
+        return cls(layout, class_rows, np.arange(table.size), table.flatten(), noise=noise)
 
     @property
     def n_cells(self) -> int:

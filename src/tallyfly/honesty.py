@@ -4,7 +4,7 @@ import numpy as np
 
 from tallyfly.counts import Counts, Layout
 from tallyfly.encoders.spec import require
-from tallyfly.kernels.cpu.bitmaps import first_impossible
+from tallyfly.kernels.cpu.bitmaps import first_impossible, partition_totals
 from tallyfly.privacy import Noise
 
 FALSE_ALARM = 1e-10  # the most chance that an honest noisy share is refused
@@ -36,7 +36,7 @@ def _strictly_sorted(columns: list[np.ndarray]) -> bool:
 def require_within_noise(table: np.ndarray, layout: Layout, noise: Noise) -> None:
     """All of these follow if each entry's noise, and each partition's sum of it for each class, is within bounds."""
     by_partition = table.reshape(layout.n_partitions, -1, layout.n_classes)
-    sums, peaks = by_partition.sum(axis=1, dtype=np.float64), by_partition.max(axis=1)
+    sums, peaks = partition_totals(by_partition)
     one = noise.bound(1, FALSE_ALARM / 2 / table.size)
     many = noise.bound(by_partition.shape[1], FALSE_ALARM / 2 / sums.size) + 1e-12 * np.abs(sums).max()
     beyond = ", by more than its noise explains"

@@ -1,20 +1,23 @@
 """Adding shares up, so that each party counts once."""
 
+import threading
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from tallyfly import threads
 from tallyfly.contribution import Contribution, total_noise
 from tallyfly.counts import Layout
 from tallyfly.errors import MergeError
 from tallyfly.honesty import FALSE_ALARM
 from tallyfly.io import files
-from tallyfly.noisy_tally import empty_tally
+from tallyfly.noisy_tally import NoisyTally
 from tallyfly.share import Share
 from tallyfly.tally import Tally
 
 DROWNING = 10
+_MOST_THREADS = 4  # each holds one share's counts, and only one adds at a time
 
 
 class _Offer(NamedTuple):
@@ -30,25 +33,9 @@ def add_up(
     max_rows: int | None = None,
     allow_noisy: bool = False,
 ) -> tuple[Tally, tuple[Contribution, ...]]:
-    """Reads each file twice, first to see who is in it, so that only one is in memory at a time."""
-
-    def opened(source: Share | files.Source) -> Share:
-        share = Share.open(source)
-        if share.fingerprint != fingerprint:
-            raise MergeError(
-                f"{share.title} was counted under another plan: its fingerprint is {share.fingerprint[:12]}, "
-                f"not {fingerprint[:12]}; every party must use the same plan file"
-            )
-        if share.header.layout != layout:
-            raise MergeError(f"{share.title} does not have the shape that its plan gives")
-        with files.blame(share.title, MergeError):
-            total_noise(share.contributions, layout)
-        return share
-
-    offers = []
-    for source in sources:
-        share = opened(source)
-        offers.append(_Offer(source, share.title, share.contributions))
+    """Counts each share as it is read, so that few are in memory at once. If some must be left out, starts again."""
+    total = _Total(fingerprint, layout)
+    offers = total.add_all(list(sources))
     if not offers:
         raise MergeError("there are no shares to merge")
     chosen = _each_party_once(offers)
@@ -57,15 +44,41 @@ def add_up(
         _require_few_rows(chosen, layout, max_rows)
     if not allow_noisy:
         _require_no_drowning(chosen, layout)
-    tally = empty_tally(layout, total_noise(contributions, layout))
-    for offer in chosen:
-        share = opened(offer.source)
-        if share.contributions != offer.contributions:
-            raise MergeError(f"{offer.title} changed while it was being merged")
-        counts = share.decode()
-        with files.blame(offer.title, MergeError):
-            tally.absorb(counts)
-    return tally, contributions
+    if len(chosen) < len(total.counted):
+        total = _Total(fingerprint, layout)
+        for before, now in zip(chosen, total.add_all([offer.source for offer in chosen]), strict=True):
+            if now.contributions != before.contributions:
+                raise MergeError(f"{before.title} changed while it was being merged")
+    total.tally.noise = total_noise(contributions, layout)
+    return total.tally, contributions
+
+
+class _Total:
+    def __init__(self, fingerprint: str, layout: Layout) -> None:
+        self._fingerprint, self._lock = fingerprint, threading.Lock()
+        self.tally, self.counted = Tally(layout), set[frozenset[Contribution]]()
+
+    def add_all(self, sources: list[Share | files.Source]) -> list[_Offer]:
+        return threads.run(self._add, sources, min(_MOST_THREADS, threads.thread_count(None)))
+
+    def _add(self, source: Share | files.Source) -> _Offer:
+        share = Share.open(source)
+        if share.fingerprint != self._fingerprint:
+            raise MergeError(
+                f"{share.title} was counted under another plan: its fingerprint is {share.fingerprint[:12]}, "
+                f"not {self._fingerprint[:12]}; every party must use the same plan file"
+            )
+        if share.header.layout != self.tally.layout:
+            raise MergeError(f"{share.title} does not have the shape that its plan gives")
+        counts, who = share.decode(), frozenset(share.contributions)
+        with self._lock, files.blame(share.title, MergeError):
+            if counts.noise and not self.tally.noise:
+                clear, self.tally = self.tally, NoisyTally(counts.layout, counts.noise)
+                self.tally.absorb(clear.export())
+            if who not in self.counted:
+                self.counted.add(who)
+                self.tally.absorb(counts)
+        return _Offer(source, share.title, share.contributions)
 
 
 def _sure_rows(part: Contribution, layout: Layout) -> float:

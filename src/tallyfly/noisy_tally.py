@@ -7,6 +7,7 @@ import numpy as np
 from tallyfly import limits
 from tallyfly.counts import Counts, Layout
 from tallyfly.errors import InvalidValueError
+from tallyfly.kernels.cpu.counts import add_at
 from tallyfly.privacy import Noise
 from tallyfly.tally import Tally
 
@@ -49,11 +50,10 @@ class NoisyTally(Tally):
         return change
 
     def absorb(self, counts: Counts) -> None:
-        flat = self.table.ravel()
-        sums = flat[counts.places] + counts.values
-        if np.abs(sums).max(initial=0) >= limits.MAX_NOISY_COUNT:
+        self._make_writable()
+        if add_at(self.table.ravel(), counts.places, counts.values) >= limits.MAX_NOISY_COUNT:
+            add_at(self.table.ravel(), counts.places, -counts.values)
             raise InvalidValueError("the noisy counts would be too large to hold")
-        flat[counts.places] = sums
         self.class_rows = counts.class_rows
 
     def export(self) -> Counts:

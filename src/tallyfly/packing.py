@@ -11,17 +11,16 @@ from tallyfly import honesty, limits
 from tallyfly.counts import Counts, Extent, Layout
 from tallyfly.encoders.spec import require, require_at_most
 from tallyfly.io import container
-from tallyfly.kernels.cpu.bitmaps import set_bits, where_set
+from tallyfly.kernels.cpu.bitmaps import from_planes, set_bits, where_set
 from tallyfly.privacy import Noise
 
-_MOST_PLANES = 7
+_MOST_PLANES, _MOST_GAP_PLANES = 7, 6
 _SPARSE = 24  # entries for each one that is not zero, past which gaps are smaller than a bitmap
 
 
 def to_arrays(counts: Counts) -> container.Arrays:
     if counts.noise:
-        values = counts.dense().ravel()
-        return {"values": _to_planes(values << 1 ^ values >> 63)}
+        return {"values": _to_planes(counts.values << 1 ^ counts.values >> 63)}
     arrays, entries = {"values": _to_planes(counts.values - 1)}, counts.n_cells * counts.layout.n_classes
     if len(counts.places) * _SPARSE < entries:
         arrays["gaps"] = _to_planes(np.diff(counts.places, prepend=-1) - 1)
@@ -63,8 +62,7 @@ def from_arrays(arrays: container.Arrays, layout: Layout, extent: Extent, noise:
         table = (folded >> 1 ^ -(folded & 1)).reshape(-1, layout.n_classes)
         honesty.require_within_noise(table, layout, noise)
         return Counts.from_noisy(table, layout, noise)
-    values = _from_planes(container.array(arrays, "values", np.uint8, None, None))
-    values += 1
+    values = _from_planes(container.array(arrays, "values", np.uint8, None, None), plus=1)
     places = _places(arrays, entries, len(values))
     counts = Counts(layout, np.array(extent.class_rows, np.int64), places, values, *_keys(arrays, layout, extent))
     honesty.require_possible(counts)
@@ -73,13 +71,11 @@ def from_arrays(arrays: container.Arrays, layout: Layout, extent: Extent, noise:
 
 def _places(arrays: container.Arrays, entries: int, n: int) -> np.ndarray:
     if "gaps" in arrays:
-        places = _from_planes(container.array(arrays, "gaps", np.uint8, None, n))
-        require(places.sum(dtype=np.float64) + n <= entries, "it has a count outside the tally")
-        places[1:] += 1
-        return np.cumsum(places, out=places)
-    present = container.array(arrays, "present", np.uint8, -(-entries // 8))
-    require(np.bitwise_count(present).sum() == n, "its places do not match its counts")
-    places = where_set(present, n)
+        places = _from_planes(container.array(arrays, "gaps", np.uint8, None, n), plus=1, running=True)
+    else:
+        present = container.array(arrays, "present", np.uint8, -(-entries // 8))
+        require(np.bitwise_count(present).sum() == n, "its places do not match its counts")
+        places = where_set(present, n)
     require(not n or places[-1] < entries, "it has a count outside the tally")
     return places
 
@@ -102,10 +98,7 @@ def _to_planes(values: np.ndarray) -> np.ndarray:
     return values.astype("<i8", copy=False)[:, None].view(np.uint8)[:, : _n_planes(values.max(initial=0))].T
 
 
-def _from_planes(planes: np.ndarray) -> np.ndarray:
-    require(1 <= len(planes) <= _MOST_PLANES, "its counts are too large")
-    limits.require_memory(48 * planes.shape[1], "its table of counts", "open it on a larger machine")
-    values = planes[0].astype(np.int64)
-    for i in range(1, len(planes)):
-        values |= planes[i].astype(np.int64) << 8 * i
-    return values
+def _from_planes(planes: np.ndarray, plus: int = 0, running: bool = False) -> np.ndarray:
+    require(1 <= len(planes) <= (_MOST_GAP_PLANES if running else _MOST_PLANES), "its counts are too large")
+    limits.require_memory(24 * planes.shape[1], "its table of counts", "open it on a larger machine")
+    return from_planes(planes, plus, running)

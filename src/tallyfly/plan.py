@@ -84,7 +84,8 @@ class Plan:
     def fingerprint(self) -> str:
         """Equal for two plans exactly when their counts can be added."""
         columns = self.columns and [column.identity for column in in_feature_order(self.columns)]
-        return records.digest([self.family, self.classes, columns, self.encoder])[:32]
+        aliases = self.label_column.aliases if self.label_column else {}
+        return records.digest([self.family, self.classes, aliases, columns, self.encoder])[:32]
 
     @cached_property
     def wired(self) -> Encoder:

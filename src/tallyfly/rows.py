@@ -168,6 +168,8 @@ def as_rows(X: Any, columns: Columns | None = None) -> Rows:
     """If the `columns` are known, those of a data frame are picked by name and read by their kinds."""
     if isinstance(X, Rows):
         return X
+    if hasattr(X, "__dask_graph__"):
+        raise InvalidTypeError("X is a Dask collection, whose rows would all gather here; use tallyfly.engines.dask")
     if is_frame(X):
         if not all(X.shape):
             raise InvalidValueError(f"X has {X.shape[0]} rows and {X.shape[1]} columns; it needs at least one of each")

@@ -9,7 +9,7 @@ from tallyfly.counts import Counts, Layout
 from tallyfly.errors import InvalidValueError
 from tallyfly.index import Index
 from tallyfly.kernels.cells import CLASS_LANES, UNSEEN
-from tallyfly.kernels.cpu.counts import add_counts, any_in_rows, nonzero
+from tallyfly.kernels.cpu.counts import add_at, add_counts, any_in_rows, nonzero
 from tallyfly.privacy import Noise
 
 _TYPES = {np.int16: 2**15 - 1, np.int32: 2**31 - 1, np.int64: limits.MAX_ROWS}
@@ -124,7 +124,7 @@ class Tally:
         if self.index and counts.keys is not None and counts.starts is not None:
             cells = self.index.insert(counts.keys.copy("C"), counts.starts, False, self._reserve, 1)
             places = cells[places // n].astype(np.int64) * n + places % n
-        self.table.ravel()[places] += counts.values.astype(self.buffer.dtype)
+        add_at(self.table.ravel(), places, counts.values)
         self.class_rows = class_rows
 
     def occupied(self) -> np.ndarray:

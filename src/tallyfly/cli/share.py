@@ -1,5 +1,6 @@
 """`tallyfly share`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -58,6 +59,7 @@ def share(
     from tallyfly.release import require_can_be_private
 
     with talk.talking():
+        reading = replace(reading, infer=epsilon is None)
         sources = Sources(data, scheduler, reading, steps.selection(fraction, person, allow_unknown), label)
         if output and not check:
             steps.check_output(output, [plan_file, *sources.paths, Ledger(ledger).path])

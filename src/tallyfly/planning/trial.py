@@ -67,8 +67,10 @@ class Trial:
 
         threads.run(rank, parts, self.n_threads)
         freedom = len(np.unique(labels)) - 1
-        doubt = 2 * np.sqrt(2 * freedom)  # few features each get the benefit of it; many would swamp the good ones
-        weights = np.maximum(gains - freedom - doubt, 0) + 0.02 * gains + doubt * min(1, (16 / d) ** 2) + 1e-6
+        doubt = 2 * np.sqrt(2 * freedom)
+        # With few rows in a class, features get the benefit of the doubt, unless so many would swamp the good ones.
+        benefit = doubt * min(1, (16 / d) ** 2) * (n < 16 * (freedom + 1))
+        weights = np.maximum(gains - freedom - doubt, 0) + 0.02 * gains + benefit + 1e-6
         return np.maximum(np.round(weights / weights.max(), 6), 1e-6)  # rounded, so that no CPU's log changes a plan
 
     def rows_counted(self, plan: Plan) -> int:

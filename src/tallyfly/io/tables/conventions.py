@@ -42,6 +42,8 @@ class Conventions:
     def decimal(self, column: int) -> str | None:
         if self._reading.decimal:
             return self._reading.decimal
+        if not self._reading.infer:
+            return None if self._separator == ";" else "."
         if own := self._decimals.of(column):
             return _only(own)
         if others := self._decimals.of(None):
@@ -50,7 +52,9 @@ class Conventions:
         return None if self._separator == ";" or holds(self._arrays[column], b",") else "."
 
     def date_order(self, column: int) -> str | None:
-        return self._reading.date_order or _only(self._orders.of(column) or self._orders.of(None))
+        if self._reading.date_order or not self._reading.infer:
+            return self._reading.date_order
+        return _only(self._orders.of(column) or self._orders.of(None))
 
 
 def _only(options: set[str]) -> str | None:

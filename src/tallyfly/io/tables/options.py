@@ -13,6 +13,7 @@ class Reading:
     decimal: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] = ()  # more texts that stand for no value
+    infer: bool = True  # whether some rows may show how to read others, which a private share cannot allow
 
     def __post_init__(self) -> None:
         spelled = {"tab": "\t", "\\t": "\t", "comma": ",", "point": ".", "dot": "."}

@@ -13,6 +13,28 @@ def set_bits(places: np.ndarray, bitmap: np.ndarray) -> None:
 
 
 @kernel
+def from_planes(planes: np.ndarray, plus: int, running: bool) -> np.ndarray:
+    """The numbers in planes[byte, i], each with `plus` added; or, if `running`, their running sum less 1."""
+    numbers = np.empty(planes.shape[1], np.int64)
+    for start in range(0, len(numbers), 2**11):  # a stretch at a time, which stays in cache
+        stretch = numbers[start : start + 2**11]
+        stretch[:] = plus
+        for byte in range(len(planes)):
+            plane = planes[byte, start : start + 2**11]
+            for i in range(len(stretch)):
+                stretch[i] += np.int64(plane[i]) << 8 * byte
+        if running:
+            total = numbers[start - 1] if start else -1
+            for i in range(len(stretch)):
+                total += stretch[i]
+                stretch[i] = total
+            if total > 2**61:  # far outside any tally, and about to wrap
+                numbers[start:] = 2**61
+                break
+    return numbers
+
+
+@kernel
 def where_set(bitmap: np.ndarray, n_set: int) -> np.ndarray:
     places, n, whole = np.empty(n_set, np.int64), 0, len(bitmap) // 8
     for word in range(whole + 1):
@@ -34,17 +56,29 @@ def first_impossible(
 
     Partition p holds the ascending places below ends[p].
     """
-    n, i, sums = len(most), 0, np.zeros(len(most))
+    n, inverse, i, sums = len(most), 1 / len(most), 0, np.zeros(len(most))
     for partition in range(len(ends)):
         first = i
         while i < len(places) and places[i] < ends[partition]:
-            own = np.uint64(places[i]) % np.uint64(n)
-            if values[i] > most[own]:
+            own = places[i] - np.int64((places[i] + 0.5) * inverse) * n  # places[i] % n, without a division
+            if values[i] > most[np.uint64(own)]:
                 return partition
-            sums[own] += values[i]
+            sums[np.uint64(own)] += values[i]
             i += 1
         for label in range(n if i > first or partition == 0 or low[n] else 0):
             if not low[label] <= sums[label] <= high[label]:
                 return partition
             sums[label] = 0
     return -1
+
+
+@kernel
+def partition_totals(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sums and the maxima of table[partition, cell, class], over cells."""
+    sums, peaks = np.zeros(table.shape[::2]), table[:, 0].copy()
+    for partition in range(len(table)):
+        for cell in range(table.shape[1]):
+            for label in range(table.shape[2]):
+                sums[partition, label] += table[partition, cell, label]
+                peaks[partition, label] = max(peaks[partition, label], table[partition, cell, label])
+    return sums, peaks

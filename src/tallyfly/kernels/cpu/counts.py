@@ -4,9 +4,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.vectors import bitmask, convert, lane, load
+from tallyfly.kernels.cpu.vectors import bitmask, convert, lane, load, prefetch
 
 LANES = 8
+AHEAD = 48  # how many places ahead memory is asked for
 
 
 @helper
@@ -32,6 +33,18 @@ def add_counts(cells: np.ndarray, labels: np.ndarray, step: int, counts: np.ndar
             lowest = _add(flat, cells[slot, row] * counts.shape[1] + labels[row], step, lowest)
         applied[slot] = True
     return lowest
+
+
+@kernel
+def add_at(counts: np.ndarray, places: np.ndarray, values: np.ndarray) -> int:
+    """Returns a number at least as large as any count written, and within twice the largest."""
+    bits = 0
+    for i in range(len(places)):
+        prefetch(counts, places[min(i + AHEAD, len(places) - 1)])
+        total = counts[np.uint64(places[i])] + values[i]
+        counts[np.uint64(places[i])] = total
+        bits |= abs(total)
+    return bits
 
 
 @kernel

@@ -150,6 +150,20 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Asks for an entry's cache line. It is only a hint, so any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        entry = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(entry, cgutils.voidptr_t), _INDEX(0), _INDEX(3), _INDEX(1)])
+
+    if _is_flat(array):
+        return types.void(array, types.int64), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     """Stores a vector, converted to the array's type."""
 
