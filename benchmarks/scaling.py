@@ -40,15 +40,19 @@ def growth():
 
 
 def choosing():
-    rows = []
-    for shape in (20, 2), (20, 10), (16, 26), (784, 10):
-        X, y = generate(100_000, *shape)
-        for name, kind in FAMILIES.items():
-            plan = tf.make_plan(kind(), X, y)
-            planning = seconds(lambda X=X, y=y, kind=kind: tf.make_plan(kind(), X, y), 3)
-            counting = seconds(lambda X=X, y=y, plan=plan: plan.estimator().fit(X, y), 3)
-            rows.append([name, *shape, f"{planning * 1e3:.0f}", f"{counting * 1e3:.0f}", f"{planning / counting:.2f}"])
-    table(["100,000 rows", "columns", "classes", "planning, ms", "counting, ms", "ratio"], rows)
+    def times(kind, X, y):
+        plan = tf.make_plan(kind(), X, y)
+        by_rule = seconds(lambda: tf.make_plan(kind(), X, classes=plan.classes), 5)  # with no labels, nothing is tried
+        by_trial, counting = (
+            seconds(lambda: tf.make_plan(kind(), X, y), 5),
+            seconds(lambda: plan.estimator().fit(X, y), 5),
+        )
+        fit, choice = by_rule + counting, by_trial - by_rule
+        return f"{fit * 1e3:.0f}", f"{choice * 1e3:.0f}", f"{choice / fit:.2f}"
+
+    tables = (((d, n), generate(100_000, d, n)) for d, n in ((20, 2), (20, 10), (16, 26), (784, 10)))
+    rows = ([name, *shape, *times(kind, *data)] for shape, data in tables for name, kind in FAMILIES.items())
+    table(["100,000 rows", "columns", "classes", "fit with no choosing, ms", "choosing, ms", "ratio"], rows)
 
 
 def overhead(family, n_rows):

@@ -28,7 +28,7 @@ from tallyfly.readout import prior_offsets
 from tallyfly.rows import Rows
 from tallyfly.tally import Tally
 
-RIDGE = 0.1  # λ, for each cell that a row counts in
+RIDGE = 0.05  # λ, for each cell that a row counts in
 _BATCH_BYTES = 2**27  # each batch pulls the tables through the cache once
 _CACHE_BYTES = 2**28  # a party keeps this much of its rows' cells between rounds, and encodes the rest again
 _LEAST_TASK = 2**17

@@ -39,6 +39,7 @@ class Shape:
 
 class Design(ABC):
     family: ClassVar[Family]
+    decays: ClassVar[tuple[float, ...]]  # those worth trying
 
     def __init__(self, params: dict[str, Any], summary: Summary, classes: Any, labels: Any, hints: Hints) -> None:
         self.params, self.summary, self.classes, self.hints = params, summary, classes, hints

@@ -43,6 +43,7 @@ def _lively(spreads: np.ndarray) -> np.ndarray | None:
 
 class FlyDesign(Design):
     family: ClassVar[Family] = "fly"
+    decays = (0.0, 0.4, 0.75, 0.92, 0.98)
 
     def usual(self) -> Shape:
         large = self.n_rows >= USUAL_ROWS and self.summary.n_features > _MANY_FEATURES

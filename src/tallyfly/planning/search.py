@@ -14,8 +14,7 @@ from tallyfly.planning.trial import Trial
 from tallyfly.privacy import Privacy
 from tallyfly.readout import Readout
 
-_DECAYS = (0.0, 0.4, 0.75, 0.92, 0.98)
-_PSEUDO_COUNTS = (0.001, 0.1)
+_PSEUDO_COUNT = 0.001
 _REACH = 6  # a decay is trusted for this many times the rows that it was tried on
 
 
@@ -56,7 +55,7 @@ def _best(
     def errors_of(shape: Shape) -> np.ndarray:
         spec = design.spec(shape, pilot)
         bayes = next(readout for readout in design.readouts(spec) if readout.kind == "bayes")
-        readouts = [bayes, Readout(kind="decay", decay=0.0), Readout(kind="decay", decay=0.75)]
+        readouts = [bayes, Readout(kind="decay", decay=design.decays[len(design.decays) // 3])]
         votes, _ = trial.held_out_evidence(design.plan_of(spec), readouts)
         return min((calibration.soft_errors(each, trial.labels[: len(each)]) for each in votes), key=np.mean)
 
@@ -74,11 +73,9 @@ def _surest(errors: list[np.ndarray]) -> int:
 
 def _tuned_readouts(design: Design, trial: Trial, spec: Any) -> tuple[Readout, ...]:
     plan = design.plan_of(spec)
-    smoothings = [float(f"{count * design.n_classes / trial.rows_counted(plan):.2g}") for count in _PSEUDO_COUNTS]
-    tried = [
-        *(Readout(kind="bayes", smoothing=smoothing, prior_weight=1.0) for smoothing in smoothings),
-        *(Readout(kind="decay", decay=decay) for decay in _DECAYS),
-    ]
+    smoothing = float(f"{_PSEUDO_COUNT * design.n_classes / trial.rows_counted(plan):.2g}")
+    tried = [Readout(kind="decay", decay=decay) for decay in design.decays]
+    tried.append(Readout(kind="bayes", smoothing=smoothing, prior_weight=1.0))
     votes, class_rows = trial.held_out_evidence(plan, tried)
     labels, tuned, errors = trial.labels[: votes.shape[1]], [], []
     rough = [calibration.soft_errors(each, labels).mean() for each in votes]

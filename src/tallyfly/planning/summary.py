@@ -14,8 +14,8 @@ from tallyfly.errors import InvalidValueError
 from tallyfly.kernels.cpu.planning import widen_range
 from tallyfly.rows import Rows
 
-_SAMPLED_VALUES = 2**21
-_LEAST_SAMPLED_ROWS = 1024
+_SAMPLED_VALUES = 2**20
+_LEAST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 1024, 8192
 
 
 def even_steps(resolution: int) -> np.ndarray:
@@ -136,7 +136,7 @@ class SampleSummary(Summary):
 
     def _sampled_columns(self) -> Iterator[np.ndarray]:
         """The subsample as (features, rows) in float64, a few features at a time."""
-        picked = self.pick_rows(max(_LEAST_SAMPLED_ROWS, _SAMPLED_VALUES // self.n_features))
+        picked = self.pick_rows(np.clip(_SAMPLED_VALUES // self.n_features, _LEAST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS))
         parts = threads.spans(self.n_features, _SAMPLED_VALUES // len(picked))
         for part in parts:
             features = np.arange(part.start, part.stop) if len(parts) > 1 else None

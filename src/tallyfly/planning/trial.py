@@ -18,10 +18,10 @@ from tallyfly.tally import Tally
 
 _LEAST_ROWS = 20
 _AMPLE_ROWS = 4000
-_MOST_ROWS = 2**14
+_MOST_ROWS = 12_000
 _MOST_CODES = 2**23  # rows × slots
-_HELD_ROWS = 1500
-_RANKING_VALUES = 2**21
+_HELD_ROWS = 1200
+_RANKING_VALUES = 2**20
 
 
 class Trial:
@@ -38,7 +38,7 @@ class Trial:
     @cached_property
     def _picked(self) -> np.ndarray:
         """In random order, so that any stretch is a fair sample."""
-        picked = self._summary.pick_rows(min(_MOST_ROWS, max(1024, 2**25 // self._summary.n_features)))
+        picked = self._summary.pick_rows(min(_MOST_ROWS, max(1024, 2**22 // self._summary.n_features)))
         return picked[np.argsort(draws.raw(self._seed, draws.Purpose.SAMPLE, len(picked)))]
 
     @cached_property
@@ -97,7 +97,7 @@ class Trial:
         """[readout, row, class] for the first rows, each from a tally without it; and that tally's classes' rows."""
         tally, cells = self.count(plan)
         n, depth = cells.shape[1], plan.wired.depth
-        n_held = min(n, max(300, _HELD_ROWS * 2 // max(2, -(-self.n_classes // 16))))
+        n_held = min(n, max(400, _HELD_ROWS * 3 // (2 + -(-self.n_classes // 16))))
         votes = np.empty((len(readouts), n_held, self.n_classes))
         for fold in threads.spans(n_held, -(-n // 10)):
             held, labels = np.ascontiguousarray(cells[:, fold]), self.labels[fold]

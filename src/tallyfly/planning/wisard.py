@@ -18,11 +18,12 @@ from tallyfly.planning.memory import memory_fields
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
 from tallyfly.readout import Readout
 
-_PILOT_RAMS = 96
+_PILOT_RAMS = 64
 
 
 class TupleDesign(Design):
     family = "wisard"
+    decays = (0.0, 0.6)
 
     def usual(self) -> Shape:
         d = self.summary.n_features
@@ -136,7 +137,10 @@ class TupleDesign(Design):
         )
 
     def readouts(self, spec: TupleSpec) -> tuple[Readout, ...]:
-        noisy = not spec.image_shape and (self.n_classes == 2 or (spec.n_features > 64 and not self.same_units))
+        ample = self.trial and not self.trial.reach  # then the trial decides, and a pass over every row is saved
+        noisy = not spec.image_shape and (
+            self.n_classes == 2 or (spec.n_features > 64 and not ample and not self.same_units)
+        )
         decay = Readout(kind="decay", decay=0.0, sharpness=6.0 if spec.image_shape else 4.0)
         return self._readouts_by_rule(spec.width or 2 ** min(spec.tuple_size, 14), decay, 3 / spec.total_rams, noisy)
 

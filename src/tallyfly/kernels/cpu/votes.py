@@ -11,11 +11,11 @@ import numpy as np
 from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.tiles import aligned
-from tallyfly.kernels.cpu.vectors import bitmask, convert, full, load, reinterpret, store, take, where
+from tallyfly.kernels.cpu.vectors import convert, full, load, prefetch, reinterpret, store, where
 
 LANES = CLASS_LANES
 GROUP = 8
-TABULATED_BITS = 9  # γ^c is looked up for this many low bits of c
+CACHED_BYTES, AHEAD = 2**22, 12  # a larger tally's counts are asked for this many rows ahead
 _ONE = 1023 << 52  # the bits of 1.0
 _MANTISSA = (1 << 52) - 1
 
@@ -27,6 +27,17 @@ def _count(cells: np.ndarray, ram: int, row: int, depth: int, buffer: np.ndarray
     for slot in range(ram * depth + 1, (ram + 1) * depth):
         count = min(count, load(buffer, max(cells[np.uint64(slot), np.uint64(row)] + 1, 0) * n + at, LANES))
     return max(count, 0)  # noise makes some negative
+
+
+@helper
+def _power(count: int, powers: np.ndarray, terms: np.ndarray, bits_known: int) -> float:
+    """γ^count, by its bits from the lowest up: the same product, however many of them `powers` covers."""
+    if count < len(powers):
+        return powers[np.uint64(count)]
+    weight = powers[np.uint64(count & (len(powers) - 1))]
+    for i in range(bits_known, len(terms)):
+        weight *= terms[i] if count >> i & 1 else 1.0
+    return weight
 
 
 def respond(rule: Any, cells: np.ndarray, depth: int, buffer: np.ndarray, out: np.ndarray) -> None:
@@ -46,16 +57,19 @@ def sum_votes(
     whose exponent is moved aside after each group, so that one logarithm serves all RAMs.
     """
     (n_rows, n), n_rams, cap = out.shape, len(cells) // depth, full(buffer.dtype, most, LANES)
-    padded = -(-n // LANES) * LANES
+    padded, far = -(-n // LANES) * LANES, buffer.nbytes > CACHED_BYTES
     sums, products = aligned(n_rows * padded, np.float64), aligned(n_rows * padded * (kind == BAYES), np.float64)
     sums[:], products[:] = 0.0, 1.0
-    one, powers = full(np.float64, 1, LANES), np.ones(2**TABULATED_BITS if kind == DECAY else 0)
-    for i in range(min(len(terms), TABULATED_BITS) if kind == DECAY else 0):
+    bits_known = min(len(terms), 12 if cells.size > 2**13 else 8) * (kind == DECAY)
+    powers, found = np.ones(2**bits_known), np.empty(GROUP * LANES, buffer.dtype)
+    for i in range(bits_known):
         for low in range(2**i):
             powers[2**i + low] = powers[low] * terms[i]
     for first in range(0, n_rams, GROUP):
         rams = range(first, min(first + GROUP, n_rams))
         for row in range(n_rows):
+            for slot in range(rams.start * depth, rams.stop * depth if far and row + AHEAD < n_rows else 0):
+                prefetch(buffer, (cells[np.uint64(slot), np.uint64(row + AHEAD)] + 1) * n)
             for at in range(0, n, LANES):
                 total = load(sums, row * padded + at, LANES)
                 if kind == BLEACH:
@@ -74,11 +88,13 @@ def sum_votes(
                     total = total + convert(convert((bits - _ONE) >> 52, np.int32), np.float64)
                 else:
                     for ram in rams:
-                        count = _count(cells, ram, row, depth, buffer, n, at, cap)
-                        weight, count = take(powers, count & (len(powers) - 1)), count >> TABULATED_BITS
-                        for i in range(TABULATED_BITS, len(terms) if bitmask(count > 0) else 0):
-                            weight, count = where((count & 1) > 0, weight * terms[i], weight), count >> 1
-                        total = total + (one - weight)
+                        store(found, (ram - first) * LANES, _count(cells, ram, row, depth, buffer, n, at, cap))
+                    for label in range(min(LANES, n - at)):
+                        vote = sums[np.uint64(row * padded + at + label)]
+                        for i in range(len(rams)):
+                            vote += 1 - _power(found[np.uint64(i * LANES + label)], powers, terms, bits_known)
+                        sums[np.uint64(row * padded + at + label)] = vote
+                    continue
                 store(sums, row * padded + at, total)
     for row in range(n_rows):
         for label in range(n):
