@@ -23,8 +23,8 @@ def calibration_error(probabilities, right):
 def ours(model, data):
     """(accuracy, calibration error) after one pass, and after refinement."""
     X, y, X_test, y_test = data
-    one_pass = model.fit(X, y)
-    for fitted in (one_pass, tf.refine(one_pass, [(X, y)], rounds=15)):
+    for rounds in (0, 15):
+        fitted = model.set_params(refine_rounds=rounds).fit(X, y)
         right = fitted.predict(X_test) == y_test
         yield right.mean(), calibration_error(fitted.predict_proba(X_test), right)
 

@@ -50,7 +50,7 @@ def wisards(draw, memories=MEMORIES):
         tuple_size=draw(st.sampled_from([1, 3, 6, 16, 17, 32, 33, 70])),
         resolution=draw(st.integers(1, 9)),
         thermometer=draw(st.sampled_from(["linear", "distributive"])),
-        n_rams=draw(st.sampled_from([None, 1, 9, 20])),
+        n_rams=draw(st.sampled_from([None, 1, 9, 60])),
         ignore_zero=draw(st.booleans()),
         random_state=draw(seeds),
         **draw(st.sampled_from(memories)),

@@ -11,7 +11,7 @@ from tallyfly import limits
 from tallyfly.encoders import draws, wiring
 from tallyfly.encoders.draws import Purpose
 from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
-from tallyfly.kernels.cpu.tuples import tuple_codes
+from tallyfly.kernels.cpu.tuples import CUT_LANES, levels_reached, tuple_codes
 from tallyfly.records import Within
 
 Memory = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
@@ -93,7 +93,7 @@ class TupleEncoder:
         self.n_slots = self.n_rams * (spec.depth if spec.width else self.n_words)
         self.owners = None if spec.owners is None else np.repeat(spec.owners, spec.depth)  # for each slot
         self.cost = 1 + self.bits.size // 64 + (self.n_slots + spec.n_features) // 8  # nanoseconds a row, roughly
-        self.kept = _bits_kept(spec)
+        self.kept, self._n_cuts = _bits_kept(spec), -(-spec.resolution // CUT_LANES) * CUT_LANES
         n_probes = spec.depth if spec.width else 0
         self.salts = draws.words(spec.random_state, Purpose.SALTS, self.n_rams, n_probes).astype(np.uint32)
 
@@ -114,6 +114,16 @@ class TupleEncoder:
             nearest = self.thresholds.astype(np.float32)
             return np.where(nearest > self.thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
+    @cached_property
+    def _ranking(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each used feature's thresholds, and for each wire, the number of them that a value must pass, less 1."""
+        table, cuts = np.array(self.spec.thresholds), np.full((self.spec.n_features, self._n_cuts), np.inf)
+        cuts[:, : table.shape[1]] = table
+        cuts = cuts if self.used_features is None else cuts[self.used_features]
+        levels = (cuts[:, :, None] >= cuts[:, None, :]).sum(axis=2) - 1
+        wired = levels[self.columns, np.maximum(self.bits, 0) % self.spec.resolution]
+        return cuts, np.where(self.bits < 0, 255, wired).astype(np.int16)
+
     def thresholds_for(self, dtype: np.dtype) -> np.ndarray:
         """Rounded down to the rows' own type, which leaves every comparison as it is in float64."""
         if dtype == np.uint8:
@@ -122,7 +132,14 @@ class TupleEncoder:
 
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]: cells or, for a dict memory, address words. X has the used features."""
-        width, thresholds = self.spec.width or 1, self.thresholds_for(X.dtype)
+        # Bytes compare several times as fast as floats, which repays ranking where many wires read each feature.
+        if X.dtype != np.uint8 and self.spec.resolution < 255 and self.bits.size > 4 * X.shape[1] * self._n_cuts:
+            (cuts, thresholds), floats, X = self._ranking, X, np.empty(X.shape, np.uint8)
+            levels_reached(floats, cuts, X)
+            X.flags.writeable = False
+        else:
+            thresholds = self.thresholds_for(X.dtype)
+        width = self.spec.width or 1
         tuple_codes(X, self.columns, thresholds, self.salts, width, self.kept, self.spec.ignore_zero, out, first)
 
 

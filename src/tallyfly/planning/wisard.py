@@ -31,7 +31,9 @@ class TupleDesign(Design):
             units, tuple_size = power_of_two(d * 4, 128, 1024), 12 if d > 256 else 10
             width = 2**tuple_size
         else:
-            units, tuple_size = 512, 14 if self.trial or d > 64 else 12
+            # More RAMs steady a small or wide table, and refined weights make use of them. Otherwise they only cost.
+            units = 1024 if self.params["refine_rounds"] else 512 if self.n_rows < 4000 or d > 64 else 256
+            tuple_size = 14 if self.trial or d > 64 else 12
             width = power_of_two(self.hints.expected_rows or self.summary.n_rows or 1, 1024, 4096)
         while units > 128 and units * width * self.n_classes > TALLY_ENTRIES:
             units //= 2

@@ -11,9 +11,9 @@ import numpy as np
 from tallyfly.kernels.cells import IGNORED, MIX_1, MIX_2
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.tiles import aligned, fill_tile
-from tallyfly.kernels.cpu.vectors import convert, full, load, reinterpret, store, where
+from tallyfly.kernels.cpu.vectors import convert, count_true, full, load, reinterpret, store, where
 
-LANES = 64
+LANES, CUT_LANES = 64, 32
 
 
 @helper
@@ -41,6 +41,17 @@ def _put(out: np.ndarray, slot: int, first: int, rows: int, values: Any, spare: 
         store(spare, 0, values)
         for row in range(rows):
             out[slot, first + row] = spare[row]
+
+
+@kernel
+def levels_reached(X: np.ndarray, cuts: np.ndarray, out: np.ndarray) -> None:
+    """out[row, column] = how many of cuts[column] the value is above. Their number is a multiple of CUT_LANES."""
+    for row in range(len(X)):
+        for column in range(X.shape[1]):
+            value, n = full(np.float64, X[row, column], CUT_LANES), 0
+            for at in range(column * cuts.shape[1], (column + 1) * cuts.shape[1], CUT_LANES):
+                n += count_true(value > load(cuts, at, CUT_LANES))
+            out[row, column] = n
 
 
 @kernel

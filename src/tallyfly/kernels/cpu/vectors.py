@@ -212,6 +212,14 @@ def bitmask(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def count_true(_: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.ctpop(builder.bitcast(values[0], ir.IntType(mask.lanes))), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+@intrinsic
 def transpose_square(_: Any, source: Any, source_at: Any, source_step: Any, target: Any, at: Any, step: Any) -> Any:
     """Transposes SQUARE × SQUARE values in registers, converting them to the target's type."""
     halves = [[i + side for i in range(h, h + SQUARE // 2) for side in (0, SQUARE)] for h in (0, SQUARE // 2)]
