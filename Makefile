@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-bounds test-lowest benchmarks
 
 demo: .venv/.installed
 	$(BIN)/tallyfly demo
@@ -24,3 +24,22 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.installed
+
+# The tests that reach the CPU kernels with awkward shapes and other parties' files.
+KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,winner_take_all fly counting refinement hostile))
+
+test-bounds: .venv/.installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(KERNEL_TESTS)
+
+# Every dependency at the oldest version that pyproject.toml allows, without the extras.
+test-lowest: .venv/.installed-dev
+	$(PYTHON) -m venv .venv/lowest
+	$(BIN)/python .ci/lowest.py > .venv/lowest/requirements.txt
+	.venv/lowest/bin/python -m pip install --quiet -r .venv/lowest/requirements.txt --editable .
+	.venv/lowest/bin/python -m pytest --ignore-glob='*cuda*' --ignore-glob='*dask*' --ignore-glob='*flower*'
+
+# Regenerates docs/benchmarks.md and its charts. The peer wisardpkg needs a C++ compiler.
+benchmarks: .venv/.installed-dev
+	$(BIN)/python -m pip install --quiet faiss-cpu pybind11 setuptools wheel
+	$(BIN)/python -m pip install --quiet --no-build-isolation wisardpkg==2.0.0a7
+	$(BIN)/python benchmarks/run_all.py --data "$(DATA)"

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 
 # Numba's cache misses changes to a kernel's helpers in other files, so each state of the kernels gets its own.
 _kernels = b"".join(path.read_bytes() for path in sorted((ROOT / "src/tallyfly/kernels/cpu").glob("*.py")))
-_state = hashlib.sha256(_kernels + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:12]
+_state = hashlib.sha256(_kernels + f"{os.environ.get('NUMBA_BOUNDSCHECK')}{sys.prefix}".encode()).hexdigest()[:12]
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache" / f"numba-{_state}")
 
 settings.register_profile(

@@ -289,3 +289,15 @@ def test_running_out_of_gpu_memory_is_a_refusal(cuda, monkeypatch):
     monkeypatch.setattr(cuda, "device_array", allocate)
     with pytest.raises(tf.TallyflyError, match="GPU is out of memory"):
         wisard(device="cuda").fit(*table())
+
+
+def test_unwired_features_and_alarms_equal_the_cpus():
+    X, y = table(n_features=45)
+    X[:, 9:] *= 1e-3
+    cpu, gpu = on_both(fly(fan_in="auto", scale=False), X, y)
+    assert cpu.plan_.wired.narrowed and counts_of(gpu) == counts_of(cpu)
+    cpu, gpu = on_both(tf.FlyBloomFilter(70, 2, 3), X[:, :6], None)
+    equal(gpu.novelty(X[:, :6] ** 4), cpu.novelty(X[:, :6] ** 4))
+    assert cpu.plan_.encoder.alarm and counts_of(gpu.partial_fit(X[:, :6] * 9)) == counts_of(
+        cpu.partial_fit(X[:, :6] * 9)
+    )

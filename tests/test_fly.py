@@ -94,3 +94,11 @@ def test_a_merged_filter_flags_strangers_once_calibrated(digits):
         merged.predict(X_test)
     flagged = tf.load(merged.calibrate(X).to_bytes()).predict(X_test) == -1
     assert flagged[y_test < 5].mean() < 0.2 and flagged[y_test >= 5].mean() > 0.6
+
+
+def test_unwired_features_are_skipped_with_no_change_in_cells():
+    X, y = np.random.default_rng(0).standard_normal((70, 90)), np.arange(70) % 2
+    X[:, np.arange(90) % 3 > 0] *= 0.01
+    model = tf.FlyNNClassifier(300, 9, offset=1, scale=False).fit(X, y)
+    assert model.plan_.wired.narrowed
+    np.testing.assert_array_equal(model.share("a", None).counts, naive.Model(model.plan_, X, y).table())

@@ -116,11 +116,13 @@ class Batches:
         yield from self.unjudged()
         self.judge()
 
-    def unjudged(self) -> Iterator[Batch]:
+    def unjudged(self, ahead: bool = True) -> Iterator[Batch]:
+        """With `ahead`, a file is read on another thread while the caller counts."""
         batches = filter(None, map(self._batch, self.table.pieces(self._wanted)))
         if isinstance(self.table, MemoryTable):
             return batches
-        return _ahead(_regrouped(batches, max(256, BATCH_VALUES // max(len(self.columns), len(self.classes)))))
+        regrouped = _regrouped(batches, max(256, BATCH_VALUES // max(len(self.columns), len(self.classes))))
+        return _ahead(regrouped) if ahead else regrouped
 
     def _batch(self, piece: Piece) -> Batch | None:
         numbers, n = None, len(self.columns)

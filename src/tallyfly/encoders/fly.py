@@ -1,6 +1,6 @@
 """The Fly encoder: centre and scale, a sparse random projection, then k-winner-take-all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -71,7 +71,6 @@ class FlyEncoder:
 
     depth = 1
     owners = None
-    used_features = None
 
     def __init__(self, spec: FlySpec) -> None:
         self.spec, self.n_cells, self.n_slots = spec, spec.n_cells, spec.n_active
@@ -90,6 +89,9 @@ class FlyEncoder:
         self.inputs = self.inputs.astype(np.int32)
         self.n_columns = spec.n_features + len(self.constants)
         self.cost = spec.n_cells * (self.inputs.shape[1] + 4) // 96 + self.n_columns  # nanoseconds a row, roughly
+        self.used_features, self.narrowed = None, _narrowed(spec)
+        if self.narrowed:
+            self.used_features, self.cost = np.array(spec.wired), self.narrowed.cost
         self._wiring = kernels.pack_wiring(self.inputs, self.n_columns)
         self._rounding = kernels.rounding_for(self.inputs.shape[1], spec.n_active)
 
@@ -122,10 +124,23 @@ class FlyEncoder:
         kernels.fly_winners(features, self._wiring, self.n_added, self.n_cells, self.spec.repeats, *self._rounding, out)
 
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
-        """Writes out[slot, first + row]."""
+        """Writes out[slot, first + row]. X has the used features."""
+        if self.narrowed:
+            return self.narrowed.encode(X, out, first)
         winners = np.empty((len(X), self.n_slots), np.int32)
         self.winners(self.features(X), winners)
         out[:, first : first + len(X)] = winners.T
+
+
+def _narrowed(spec: FlySpec) -> FlyEncoder | None:
+    """An encoder that gives the same cells from the wired features alone, if they are few and no other matters."""
+    if spec.wired is None or 2 * len(spec.wired) > spec.n_features or spec.center == "rows" or spec.alarm:
+        return None
+    centres, gains, reaches = (
+        values if len(values) == 1 else tuple(values[i] for i in spec.wired)
+        for values in (spec.centres, spec.gains, spec.reaches)
+    )
+    return FlyEncoder(replace(spec, n_features=spec.n_wired, wired=None, centres=centres, gains=gains, reaches=reaches))
 
 
 def _wire(spec: FlySpec) -> tuple[np.ndarray, np.ndarray]:

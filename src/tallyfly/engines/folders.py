@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.batches import BATCH_VALUES, Batch, Batches, Selection, _regrouped
+from tallyfly.batches import Batch, Batches, Selection
 from tallyfly.columns.choosing import Choices
 from tallyfly.columns.matching import listed
 from tallyfly.encoders.spec import require
@@ -119,7 +119,7 @@ class FilePart:
     def batches(self, plan: Plan, findings: Findings) -> Iterator[Batch]:
         batches = self.open(plan)
         with _unless_empty(batches.table):
-            yield from _on_this_thread(batches) if self.on_worker else batches.unjudged()
+            yield from batches.unjudged(ahead=not self.on_worker)  # a worker's cores are all spoken for
         findings.note(batches)
 
     def labelled(self, plan: Plan, findings: Findings) -> Iterator[tuple[Any, Any]]:
@@ -143,18 +143,12 @@ class FolderBatches(Batches):
         vars(self).update(vars(parts[0].open(plan)))
         self.parts, self._plan, self.table.title = parts, plan, title
 
-    def unjudged(self) -> Iterator[Batch]:
+    def unjudged(self, ahead: bool = True) -> Iterator[Batch]:
         findings = Findings()
         for n_done, part in enumerate(self.parts):
             for batch in part.batches(self._plan, findings):
                 yield batch._replace(done=(n_done + batch.done) / len(self.parts))
         findings.credit(self)
-
-
-def _on_this_thread(batches: Batches) -> Iterator[Batch]:
-    """A worker's other cores have tasks of their own, so nothing is read ahead."""
-    read = filter(None, map(batches._batch, batches.table.pieces(batches._wanted)))
-    return _regrouped(read, max(256, BATCH_VALUES // max(len(batches.columns), len(batches.classes))))
 
 
 @contextmanager

@@ -165,9 +165,10 @@ def _moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _quantile_cuts(columns: np.ndarray, resolution: int) -> np.ndarray:
-    columns.sort(axis=1)
     cuts, steps = np.zeros((len(columns), resolution)), even_steps(resolution)
-    for feature, (values, n) in enumerate(zip(columns, (columns == columns).sum(axis=1), strict=True)):
+    varying = np.flatnonzero(columns.any(axis=1))  # in sparse data, most columns are all zero
+    columns = np.sort(columns[varying])
+    for feature, values, n in zip(varying, columns, (columns == columns).sum(axis=1), strict=True):
         if n:
             cuts[feature] = cuts_above(values[:n], (steps * (n - 1)).astype(np.int64))
     return cuts

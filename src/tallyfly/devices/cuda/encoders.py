@@ -17,7 +17,7 @@ from tallyfly.plan import Encoder
 
 class FlyOnGpu:
     def __init__(self, encoder: FlyEncoder) -> None:
-        self._spec, self._n_columns = encoder.spec, encoder.n_columns
+        self._spec, self._n_columns, self._narrowed = encoder.spec, encoder.n_columns, encoder.narrowed
         self._placement = fly.placement_for(encoder.n_columns, encoder.n_slots)
         self._wiring = upload(fly.pack_wiring(encoder.inputs, self._placement)), upload(encoder.n_added)
         self._scaling = upload(np.column_stack([encoder.centres, encoder.gains, encoder.reaches]))
@@ -29,6 +29,8 @@ class FlyOnGpu:
         fly.fly_winners(workspace.stream, features, *self._wiring, n_cells, placement, workspace.borrow, by_slot, out)
 
     def encode(self, workspace: Workspace, columns: Any, out: Any) -> None:
+        if self._narrowed and len(columns) < self._spec.n_features:  # only the used features are sent from the host
+            return on_gpu(self._narrowed).encode(workspace, columns, out)
         n_rows, by_row = columns.shape[1], self._spec.center == "rows"
         features = workspace.borrow("features", (self._n_columns, n_rows), np.float32)
         means = workspace.borrow("means", (n_rows,), np.float64)

@@ -44,6 +44,9 @@ def split_gains(X: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: 
     values, bins, ordered = np.empty(n), np.empty(n, np.int64), np.empty(n, np.int64)
     for column in range(X.shape[1]):
         values[:], bins[:] = X[:, column], 0
+        out[column] = 0
+        if not values.any():
+            continue
         for cut in cuts[column]:
             for row in range(n):
                 bins[row] += values[row] > cut
