@@ -17,7 +17,7 @@ from tallyfly.rows import Rows, as_rows, read_only
 from tallyfly.tally import Tally
 
 TILE = 64  # spans of rows are multiples of the kernels' tiles
-_LEAST_TASK = 100_000  # nanoseconds: less is not worth waking a thread for
+_LEAST_TASK = 200_000  # nanoseconds: less is not worth waking a thread for
 _MOST_TASK = 50_000_000  # and more delays Ctrl-C
 _BATCH_BYTES = 2**25  # the cells that are counted together
 _SCRATCH_BYTES = 2**26  # cells and votes, for all threads together

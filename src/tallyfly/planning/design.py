@@ -1,5 +1,6 @@
 """What the search for "auto" settings needs from a family."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -99,7 +100,7 @@ class Design(ABC):
         """`sharpness` is for bayes. Decay is the more accurate on clean data, and bayes the safer on noisy."""
         half_full = round(2 * self.n_classes * cells_per_unit / (1 - decay.decay))  # rows that leave few cells empty
         decay = replace(decay, decay_rows=min(half_full, MAX_ROWS), most_imbalance=2.0)
-        smoothing = float(np.clip(0.003 * self.n_classes / self.n_rows, 1e-15, 1))
+        smoothing = min(max(0.003 * self.n_classes / self.n_rows, 1e-15), 1.0)
         sharpness *= 4 if self.hints.epsilon else 1  # noise raises the pseudo-counts, which softens every vote
         bayes = Readout(kind="bayes", smoothing=smoothing, sharpness=sharpness, prior_weight=1.0)
         return *((bayes, decay) if bayes_first else (decay, bayes)), Readout(kind="bleach", sharpness=decay.sharpness)
@@ -112,4 +113,4 @@ def compact(values: np.ndarray) -> tuple[Any, ...]:
 
 
 def power_of_two(value: float, least: int, most: int) -> int:
-    return int(np.clip(2.0 ** np.round(np.log2(np.clip(value, 1, most))), min(least, most), most))
+    return min(max(2 ** round(math.log2(min(max(value, 1), most))), least), most)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tallyfly import threads
 from tallyfly.encoders.fly import FlySpec
 from tallyfly.encoders.tuples import TupleSpec
 from tallyfly.planning import budget, calibration
@@ -59,7 +60,8 @@ def _best(
         votes, _ = trial.held_out_evidence(design.plan_of(spec), readouts)
         return min((calibration.soft_errors(each, trial.labels[: len(each)]) for each in votes), key=np.mean)
 
-    errors = [errors_of(shapes[0]) if known is None else known, *map(errors_of, shapes[1:])]
+    errors = [] if known is None else [known]
+    errors += threads.run(errors_of, shapes[len(errors) :], trial.n_threads if pilot else 1)
     best = _surest(errors)
     return shapes[best], errors[best]
 

@@ -18,9 +18,9 @@ from tallyfly.tally import Tally
 
 _LEAST_ROWS = 20
 _AMPLE_ROWS = 4000
-_MOST_ROWS = 12_000
+_MOST_ROWS = 8000
 _MOST_CODES = 2**23  # rows × slots
-_HELD_ROWS = 1200
+_HELD_ROWS = 1000
 _RANKING_VALUES = 2**20
 
 

@@ -18,7 +18,7 @@ from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.select import HIGHEST_KEY, LOWEST_KEY, keep_largest, order_key
 from tallyfly.kernels.cpu.tiles import aligned, fill_tile
-from tallyfly.kernels.cpu.vectors import bitmask, convert, full, load, reinterpret, store, take, where
+from tallyfly.kernels.cpu.vectors import bitmask, convert, full, load, reinterpret, store, where
 
 LANES = 32
 BLOCK = 8
@@ -210,15 +210,19 @@ def _exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, n_added: np.n
 @kernel
 def activations(features: np.ndarray, wiring: np.ndarray, n_added: np.ndarray, out: np.ndarray) -> None:
     """Every cell's float32 sum, a row at a time: quicker than a tile that would be nearly empty."""
-    flat, spaced = wiring.ravel(), np.empty(features.shape[1] * STEP, np.float32)
+    spaced = np.empty(features.shape[1] * STEP, np.float32)  # each value, then its negative
     for row in range(len(features)):
-        spaced[::STEP] = features[row]
+        spaced[::STEP], spaced[1::STEP] = features[row], -features[row]
         for block in range(len(wiring)):
-            first, total = block * wiring.shape[1], full(np.float32, 0, BLOCK)
-            for t in range(first, first + wiring.shape[1]):
-                values = take(spaced, load(flat, t * BLOCK, BLOCK))
-                total = total + values * np.float32(1 if t < first + n_added[block] else -1)
-            store(out, row * out.shape[1] + block * BLOCK, total)
+            a = b = c = d = e = f = g = h = np.float32(0)
+            for t in range(wiring.shape[1]):
+                sign = np.uint64(t >= n_added[block])
+                a, b = a + spaced[sign + wiring[block, t, 0]], b + spaced[sign + wiring[block, t, 1]]
+                c, d = c + spaced[sign + wiring[block, t, 2]], d + spaced[sign + wiring[block, t, 3]]
+                e, f = e + spaced[sign + wiring[block, t, 4]], f + spaced[sign + wiring[block, t, 5]]
+                g, h = g + spaced[sign + wiring[block, t, 6]], h + spaced[sign + wiring[block, t, 7]]
+            for j, total in enumerate((a, b, c, d, e, f, g, h)):
+                out[row, np.uint64(block * BLOCK + j)] = total
 
 
 @kernel
