@@ -72,6 +72,8 @@ def time_all(make, sample, X, y):
         "save": model.to_bytes,
         "load": lambda: tf.load(saved),
     }
+    for _ in range(28 if 1 < X.shape[0] < 10**6 else 0):  # `forget` may be timed more often than `partial_fit`
+        growing.partial_fit(X, y)
     return [timed(works[name]) for name in OPERATIONS]
 
 

@@ -56,7 +56,7 @@ def test_the_plan_must_keep_to_what_is_allowed(fed):
 def test_label_aliases_cannot_bring_in_other_classes(fed):
     honest, crafted = schema_plan(["Auk", "Tern"]), schema_plan({"Auk": ["Grèbe"], "Tern": []})
     fed.node("a", columns=None, classes=None, plans=[honest.fingerprint], **PRIVATE)
-    assert refusal(fed.ask("a", plan=crafted)) in ("CLASSES", "PLAN")
+    assert refusal(fed.ask("a", plan=crafted)) == "PLAN"
 
 
 def test_an_absurd_plan_is_refused_unread(fed):

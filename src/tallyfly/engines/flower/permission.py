@@ -52,10 +52,10 @@ def _require_allowed(plan: Plan, config: NodeConfig) -> None:
             raise Refused(Refusal.COLUMNS, repr(others[0]))
     if plan.classes is None:
         return
-    if not config.label:  # a fingerprint covers neither the label's column nor its aliases
+    if not config.label:  # a fingerprint does not cover the label's column
         raise Refused(Refusal.NO_LABEL)
-    aliases = list(plan.label_column.aliases) if plan.label_column else []
-    require_classes(config, aliases if config.plans and not config.classes else [*map(str, plan.classes), *aliases])
+    if config.classes or not config.plans:
+        require_classes(config, [*map(str, plan.classes), *(plan.label_column.aliases if plan.label_column else ())])
 
 
 def require_classes(config: NodeConfig, used: list[str]) -> None:
