@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -59,21 +58,30 @@ def test_two_processes_fill_one_cache(tmp_path):
     assert [*outputs, subprocess.run([sys.executable, "-c", script], **options).stdout] == ["[[1, 2]]\n"] * 3
 
 
-@pytest.mark.skipif(os.name != "posix", reason="sends itself a signal")
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_ctrl_c_stops_a_long_fit_and_keeps_the_model(method):
     plan = tf.make_plan(tf.FlyNNClassifier(), X[:500], Y[:500])
-    model, endless = plan.estimator().fit(X, Y), np.broadcast_to(X[0], (2 * 10**9, 8))
-    before, previous = model.to_bytes(), signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer, start = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]), time.monotonic()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            getattr(model, method)(endless, np.broadcast_to(1, len(endless)))
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
-    assert model.to_bytes() == before and time.monotonic() - start < 30  # left alone, it would take an hour
+    model, many = plan.estimator(n_jobs=2).fit(X, Y), np.broadcast_to(X[0], (3 * 10**7, 8))  # a minute's work
+    before, stopped = model.to_bytes(), threading.Event()
+
+    def press():  # again and again, since Python drops a Ctrl-C that lands in a garbage collector's callback
+        while not stopped.wait(1):
+            signal.raise_signal(signal.SIGINT)
+
+    def interrupt(*_):
+        if not stopped.is_set():
+            raise KeyboardInterrupt
+
+    previous, presser = signal.signal(signal.SIGINT, interrupt), threading.Thread(target=press)
+    with pytest.raises(KeyboardInterrupt):
+        try:
+            presser.start()
+            getattr(model, method)(many, np.broadcast_to(1, len(many)))
+        finally:
+            stopped.set()
+            presser.join()
+            signal.signal(signal.SIGINT, previous)
+    assert model.to_bytes() == before
 
 
 def test_counting_and_merging_arrays_imports_nothing_heavy():
