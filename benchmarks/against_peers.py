@@ -41,9 +41,16 @@ def draw(results, path):
     for name, (fit, predict, *_, accuracy) in results.items():
         ours = "WiSARD" in name or "FlyNN" in name
         axis.semilogx(fit + predict, accuracy, "o", color="C0" if ours else "grey")
-        axis.annotate(name, (fit + predict, accuracy), (0, 6), textcoords="offset points", ha="center", size="small")
+        axis.annotate(
+            name,
+            (fit + predict, accuracy),
+            (0, -13 if "faiss" in name else 6),
+            textcoords="offset points",
+            ha="center",
+            size="small",
+        )
     axis.set(xlabel="seconds to fit 60,000 MNIST images and predict 10,000", ylabel="accuracy")
-    axis.margins(0.17)
+    axis.margins(0.2)
     figure.savefig(path, dpi=120)
 
 
