@@ -8,6 +8,7 @@ import numpy as np
 
 from tallyfly.columns.column import Columns
 from tallyfly.columns.matching import loose, name_key
+from tallyfly.encoders.draws import mix
 from tallyfly.encoders.spec import require
 
 
@@ -37,12 +38,5 @@ def row_hashes(values: np.ndarray, columns: Columns) -> np.ndarray:
             words = text_hashes(map(loose, column.categories))[found[present].astype(np.int64)]
         else:
             words = (found[present] + 0.0).view(np.uint64)
-        total[present] += _mix(words ^ salt)
-    return _mix(total)
-
-
-def _mix(words: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser."""
-    words = (words ^ words >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> 27) * np.uint64(0x94D049BB133111EB)
-    return words ^ words >> 31
+        total[present] += mix(words ^ salt)
+    return mix(total)

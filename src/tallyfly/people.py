@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly.encoders.spec import require
+from tallyfly.errors import InvalidValueError
 from tallyfly.rows import Rows
 
 
@@ -53,7 +54,7 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
     keep, changed = np.zeros(len(ids), bool), dict[str, int]()
     for row, person in enumerate(map(_identity, ids.tolist())):
         if not person:
-            require(False, f"row {row} has no person in groups, so that person's rows cannot be limited")
+            raise InvalidValueError(f"row {row} has no person in groups, so that person's rows cannot be limited")
         if (n := changed.get(person) or people.held.get(person, 0)) < people.rows_per_person:
             keep[row], changed[person] = True, n + 1
     kept = np.flatnonzero(keep)

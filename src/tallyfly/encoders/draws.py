@@ -21,12 +21,15 @@ class Purpose(IntEnum):
     SAMPLE = 6
 
 
+def mix(z: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser, of uint64 words."""
+    z = (z ^ z >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> 27) * np.uint64(0x94D049BB133111EB)
+    return z ^ z >> 31
+
+
 def splitmix64(state: int, n: int) -> np.ndarray:
-    z = np.arange(1, n + 1, dtype=np.uint64) * _GOLDEN + np.uint64(state)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        z ^= z >> np.uint64(shift)
-        z *= np.uint64(multiplier)
-    return z ^ (z >> np.uint64(31))
+    return mix(np.arange(1, n + 1, dtype=np.uint64) * _GOLDEN + np.uint64(state))
 
 
 def raw(seed: int, purpose: Purpose, *shape: int) -> np.ndarray:

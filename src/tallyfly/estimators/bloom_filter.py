@@ -159,9 +159,10 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         A row with a count in every cell may be one that was learned, so it is scored with one count less. Otherwise
         learned rows would look more familiar than fresh ones, and a threshold set on them would flag far too many.
         """
-        device, rows = self._fitted_rows(X)
+        self._require_fitted()
         if self._weights is not None:
             return -self.novelty(X)
+        device, rows = self._fitted_rows(X)
         tally, out = self.tally_, np.empty(len(rows))
         decay = float(self._decay_readout(self.plan_).decay_at(tally.class_rows[0], tally.noise))
         weights = decay ** np.arange(min(tally.table.max(initial=0), _TABULATED) + 1)

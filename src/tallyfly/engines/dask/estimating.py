@@ -1,6 +1,5 @@
 """The estimators' methods over Dask collections. Only tallies and sums come back to the client."""
 
-import copy
 from typing import Any
 
 import dask
@@ -14,8 +13,8 @@ from tallyfly.encoders.spec import require
 from tallyfly.engines import partwise
 from tallyfly.engines.dask.partitions import has_names, partitions, table_reader, whole_rows
 from tallyfly.engines.dask.runner import OnDask, held
-from tallyfly.estimators.classifier import TallyClassifier
 from tallyfly.estimators.counting import TallyEstimator
+from tallyfly.estimators.refining import copy_to_refine
 from tallyfly.parameters import checked
 from tallyfly.plan import Plan
 
@@ -49,11 +48,8 @@ def _numbers_kept(X: Any, y: Any) -> Choices:
 
 def refine(model: Any, X: Any, y: Any, rounds: int = 15, *, client: Any = None) -> Any:
     """A refined copy of the model. The rows must be exactly those in its tally; each round reads them again."""
-    require(isinstance(model, TallyClassifier), "refine takes a fitted WiSARDClassifier or FlyNNClassifier")
+    refined = copy_to_refine(model)
     require(y is not None, "refine requires y to be passed")
-    model._require_fitted()
-    refined = copy.copy(model)
-    refined.tally_ = model.tally_.copy()
     return partwise.refine(OnDask(client), partitions(X, y), refined, checked("rounds", rounds))
 
 
