@@ -3,14 +3,7 @@
 With H the 0/1 matrix of rows × cells, it solves (HᵀH + λI) W = HᵀY for centred one-hot targets Y. The right side is
 the tally. Each round broadcasts a direction D, and each party answers Hᵀ(H D) for its rows. D holds whole numbers,
 so every sum is exact, and the weights are the same to the last bit however the rows are split.
-
-An engine carries the protocol like this; messages are not private:
-
-    solver = Solver(support)
-    solver.require_same_rows(sum(party.roll_call() for party in parties))
-    for _ in range(rounds):
-        solver.step(sum(party.answer(solver.direction) for party in parties))
-    solver.weights
+These messages are not private.
 """
 
 import math
@@ -106,7 +99,7 @@ class Weights:
 
 
 class Party:
-    """One party's side. Its answers are arrays of the support's shape, to be added to the other parties'."""
+    """One party's side."""
 
     def __init__(self, support: Support, device: Cpu, rows: Rows, labels_of: Callable[[slice], np.ndarray]) -> None:
         self._support, self._device, self._rows, self._labels_of = support, device, rows, labels_of
@@ -126,22 +119,17 @@ class Party:
         parts = threads.even_spans(len(cells), _LEAST_TASK // len(values), len(cells), n_threads)
         threads.run(lambda slots: self._support.products[1](cells[slots], values, total), parts, n_threads)
 
-    def roll_call(self, total: np.ndarray | None = None) -> np.ndarray:
-        """Its counts, with its classes' rows in position 0; added to `total`, if given."""
-        total = np.zeros(self._support.shape, np.int64) if total is None else total
+    def answer(self, direction: np.ndarray | None, total: np.ndarray) -> None:
+        """Adds Hᵀ(H direction) to `total`. No direction is the roll call: its counts, with its classes' rows first."""
+        if direction is not None:
+            _require_message(direction, self._support, np.int32)
         for batch, cells in self._each_batch():
-            one_hot = (self._labels_of(batch)[:, None] == np.arange(total.shape[1])).astype(np.int32)
-            self._scatter(cells, one_hot, total)
-            total[0] += one_hot.sum(axis=0)
-        return total
-
-    def answer(self, direction: np.ndarray, total: np.ndarray | None = None) -> np.ndarray:
-        """Hᵀ(H direction); added to `total`, if given."""
-        _require_message(direction, self._support, np.int32)
-        total = np.zeros(self._support.shape, np.int64) if total is None else total
-        for _, cells in self._each_batch():
-            self._scatter(cells, self._support.gather(cells, direction, self._device.n_threads), total)
-        return total
+            if direction is None:
+                values = (self._labels_of(batch)[:, None] == np.arange(total.shape[1])).astype(np.int32)
+                total[0] += values.sum(axis=0)
+            else:
+                values = self._support.gather(cells, direction, self._device.n_threads)
+            self._scatter(cells, values, total)
 
 
 class Solver:
@@ -204,15 +192,22 @@ def _require_message(message: np.ndarray, support: Support, dtype: type) -> None
     require(fits, "a refinement message does not fit this model")
 
 
-def refine_here(support: Support, parties: list[Party], rounds: int, n_threads: int) -> Weights:
-    """The whole protocol in one process."""
-    solver, total = Solver(support, n_threads), np.zeros(support.shape, np.int64)
-    for party in parties:
-        party.roll_call(total)
-    solver.require_same_rows(total)
+def solve(support: Support, ask_all: Callable[[np.ndarray | None], np.ndarray], rounds: int, n_threads: int) -> Weights:
+    """The whole protocol. `ask_all(direction)` is the sum of every party's answer."""
+    solver = Solver(support, n_threads)
+    solver.require_same_rows(ask_all(None))
     for _ in range(rounds):
+        solver.step(ask_all(solver.direction))
+    return solver.weights
+
+
+def refine_here(support: Support, parties: list[Party], rounds: int, n_threads: int) -> Weights:
+    total = np.empty(support.shape, np.int64)
+
+    def ask_all(direction: np.ndarray | None) -> np.ndarray:
         total[:] = 0
         for party in parties:
-            party.answer(solver.direction, total)
-        solver.step(total)
-    return solver.weights
+            party.answer(direction, total)
+        return total
+
+    return solve(support, ask_all, rounds, n_threads)

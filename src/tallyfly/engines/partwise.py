@@ -17,7 +17,7 @@ from tallyfly.engines.parts import Findings, Part
 from tallyfly.estimators.entry import load
 from tallyfly.estimators.make_plan import make_plan
 from tallyfly.plan import Plan
-from tallyfly.refinement import Solver, Support
+from tallyfly.refinement import Support, solve
 from tallyfly.surveys import Survey, add_surveys
 from tallyfly.tally import Tally
 from tallyfly.threads import thread_count
@@ -130,26 +130,24 @@ def finish(runner: Runner, parts: Sequence[Part], model: Any) -> Any:
 
 def refine(runner: Runner, parts: Sequence[Part], model: Any, rounds: int) -> Any:
     """Gives the model itself the weights."""
-    support = Support(model.plan_, model.tally_)
     one_pass = copy.copy(model)._adopt(model.plan_, model.tally_)
-    solver, sent = Solver(support, thread_count(model.n_jobs)), (one_pass.to_bytes(), task_params(model, runner.n_jobs))
-    solver.require_same_rows(runner.total(_product, parts, _add_arrays, *sent, None))
-    for _ in range(rounds):
-        solver.step(runner.total(_product, parts, _add_arrays, *sent, solver.direction.copy()))
-    return model.adopt_weights(solver.weights, rounds)
+    sent = one_pass.to_bytes(), task_params(model, runner.n_jobs)
+
+    def ask_all(direction: np.ndarray | None) -> np.ndarray:
+        return runner.total(_product, parts, _add_arrays, *sent, copy.copy(direction))  # the solver overwrites its own
+
+    weights = solve(Support(model.plan_, model.tally_), ask_all, rounds, thread_count(model.n_jobs))
+    return model.adopt_weights(weights, rounds)
 
 
 def _product(part: Part, model_file: bytes, params: Params, direction: np.ndarray | None) -> np.ndarray:
-    """With no direction, the roll call."""
     model = opened_model(model_file, params)
     support = _support(model)
     total = np.zeros(support.shape, np.int64)
+    if direction is not None:
+        direction = np.require(direction, requirements=["C", "A", "W"])
     for X, y in part.labelled(model.plan_, Findings()):
-        party = model.refinement_party(support, X, y)
-        if direction is None:
-            party.roll_call(total)
-        else:
-            party.answer(np.require(direction, requirements=["C", "A", "W"]), total)
+        model.refinement_party(support, X, y).answer(direction, total)
     return total
 
 
