@@ -118,6 +118,13 @@ class Tally:
                 add_counts(cells[applied], labels, -step, table, applied)
             raise
 
+    def add(self, other: "Tally") -> None:
+        if other.index:
+            return self.absorb(other.export())
+        class_rows = self.prepare_for(other.class_rows)
+        np.add(self.table, other.table, out=self.table)  # far quicker than by way of the entries that are not zero
+        self.class_rows = class_rows
+
     def absorb(self, counts: Counts) -> None:
         class_rows = self.prepare_for(counts.class_rows)
         places, n = counts.places, self.layout.n_classes

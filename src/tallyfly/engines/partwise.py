@@ -111,11 +111,7 @@ def _add_counts(counted: list[Counted]) -> Counted:
     tallies, findings = zip(*counted, strict=True)
     total = Tally(tallies[0].layout)
     for tally in tallies:
-        if tally.index:
-            total.absorb(tally.export())
-        else:  # far quicker than by way of the entries that are not zero
-            total.class_rows = total.prepare_for(tally.class_rows)
-            np.add(total.table, tally.table, out=total.table)
+        total.add(tally)
     return total, Findings.added(findings)
 
 
