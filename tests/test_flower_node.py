@@ -95,6 +95,13 @@ def test_a_private_node_keeps_to_its_ledger(fed):
     assert refusal(fed.ask("a")) == "FAILED"
 
 
+def test_a_missing_table_costs_nothing_and_is_not_blamed_on_the_ledger(fed):
+    fed.node("a", table="absent.csv", **PRIVATE)
+    assert refusal(fed.ask("a")) == "FAILED"
+    assert fed.said[-1].startswith(f"refused: cannot read {fed.folder / 'absent.csv'}")
+    assert tf.Ledger(fed.folder / "ledger.json").spent("a") == (0, 0)
+
+
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_a_private_node_succeeds_whatever_its_values(fed, suffix):
     frame = fed.frames["a"]

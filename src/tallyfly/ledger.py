@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tallyfly import records
 from tallyfly.encoders.spec import require
-from tallyfly.errors import BudgetError, FileAccessError, InvalidFileError, InvalidValueError
+from tallyfly.errors import BudgetError, InvalidFileError, InvalidValueError
 from tallyfly.io import files
 from tallyfly.people import folded
 from tallyfly.privacy import Privacy
@@ -48,8 +48,7 @@ class Ledger:
         ).resolve()
         self._shares = self.path.with_name(self.path.name + ".shares")
 
-    def releases(self, party: str | None = None) -> list[Release]:
-        """Those of one party, whatever the case of its name, or all."""
+    def releases(self) -> list[Release]:
         if not self.path.exists() and not any(self._shares.glob("*.share")):
             return []
         try:
@@ -59,37 +58,36 @@ class Ledger:
             intact = False
         if not intact:
             raise InvalidFileError(f"the ledger {self.path} is corrupt, so what was spent is unknown; restore it")
-        return [entry for entry in book.releases if party is None or folded(entry.party) == folded(party)]
+        return book.releases
 
     def spent(self, party: str) -> tuple[float, float]:
-        """The party's total (ε, δ)."""
-        costs = [entry.privacy for entry in self.releases(party)]
-        return math.fsum(cost.epsilon for cost in costs), math.fsum(cost.delta for cost in costs)
+        """The party's total (ε, δ), whatever the case of its name."""
+        return _spent(self.releases(), party)
 
     def release(self, wanted: Release, budget: float | None, draw: Callable[[], Share]) -> Share:
         """The share on record for this release or, within the budget, a new one: recorded before it is seen."""
         from filelock import FileLock  # it brings in asyncio, which only this needs
 
         stored = self._shares / f"{wanted.key}.share"
-        try:
+        with files.access("keep the ledger", self.path):
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self._shares.mkdir(0o700, exist_ok=True)
-            with FileLock(self.path.with_name(self.path.name + ".lock")):
-                releases = self.releases()
-                if wanted in releases and stored.exists():
-                    return Share.open(stored)
-                self._require_budget(wanted, budget)  # also if on record: with its share lost, it is drawn anew
-                share = draw()
+            lock = FileLock(self.path.with_name(self.path.name + ".lock")).acquire()
+        with lock:
+            releases = self.releases()
+            if wanted in releases and stored.exists():
+                return Share.open(stored)
+            self._require_budget(releases, wanted, budget)  # also if on record: with its share lost, it is drawn anew
+            share = draw()
+            with files.access("keep the ledger", self.path):
                 self._write([*releases, wanted])
-                share.save(stored)
-                return share
-        except OSError as error:
-            raise FileAccessError(f"cannot keep the ledger {self.path}: {error.strerror or error}") from error
+            share.save(stored)
+            return share
 
-    def _require_budget(self, wanted: Release, budget: float | None) -> None:
-        (spent, spent_delta), cost = self.spent(wanted.party), wanted.privacy
+    def _require_budget(self, releases: list[Release], wanted: Release, budget: float | None) -> None:
+        (spent, spent_delta), cost = _spent(releases, wanted.party), wanted.privacy
         total = spent + cost.epsilon
-        if total > (cost.epsilon if budget is None else budget) * (1 + 1e-12) or (spent and budget is None):
+        if spent if budget is None else total > budget * (1 + 1e-12):
             raise BudgetError(
                 f"party {wanted.party!r} has spent epsilon {spent:g}, and this release would bring that to {total:g}; "
                 f"that needs a total budget of at least {total:g} (the ledger is {self.path})"
@@ -106,3 +104,8 @@ class Ledger:
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+
+def _spent(releases: list[Release], party: str) -> tuple[float, float]:
+    costs = [entry.privacy for entry in releases if folded(entry.party) == folded(party)]
+    return math.fsum(cost.epsilon for cost in costs), math.fsum(cost.delta for cost in costs)
