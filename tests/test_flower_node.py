@@ -138,8 +138,27 @@ def test_one_row_changes_only_its_own_counts(fed):
     assert np.abs(tf.load(fed.ask("a")["share"]).counts - before).sum() == fed.plan.layout.k
 
 
+def test_text_in_a_workbook_does_not_change_how_its_other_cells_are_read(fed):
+    plan = schema_plan(
+        ["Auk"], ringed={"bounds": [0, 1]}, seen={"categories": ["2021-01-31 06:00:00", "x"]}, drift={"bounds": [0, 2]}
+    )
+    rows = [{"species": "Auk", "ringed": True, "seen": pd.Timestamp("2021-01-31 06:00"), "drift": 1.234}] * 9
+    counts = []
+    for version, more in enumerate([[], [{"species": "Auk", "ringed": "lost", "seen": "lost", "drift": "1,5"}]]):
+        pd.DataFrame(rows + more).to_excel(fed.folder / "a.xlsx", index=False)
+        fed.node("a", table="a.xlsx", columns=["ringed", "seen", "drift"], version=version, **PRIVATE | NO_NOISE)
+        counts.append(tf.load(fed.ask("a", plan=plan)["share"]).counts)
+    assert (counts[0].sum(), np.abs(counts[1] - counts[0]).sum()) == (9 * plan.layout.k, plan.layout.k)
+
+
+def test_a_private_node_reads_a_workbook_as_it_does_a_csv(fed):
+    fed.frames["a"].to_excel(fed.folder / "a.xlsx", index=False)
+    fed.node("a", table="a.xlsx", **PRIVATE | NO_NOISE)
+    np.testing.assert_array_equal(tf.load(fed.ask("a")["share"]).counts, fed.share("a").counts)
+
+
 def test_a_person_is_limited_and_protected(fed):
-    fed.frames["a"].assign(who=["ann", "ANN ", "bob", ""] * 30).to_csv(fed.folder / "a.csv", index=False)
+    fed.frames["a"].assign(who=["ann", "ANN ", "0nan", ""] * 30).to_csv(fed.folder / "a.csv", index=False)
     fed.node("a", person="who", rows_per_person=3, **PRIVATE | NO_NOISE)
     share = tf.load(fed.ask("a")["share"])
     assert share.counts.sum() == 6 * fed.plan.layout.k and share.contributions[0].privacy.rows_per_person == 3

@@ -52,7 +52,7 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
     ids = np.asarray(groups, object)
     require(ids.shape == (len(rows),), f"groups must name a person for each of the {len(rows)} rows")
     keep, changed = np.zeros(len(ids), bool), dict[str, int]()
-    for row, person in enumerate(map(_identity, ids.tolist())):
+    for row, person in enumerate(map(person_key, ids.tolist())):
         if not person:
             raise InvalidValueError(f"row {row} has no person in groups, so that person's rows cannot be limited")
         if (n := changed.get(person) or people.held.get(person, 0)) < people.rows_per_person:
@@ -61,7 +61,7 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
     return Admission(rows if keep.all() else _KeptRows(rows, kept), kept, people, changed)
 
 
-def _identity(person: Any) -> str:
+def person_key(person: Any) -> str:
     """One spelling for 7, 7.0 and "007", and for "ab" and "AB ": to merge two people is safe, to split one is not."""
     text = str(person).strip()
     if text in ("", "None", "nan", "NaN", "<NA>", "NaT"):

@@ -7,6 +7,7 @@ mark, would let that row change more counts than the noise covers.
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -19,11 +20,36 @@ from tallyfly.columns.matching import MISSING, loose, tidy
 from tallyfly.columns.numbers import parse_number
 from tallyfly.columns.reader import ColumnReader, LabelReader
 from tallyfly.errors import TallyflyWarning
-from tallyfly.io.tables.table import Grid, Table, _without, plain
-from tallyfly.people import _identity
+from tallyfly.io.tables.frames import text_of
+from tallyfly.io.tables.table import Grid, RawPiece, Table, plain
+from tallyfly.io.tables.workbook import WorkbookTable
+from tallyfly.people import person_key
 from tallyfly.rows import ColumnRows
 
 _PLAIN_NUMBER = r"^-?[0-9]{1,18}(\.[0-9]{1,18})?$"
+
+
+class ForgivenTable(Table):
+    """Another table's cells, with no convention guessed from them. It may have a row of totals, or no rows."""
+
+    def __init__(self, table: Table) -> None:
+        reading = replace(table.reading, decimal=table.reading.decimal or ".", infer=False)
+        super().__init__(table.title, table.names, reading)
+        self._table = table
+
+    def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
+        table = self._table
+        for raw in table._grid_pieces() if isinstance(table, Grid) else table._raw_pieces(wanted):
+            arrays = [raw.arrays[at] for at in wanted] if isinstance(table, Grid) else raw.arrays
+            yield raw._replace(arrays=list(map(self._legible, arrays)))
+        yield RawPiece([pa.nulls(1)] * len(wanted), np.zeros(1, np.int64), 1)  # a blank row, since one is required
+
+    def _legible(self, array: pa.Array) -> pa.Array:
+        if isinstance(self._table, WorkbookTable):  # its column has a type only while no cell is of another
+            return pa.array(map(text_of, array.to_pylist()), pa.string())
+        array = plain(array)
+        opaque = pa.types.is_nested(array.type) or "binary" in str(array.type)  # only some bytes can be read as text
+        return pa.nulls(len(array)) if opaque else array
 
 
 class _Reader(ColumnReader):
@@ -63,17 +89,16 @@ def forgiving_batches(
     strict: Batches, person: str | None
 ) -> Iterator[tuple[ColumnRows, np.ndarray | None, np.ndarray | None]]:
     """(X, y, persons) of the rows that can be used, under the same table, columns and classes."""
-    table, n = strict.table, len(strict.columns)
+    table, n = ForgivenTable(strict.table), len(strict.columns)
     readers: list[ColumnReader] = [_Reader(column) for column in strict.columns]
     readers += [_LabelReader(strict.label.column, strict.classes.tolist())] if strict.label else []
     wanted = table.find([*(reader.column.name for reader in readers), *filter(None, [person])])
-    for cells in forgiving_pieces(table, wanted):
+    for cells, _ in table.pieces(wanted):
         values = np.array([reader.read(column) for reader, column in zip(readers, cells, strict=False)])
         usable = ~np.isnan(values[n]) if strict.label else ~np.isnan(values).all(axis=0)
         persons = None
         if person:
-            names = ["" if tidy(text) in MISSING else _identity(loose(text)) for text in cells[-1].texts]
-            persons = np.array(names, object)[cells[-1].positions]
+            persons = np.array(list(map(_person, cells[-1].texts)), object)[cells[-1].positions]
             usable &= persons != ""
         if usable.any():
             y = strict.classes[values[n, usable].astype(np.int64)] if strict.label else None
@@ -84,21 +109,6 @@ def forgiving_batches(
             warnings.warn(message, TallyflyWarning, stacklevel=2)
 
 
-def forgiving_pieces(table: Table, wanted: Sequence[int]) -> Iterator[list[Cells]]:
-    """Unlike `Table.pieces`, it guesses no convention, and accepts a row of totals or no rows at all."""
-    reading = table.reading
-    for raw in table._grid_pieces() if isinstance(table, Grid) else table._raw_pieces(wanted):
-        arrays = [raw.arrays[at] for at in wanted] if isinstance(table, Grid) else raw.arrays
-        conventions = (lambda: reading.decimal or "."), (lambda: reading.date_order)
-        if len(raw.row_numbers):
-            yield [
-                Cells(_without(reading.missing, _legible(array)), "", raw.row_numbers, table.place, *conventions)
-                for array in arrays
-            ]
-
-
-def _legible(array: pa.Array) -> pa.Array:
-    """Whether bytes can be read as text depends on their values, so such a column is missing throughout."""
-    array = plain(array)
-    opaque = pa.types.is_nested(array.type) or "binary" in str(array.type)
-    return pa.nulls(len(array), pa.string()) if opaque else array
+def _person(text: str) -> str:
+    """Empty if it names no one."""
+    return loose(text) if tidy(text) not in MISSING and person_key(loose(text)) else ""

@@ -11,7 +11,7 @@ from tallyfly.engines import EngineError, require_extra
 from tallyfly.engines.flower import log
 from tallyfly.engines.flower.bundle import toml_text, write_app
 from tallyfly.engines.flower.coordinator import starting_point
-from tallyfly.engines.flower.forgiving import forgiving_pieces
+from tallyfly.engines.flower.forgiving import ForgivenTable
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.processes import LOOPBACK, Child, Processes, free_ports, processes
 from tallyfly.engines.flower.run_config import Listener, RunConfig
@@ -153,6 +153,7 @@ def _require_usable(config: NodeConfig, paths: list[Path]) -> None:
         consents = Share.open(config.share).is_private or config.no_privacy
     else:
         consents = bool(config.privacy or config.no_privacy)
-        for _ in forgiving_pieces(open_own_table(config), [0]):
+        table = ForgivenTable(open_own_table(config))
+        for _ in table.pieces(table.find(config.names) or [0]):
             pass
     require(consents, "this node would send nothing: it needs a privacy budget, a private share or no_privacy = true")

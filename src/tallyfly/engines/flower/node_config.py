@@ -60,6 +60,11 @@ class NodeConfig:
             whole = re.fullmatch("[0-9a-f]{32}", fingerprint)
             require(whole, f"plans must list whole fingerprints, as inspect shows them, not {fingerprint!r}")
 
+    @property
+    def names(self) -> list[str]:
+        """Every column that the operator has named."""
+        return [*self.columns, *filter(None, [self.label, self.person])]
+
     @classmethod
     def load(cls, path: Path) -> "NodeConfig":
         with settings.opened(path) as given:

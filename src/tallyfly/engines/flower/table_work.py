@@ -29,9 +29,8 @@ from tallyfly.threads import thread_count
 
 def open_own_table(config: NodeConfig) -> Table:
     """Only the operator's names find the header: a plan's could be made to match a row."""
-    names = [*config.columns, *filter(None, [config.label, config.person])]
-    table = open_table(config.table, config.reading, names)
-    table.find(names)
+    table = open_table(config.table, config.reading, config.names)
+    table.find(config.names)
     return table
 
 
