@@ -59,6 +59,16 @@ def test_changed_counts_never_meet_stale_weights(make, change, digits):
     np.testing.assert_array_equal(tf.load(refined.to_bytes()).predict_proba(X), expected)
 
 
+def test_a_fault_in_reading_a_party_keeps_its_own_words(digits, tmp_path):
+    model = tf.WiSARDClassifier(n_rams=4).fit(*digits[:2])
+    (tmp_path / "a.csv").touch()
+    with pytest.raises(tf.TallyflyError, match=r"a\.csv is empty"):
+        tf.refine(model, (tf.read_table(path, model) for path in tmp_path.iterdir()))
+    for parties in (None, digits[:2]):
+        with pytest.raises(tf.TallyflyError, match=r"one \(X, y\) for each party"):
+            tf.refine(model, parties)
+
+
 def test_what_cannot_be_refined_is_refused(digits):
     X, y = digits[:2]
     with pytest.raises(tf.TallyflyError, match="bloom memory cannot be refined"):

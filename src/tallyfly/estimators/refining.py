@@ -26,8 +26,9 @@ def refine(model: TallyClassifier, parties: Iterable[tuple[Any, Any]], rounds: i
     Between machines, each round's messages would reveal more of the rows than a clear share does.
     """
     refined, rounds = copy_to_refine(model), checked("rounds", rounds)
+    given = list(parties) if isinstance(parties, Iterable) else [parties]  # a generator's own errors are not caught
     try:
-        tables = [(X, y) for X, y in parties if y is None or len(y)]
+        tables = [(X, y) for X, y in given if y is None or len(y)]
     except (TypeError, ValueError):
         raise InvalidTypeError("parties must be a list with one (X, y) for each party") from None
     support = Support(refined.plan_, refined.tally_)
