@@ -64,6 +64,14 @@ def test_refinement_is_exact_and_needs_the_counted_rows(client, digits):
         tfd.refine(one_pass, da.from_array(X[1:], 500), y[1:])
 
 
+def test_a_refined_copy_keeps_its_own_record_of_people(digits):
+    X, y, *_ = digits
+    model = tf.WiSARDClassifier(n_rams=8).fit(X[:100], y[:100], groups=np.arange(100))
+    refined = tfd.refine(model, da.from_array(X[:100], 50), y[:100], rounds=1)
+    for learner in (model, refined.set_params(refine_rounds=0)):
+        assert learner.partial_fit(X[100:102], y[100:102], groups=[0, "new"]).class_count_.sum() == 101
+
+
 def _dying_once(block, marker):
     if not Path(marker).exists():
         Path(marker).touch()
@@ -133,7 +141,7 @@ def test_bad_input_is_refused(digits):
         "Dask array or data frame": (plan, X, y),
         "inconsistent numbers": (plan, rows, da.from_array(y[1:])),
         "requires y": (plan, rows),
-        "unknown class": (plan, rows, y + 1),
+        "partition 2: row 7 has the unknown class": (plan, rows, np.where(np.arange(len(y)) == 1007, 10, y)),
         "no rows": (plan, rows[:0], y[:0]),
         "recovery": (tf.FlyBloomFilter(recovery=0.1), rows),
         "different rows": (tf.WiSARDClassifier(), dd.from_pandas(frame, npartitions=2), shuffled["species"]),
@@ -154,6 +162,8 @@ def folder(tmp_path):
     frame[:0].to_parquet(folder / "3.parquet")
     frame[500:].to_csv(folder / "later" / "4.tsv", index=False, sep="\t")
     (folder / "_SUCCESS").touch()
+    (folder / "_temporary").mkdir()
+    frame[:9].to_parquet(folder / "_temporary" / "5.parquet")
     ok(
         "plan",
         tmp_path / "all.csv",
@@ -179,7 +189,13 @@ def test_the_commands_treat_a_folder_as_its_rows(client, folder, tmp_path, monke
 
     share = "share", "plan.json", "--party", "p", "--no-privacy", "--holdout", 0.2
     expected = written(*share, "all.csv")
-    for data in (["parts"], ["parts", *cluster], ["parts/*", "parts/2.parquet", *cluster], ["all.csv", *cluster]):
+    for data in (
+        ["parts"],
+        ["parts", *cluster],
+        ["parts/*", "parts/2.parquet", *cluster],
+        ["parts/**/*.*"],
+        ["all.csv", *cluster],
+    ):
         assert written(*share, *data) == expected
     for options in (["--model", "novelty"], ["--set", "refine_rounds=2", "--set", "n_rams=16"]):
         fit = "fit", "parts", "--label", "species", *options

@@ -3,7 +3,7 @@
 import glob
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,24 +40,29 @@ def table_files(data: Sequence[Path]) -> list[Path]:
 
 def _expanded(path: Path) -> list[Path]:
     if os.path.isdir(path):
-        inside = list(_walk(path))
+        inside = _walk(path)
     elif not os.path.exists(path) and glob.escape(str(path)) != str(path):
         matches = map(Path, sorted(glob.glob(str(path), recursive=True)))
-        inside = [file for match in matches for file in (_walk(match) if match.is_dir() else [match])]
+        wanted = (match for match in matches if not any(map(_is_hidden, set(match.parts) - set(path.parts))))
+        inside = [file for match in wanted for file in _walk(match)]
     else:
         return [path]
-    inside = [file for file in inside if not file.name.startswith((".", "_"))]  # such as Spark's _SUCCESS
     if others := [str(file) for file in inside if not file.name.lower().endswith(_SUFFIXES)]:
         warnings.warn(f"not Parquet or CSV by name, so not read: {listed(others, 3)}", TallyflyWarning, stacklevel=2)
     require(len(inside) > len(others), f"there is no Parquet or CSV file in {path}")
     return [file for file in inside if file.name.lower().endswith(_SUFFIXES)]
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    with files.access("read", folder):
-        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "_")))
-    for entry in entries:
-        yield from _walk(entry) if entry.is_dir() else [entry]
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_"))  # such as Spark's _SUCCESS and _temporary
+
+
+def _walk(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    with files.access("read", path):
+        entries = sorted(entry for entry in path.iterdir() if not _is_hidden(entry.name))
+    return [file for entry in entries for file in _walk(entry)]
 
 
 class _RowGroups(ParquetTable):
@@ -122,17 +127,18 @@ class FilePart:
             yield from batches.unjudged(ahead=not self.on_worker)  # a worker's cores are all spoken for
         findings.note(batches)
 
-    def labelled(self, plan: Plan, findings: Findings) -> Iterator[tuple[Any, Any]]:
-        return ((batch.X, batch.y) for batch in self.batches(plan, findings))
+    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Findings:
+        findings = Findings()
+        for batch in self.batches(plan, findings):
+            take(batch.X, batch.y)
+        return findings
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
         expected = [*filter(None, [self.label]), *self.selection.names]
-        table, choices = (
-            self._own(open_table(self.path, self.reading, expected)),
-            choices.ignoring(self.selection.person),
-        )
+        table = self._own(open_table(self.path, self.reading, expected))
+        choices = choices.ignoring(self.selection.person).ignoring(None if labelled else self.label)
         with _unless_empty(table):
-            return profile_table(table, *((self.label, choices) if labelled else (None, choices.ignoring(self.label))))
+            return profile_table(table, self.label if labelled else None, choices)
         return None
 
 

@@ -1,7 +1,7 @@
 """A part of one party's rows, which a task reads where it runs, and what the reading found."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -52,8 +52,8 @@ def _readers(batches: Batches) -> list[ColumnReader]:
 
 
 class Part(Protocol):
-    def labelled(self, plan: Plan, findings: Findings) -> Iterator[tuple[Any, Any]]:
-        """Its rows, as some (X, y), none of them empty."""
+    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Findings:
+        """Calls `take(X, y)` on its rows, some at a time and never none. A refusal names the part."""
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
         """None if it has no rows."""

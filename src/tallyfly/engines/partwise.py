@@ -4,7 +4,7 @@ A task may run twice, so none draws noise or changes its arguments. Every sum is
 """
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
@@ -101,9 +101,8 @@ def count(runner: Runner, parts: Sequence[Part], estimator: Any, plan: Plan) -> 
 
 
 def _count(part: Part, plan_file: bytes, params: Params) -> Counted:
-    model, findings = model_of(_plan(plan_file), **dict(params)), Findings()
-    for X, y in part.labelled(model.plan_, findings):
-        model.partial_fit(X, y)
+    model = model_of(_plan(plan_file), **dict(params))
+    findings = part.feed(model.plan_, model.partial_fit)
     return model.tally_, findings
 
 
@@ -142,8 +141,7 @@ def _product(part: Part, model_file: bytes, params: Params, direction: np.ndarra
     total = np.zeros(support.shape, np.int64)
     if direction is not None:
         direction = np.require(direction, requirements=["C", "A", "W"])
-    for X, y in part.labelled(model.plan_, Findings()):
-        model.refinement_party(support, X, y).answer(direction, total)
+    part.feed(model.plan_, lambda X, y: model.refinement_party(support, X, y).answer(direction, total))
     return total
 
 
@@ -166,20 +164,25 @@ def _threshold(runner: Runner, parts: Sequence[Part], model: Any) -> float:
     return float(np.quantile(around, rank - int(rank)))
 
 
-def _binned_scores(part: Part, model: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    for X, _ in part.labelled(model.plan_, Findings()):
-        scores = model.score_samples(X)
-        yield scores, np.abs(scores).astype(np.float32).view(np.int32) >> _BIN_SHIFT
+def _bins(scores: np.ndarray) -> np.ndarray:
+    return np.abs(scores).astype(np.float32).view(np.int32) >> _BIN_SHIFT
 
 
 def _score_bins(part: Part, model_file: bytes, params: Params) -> np.ndarray:
-    found = _binned_scores(part, opened_model(model_file, params))
-    return sum((np.bincount(bins, minlength=_N_BINS) for _, bins in found), np.zeros(_N_BINS, np.int64))
+    model, counts = opened_model(model_file, params), np.zeros(_N_BINS, np.int64)
+    part.feed(model.plan_, lambda X, _: np.add.at(counts, _bins(model.score_samples(X)), 1))
+    return counts
 
 
 def _scores_in(part: Part, model_file: bytes, params: Params, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    found = [scores[np.isin(bins, wanted)] for scores, bins in _binned_scores(part, opened_model(model_file, params))]
-    return np.unique(np.concatenate([np.empty(0), *found]), return_counts=True)
+    model, found = opened_model(model_file, params), [np.empty(0)]
+
+    def keep(X: Any, _: object) -> None:
+        scores = model.score_samples(X)
+        found.append(scores[np.isin(_bins(scores), wanted)])
+
+    part.feed(model.plan_, keep)
+    return np.unique(np.concatenate(found), return_counts=True)
 
 
 def _add_scores(counted: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

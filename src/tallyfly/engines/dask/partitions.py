@@ -1,6 +1,6 @@
 """A Dask array's blocks of rows, or a data frame's partitions, as parts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -52,18 +52,19 @@ class Partition:
             require(self._X.index.equals(self._y.index), "X and y have different rows; take both from one data frame")
         return labels
 
-    def labelled(self, plan: Plan, findings: Findings) -> Iterator[tuple[Any, Any]]:
+    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Findings:
         with self._named():
-            labels, start = self._labels(), 0
+            labels, start, findings = self._labels(), 0, Findings()
             if not self._n_rows:
-                return
-            if (batches := table_reader(self._X, plan)) is None:
-                yield self._X, labels
-                return
-            for batch in batches.unjudged():
-                yield batch.X, None if labels is None else labels[start : start + len(batch.X)]
-                start += len(batch.X)
-            findings.note(batches)
+                return findings
+            if batches := table_reader(self._X, plan):
+                for batch in batches.unjudged():
+                    take(batch.X, None if labels is None else labels[start : start + len(batch.X)])
+                    start += len(batch.X)
+                findings.note(batches)
+            else:
+                take(self._X, labels)
+            return findings
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
         if not self._n_rows:
