@@ -1,4 +1,4 @@
-"""The ways from a plan or a tally to a model that both engines take."""
+"""The empty model that both engines count into."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ from tallyfly.plan import Plan
 from tallyfly.tally import Tally
 
 
-def model_of(plan: Plan, tally: Tally | None = None, **params: Any) -> Any:
-    """A one-pass model with these counts, or with none yet, to which `partial_fit` only adds."""
+def model_of(plan: Plan, **params: Any) -> Any:
+    """A model with no counts yet, so that `partial_fit` only adds, and neither refines nor calibrates."""
     estimator = plan.estimator(**params)
     require_additive(estimator)
-    return estimator._adopt(plan, tally or Tally(plan.layout))
+    return estimator._adopt(plan, Tally(plan.layout))
 
 
 def require_additive(estimator: Any) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from tallyfly.columns.choosing import Choices
 from tallyfly.encoders.spec import require
 from tallyfly.engines import partwise
-from tallyfly.engines.dask.partitions import has_names, partitions, table_reader, whole_rows
+from tallyfly.engines.dask.partitions import blocks, has_names, partitions, table_reader, whole_rows
 from tallyfly.engines.dask.runner import OnDask, held
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.estimators.refining import copy_to_refine
@@ -78,11 +78,11 @@ def _answers(model: Any, X: Any, method: str) -> Any:
     sent = held(model.to_bytes()), held((partwise.task_params(model, OnDask.n_jobs), method, like))
     if isinstance(X, dd.DataFrame):
         meta = _in_pandas(like, X._meta.index, method, classes)
-        answers = [dask.delayed(_answer_frame, pure=False)(part, *sent) for part in X.to_delayed()]
+        answers = [dask.delayed(_answer_frame, pure=False)(part, *sent) for part in blocks(X)]
         return dd.from_delayed(answers, meta, X.divisions if X.known_divisions else None, verify_meta=False)
     answers = [
         da.from_delayed(dask.delayed(_answer, pure=False)(block, *sent), (n_rows, *like.shape[1:]), meta=like)
-        for block, n_rows in zip(X.to_delayed().ravel(), X.chunks[0], strict=True)
+        for block, n_rows in zip(blocks(X), X.chunks[0], strict=True)
     ]
     return da.concatenate(answers, allow_unknown_chunksizes=True)
 

@@ -157,10 +157,8 @@ class Coordinator:
     def _solved(self, model: Any) -> Solver | None:
         plan, rounds = model.plan_, self._config.refine_rounds
         support, rows = Support(plan, model.tally_), {part.party: part.about_rows for part in model.contributions_}
-        solver, total = (
-            Solver(support, thread_count(None)),
-            Share.of(model.tally_.export(), plan.fingerprint, model.contributions_),
-        )
+        solver = Solver(support, thread_count(None))
+        total = Share.of(model.tally_.export(), plan.fingerprint, model.contributions_)
         request = {"ask": b"refine", "plan": plan.to_bytes(), "total": total.to_bytes()}
         for number in range(1, rounds + 1):
             direction, product = solver.direction, np.zeros(support.shape, np.int64)

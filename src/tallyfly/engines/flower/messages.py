@@ -35,9 +35,7 @@ class Refused(Exception):
         self.refusal = refusal
 
 
-def refusal_in(reply: Fields) -> str | None:
-    if "refused" not in reply:
-        return None
+def refusal_in(reply: Fields) -> str:
     known = Refusal.__members__.get(reply["refused"].decode(errors="replace"))
     return f"it refused: {known.value}" if known else "it refused"
 

@@ -68,8 +68,10 @@ class Roster:
     def _admit(self, node: int, registered: str, reply: Fields | str) -> None:
         claimed = "" if isinstance(reply, str) else reply.get("party", b"")[:800].decode(errors="replace")
         party = registered or claimed or f"node {node}"
-        if isinstance(reply, str) or self._has_refused(party, reply):
-            self.leave_out(party, reply if isinstance(reply, str) else str(refusal_in(reply)))
+        if isinstance(reply, str):
+            self.leave_out(party, reply)
+        elif "refused" in reply:
+            self._leave_out_unwilling(party, reply)
         elif claimed != party:
             self.leave_out(party, f"its node calls itself {claimed!r}")
         elif self._config.parties and party not in self._config.parties:
@@ -81,10 +83,9 @@ class Roster:
             if "refines" in reply:
                 self.refiners.add(party)
 
-    def _has_refused(self, party: str, reply: Fields) -> bool:
-        if "refused" in reply:
-            self.unwilling.add(party)
-        return "refused" in reply
+    def _leave_out_unwilling(self, party: str, reply: Fields) -> None:
+        self.unwilling.add(party)
+        self.leave_out(party, refusal_in(reply))
 
     def ask(self, request: Fields) -> Iterator[tuple[str, Fields]]:
         """Each party's reply, as it comes. Those that fail, refuse or take too long are left out."""
@@ -99,8 +100,8 @@ class Roster:
                 del waiting[party]
                 if not isinstance(reply, dict):
                     self.leave_out(party, reply or f"it did not answer within {self._config.timeout:g} s")
-                elif self._has_refused(party, reply):
-                    self.leave_out(party, str(refusal_in(reply)))
+                elif "refused" in reply:
+                    self._leave_out_unwilling(party, reply)
                 else:
                     yield party, reply
             time.sleep(_POLL_SECONDS * bool(waiting))

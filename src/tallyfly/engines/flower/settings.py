@@ -63,9 +63,7 @@ def opened(path: Path) -> Iterator[Settings]:
             fields = tomllib.loads(data.decode("utf-8-sig"))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InvalidValueError(f"it is not TOML: {error}") from None
-        settings = Settings(fields, path.absolute().parent)
-        yield settings
-        settings.finish()
+        yield Settings(fields, path.absolute().parent)
 
 
 def host_and_port(address: str) -> tuple[str, int]:
