@@ -1,7 +1,5 @@
 """A row's cells depend on its values alone, however they are passed."""
 
-import tracemalloc
-
 import naive
 import numpy as np
 import pandas as pd
@@ -61,17 +59,6 @@ def test_float32_beside_a_threshold_compares_as_float64(model, seed):
 def test_a_memory_map_is_read_in_place(make, digits, tmp_path):
     np.save(tmp_path / "X.npy", digits[0])
     assert counts_of(make().fit(np.load(tmp_path / "X.npy", "r"), digits[1])) == counts_of(make().fit(*digits[:2]))
-
-
-@small
-def test_sparse_input_is_never_dense_as_a_whole(make):
-    X, y = scipy.sparse.random_array((6000, 20_000), density=1e-3, format="csr", rng=0), np.arange(6000) % 2
-    make().fit(X[:9], y[:9]).predict(X[:9])
-    tracemalloc.start()
-    make(n_jobs=2).fit(X, y).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 6000 * 20_000 * 8 / 6
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

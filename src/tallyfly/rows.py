@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from tallyfly.columns.column import Column, Columns, column_numbers, feature_order, in_feature_order
 from tallyfly.errors import InvalidTypeError, InvalidValueError
+from tallyfly.threads import spans
 
 BLOCK_BYTES = 2**22
 
@@ -31,6 +32,7 @@ class Rows:
     """A table of numbers. Subclasses say how to cut a piece out of their kind of table."""
 
     columns: Columns | None = None  # what the features were made from, if that had names
+    is_sparse = False
 
     def __init__(self, table: Any, dtype: np.dtype) -> None:
         self._table, self.dtype = table, np.dtype(_working_type(dtype))
@@ -53,7 +55,7 @@ class Rows:
             raise self._refusal(infinite, rows, features, "infinity; use NaN for a missing value")
         return block
 
-    def used_block(self, rows: slice, features: np.ndarray | None) -> np.ndarray:
+    def used_block(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         """Like `block`, but also refuses infinity in the features left out, so that no seed decides what is valid."""
         if features is not None and self._may_be_infinite:
             self.block(rows)
@@ -66,6 +68,17 @@ class Rows:
         if self._may_be_infinite and not (finite := np.isfinite(block)).all():
             raise self._refusal(~finite, rows, None, "NaN, infinity or too large for float32")
         return read_only(block)
+
+    def sparse_block(self, rows: slice | np.ndarray, finite: bool = False) -> Any:
+        """If `is_sparse`, some rows in canonical CSR, checked as by `block` or `finite_block`."""
+        raise NotImplementedError
+
+    def require_finite(self) -> None:
+        for span in spans(len(self), self.block_height()):
+            self.finite_block(span)
+
+    def subset(self, kept: np.ndarray) -> "Rows":
+        return _KeptRows(self, kept)
 
     def _refusal(
         self, faulty: np.ndarray, rows: slice | np.ndarray, features: np.ndarray | None, fault: str
@@ -80,16 +93,37 @@ class Rows:
         return max(32, BLOCK_BYTES // (self.n_features * self.dtype.itemsize))
 
 
-class _SparseRows(Rows):
+class SparseRows(Rows):
+    is_sparse = True
+
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         piece = self._table[rows]
         return (piece if features is None else piece[:, features]).toarray()
 
-    def used_block(self, rows: slice, features: np.ndarray | None) -> np.ndarray:
-        starts = self._table.indptr
-        if np.isinf(self._table.data[starts[rows.start] : starts[rows.stop]]).any():
-            self.block(rows)
-        return self.block(rows, features)
+    def used_block(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        piece = self.sparse_block(rows)
+        return read_only((piece if features is None else piece[:, features]).toarray())
+
+    def sparse_block(self, rows: slice | np.ndarray, finite: bool = False) -> Any:
+        piece = self._table[rows]
+        if piece.nnz and not 0 <= piece.indices.min() <= piece.indices.max() < self.n_features:
+            raise InvalidValueError("X is a malformed sparse matrix: it has an entry outside its columns")
+        piece.sum_duplicates()
+        with np.errstate(over="ignore"):
+            piece.data = piece.data.astype(self.dtype, copy=False)
+            faulty = ~np.isfinite(piece.data.astype(np.float32)) if finite else np.isinf(piece.data)
+        if faulty.any():
+            row = np.arange(self.n_rows)[rows][np.searchsorted(piece.indptr, faulty.argmax(), "right") - 1]
+            (self.finite_block if finite else self.block)(slice(row, row + 1))  # which refuses it by name
+        return piece
+
+    def sparse_spans(self) -> list[slice]:
+        """Spans whose entries fill about a block."""
+        return spans(len(self), max(1, len(self) * BLOCK_BYTES // (12 * self._table.nnz + 4 * len(self))))
+
+    def require_finite(self) -> None:
+        for span in self.sparse_spans():
+            self.sparse_block(span, finite=True)
 
     def block_height(self, features: np.ndarray | None = None) -> int:
         width = self.n_features if features is None else len(features)
@@ -149,6 +183,25 @@ class _ReorderedRows(Rows):
         return self._rows.block(rows, self._order if features is None else self._order[features], check)
 
 
+class _KeptRows(Rows):
+    def __init__(self, rows: Rows, kept: np.ndarray) -> None:
+        self._all, self._kept = rows, kept
+        self.n_rows, self.n_features, self.dtype = len(kept), rows.n_features, rows.dtype
+        self.is_sparse = rows.is_sparse
+
+    def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
+        return self._all.block(self._kept[rows], features, check)
+
+    def used_block(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        return self._all.used_block(self._kept[rows], features)
+
+    def sparse_block(self, rows: slice | np.ndarray, finite: bool = False) -> Any:
+        return self._all.sparse_block(self._kept[rows], finite)
+
+    def block_height(self, features: np.ndarray | None = None) -> int:
+        return self._all.block_height(features)
+
+
 def in_encoder_order(rows: Rows, columns: Columns | None) -> Rows:
     """Rows without names follow the columns as they are listed."""
     if not columns or columns[0].rank is None or rows.columns or rows.n_features != len(column_numbers(columns)):
@@ -178,9 +231,10 @@ def as_rows(X: Any, columns: Columns | None = None) -> Rows:
         return import_module("tallyfly.batches").rows_in_memory(cells, columns)
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
-    if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
+    is_plain = isinstance(X, np.ndarray | scipy.sparse.csr_array | scipy.sparse.csr_matrix)
+    if not (is_plain and X.ndim == 2 and all(X.shape) and X.dtype.kind in "biuf"):
         X = _checked(X)
-    return _SparseRows(X, X.dtype) if scipy.sparse.issparse(X) else Rows(np.asarray(X), X.dtype)
+    return Rows(np.asarray(X), X.dtype) if isinstance(X, np.ndarray) else SparseRows(X, X.dtype)
 
 
 def _checked(X: Any) -> Any:

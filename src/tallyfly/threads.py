@@ -30,8 +30,12 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
 
 
+def pieces(span: slice, size: int) -> list[slice]:
+    return [slice(start, min(span.stop, start + size)) for start in range(span.start, span.stop, size)]
+
+
 def spans(total: int, size: int) -> list[slice]:
-    return [slice(start, min(total, start + size)) for start in range(0, total, size)]
+    return pieces(slice(0, total), size)
 
 
 def even_spans(total: int, least: int, most: int, n_threads: int, multiple: int = 1) -> list[slice]:

@@ -60,7 +60,10 @@ class Cpu:
         out = np.empty((len(rows), encoder.n_slots), np.int32)
 
         def choose(span: slice) -> None:
-            encoder.winners(rows.finite_block(span), out[span])
+            if rows.is_sparse and encoder.sparse.is_quicker(block := rows.sparse_block(span, finite=True)):
+                out[span] = encoder.sparse.winners(block)
+            else:
+                encoder.winners(rows.finite_block(span), out[span])
 
         self._each_span(choose, len(rows), encoder.cost, max(32, 2**18 // rows.n_features))
         return out
@@ -75,8 +78,7 @@ class Cpu:
         codes = np.empty((encoder.n_slots, batch.stop - batch.start), np.int32)
 
         def fill(span: slice) -> None:
-            block = rows.used_block(slice(batch.start + span.start, batch.start + span.stop), encoder.used_features)
-            encoder.encode(block, codes, span.start)
+            _encode(encoder, rows, slice(batch.start + span.start, batch.start + span.stop), codes, span.start)
 
         self._each_span(fill, codes.shape[1], encoder.cost, rows.block_height(encoder.used_features))
         return codes
@@ -100,9 +102,8 @@ class Cpu:
 
         def answer(span: slice) -> None:
             codes = np.empty((encoder.n_slots, span.stop - span.start), np.int32)
-            for start in range(span.start, span.stop, height):
-                block = rows.used_block(slice(start, min(start + height, span.stop)), encoder.used_features)
-                encoder.encode(block, codes, start - span.start)
+            for part in threads.pieces(span, height):
+                _encode(encoder, rows, part, codes, part.start - span.start)
             cells, out = tally.cells_of(codes), np.empty((codes.shape[1], n_classes))
             votes.respond(rule, cells, encoder.depth, tally.buffer, out)
             emit(span, out, cells)
@@ -111,6 +112,16 @@ class Cpu:
         row_bytes = (8 if tally.index else 4) * encoder.n_slots + 640 * vectors
         most = min(8192, _SCRATCH_BYTES // (self.n_threads * row_bytes))
         self._each_span(answer, len(rows), encoder.cost + 3 * encoder.n_slots * vectors, most)
+
+
+def _encode(encoder: Encoder, rows: Rows, span: slice, codes: np.ndarray, first: int) -> None:
+    """Writes one block's codes from codes[:, first] on."""
+    if rows.is_sparse and isinstance(encoder, FlyEncoder):
+        block = rows.sparse_block(span)
+        if encoder.sparse.is_quicker(block):
+            codes[:, first : first + block.shape[0]] = encoder.sparse.winners(block).T
+            return
+    encoder.encode(rows.used_block(span, encoder.used_features), codes, first)
 
 
 def rankable_matrix(A: Any, k: int) -> Any:

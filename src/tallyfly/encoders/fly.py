@@ -1,6 +1,7 @@
 """The Fly encoder: centre and scale, a sparse random projection, then k-winner-take-all."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse
 from tallyfly import limits
 from tallyfly.encoders import draws
 from tallyfly.encoders.draws import Purpose
+from tallyfly.encoders.fly_sparse import SparseFly
 from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
 from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu import fly as kernels
@@ -17,6 +19,7 @@ from tallyfly.records import Within
 
 N_OFFSETS = 64
 MAX_ACTIVATION = 1e30  # keeps the offsets within float32
+Reach = Annotated[float, Within(least=0, most=kernels.LARGEST)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,16 +33,12 @@ class FlySpec(Spec):
     wired: tuple[Annotated[int, Within(least=0)], ...] | None = None  # the features that cells draw from, if not all
     center: Literal["columns", "rows"] | None = None
     scale: bool = False
-    offset: Annotated[float, Within(least=0, most=1e6)] = (
-        0.0  # the offsets' standard deviation, in units of `activation`
-    )
+    offset: Annotated[float, Within(least=0, most=1e6)] = 0.0  # the offsets' deviation, in units of `activation`
     activation: Annotated[float, Within(least=0, most=MAX_ACTIVATION)] = 0.0
     alarm: Annotated[float, Within(least=0, most=1e37)] = 0.0  # see `FlyEncoder`
     centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
     gains: tuple[float, ...] = (1.0,)
-    reaches: tuple[Annotated[float, Within(least=0, most=kernels.LARGEST)], ...] = (
-        kernels.LARGEST,
-    )  # scaled values are clipped to ± these
+    reaches: tuple[Reach, ...] = (kernels.LARGEST,)  # scaled values are clipped to ± these
 
     @property
     def n_wired(self) -> int:
@@ -92,14 +91,21 @@ class FlyEncoder:
         self.used_features, self.narrowed = None, _narrowed(spec)
         if self.narrowed:
             self.used_features, self.cost = np.array(spec.wired), self.narrowed.cost
-        self._wiring = kernels.pack_wiring(self.inputs, self.n_columns)
+        self.wiring = kernels.pack_wiring(self.inputs, self.n_columns), self.n_added
         self._rounding = kernels.rounding_for(self.inputs.shape[1], spec.n_active)
+
+    @cached_property
+    def sparse(self) -> SparseFly:
+        return SparseFly(self)
+
+    def subtracts(self) -> np.ndarray:
+        """For each of `inputs`."""
+        return _subtracts(self.n_added, *self.inputs.shape)
 
     def matrix(self) -> scipy.sparse.csr_matrix:
         """M, with a column for each feature and constant."""
         fan_in = self.inputs.shape[1]
-        added = np.arange(fan_in) < np.repeat(self.n_added, kernels.BLOCK)[: self.n_cells, None]
-        entries = np.where(added, 1, -1).astype(np.float32).ravel(), self.inputs.ravel().copy()
+        entries = np.where(self.subtracts(), -1, 1).astype(np.float32).ravel(), self.inputs.ravel().copy()
         shape = self.n_cells, self.n_columns
         matrix = scipy.sparse.csr_matrix((*entries, np.arange(self.n_cells + 1) * fan_in), shape)
         matrix.sum_duplicates()
@@ -114,14 +120,18 @@ class FlyEncoder:
         features.flags.writeable = False
         return features
 
+    def sums(self, features: np.ndarray) -> np.ndarray:
+        """Of every cell, for one row."""
+        sums = np.empty((1, len(self.n_added) * kernels.BLOCK), np.float32)
+        kernels.activations(features, *self.wiring, sums)
+        return sums[:, : self.n_cells]
+
     def winners(self, features: np.ndarray, out: np.ndarray) -> None:
         """Writes out[row], the winning cells in ascending order."""
         if len(features) == 1:
-            sums = np.empty((1, len(self._wiring) * kernels.BLOCK), np.float32)
-            kernels.activations(features, self._wiring, self.n_added, sums)
-            select.winner_take_all(sums[:, : self.n_cells], out)
-            return
-        kernels.fly_winners(features, self._wiring, self.n_added, self.n_cells, self.spec.repeats, *self._rounding, out)
+            select.winner_take_all(self.sums(features), out)
+        else:
+            kernels.fly_winners(features, *self.wiring, self.n_cells, self.spec.repeats, *self._rounding, out)
 
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]. X has the used features."""
@@ -146,13 +156,17 @@ def _narrowed(spec: FlySpec) -> FlyEncoder | None:
 def _wire(spec: FlySpec) -> tuple[np.ndarray, np.ndarray]:
     seed, n_blocks = spec.random_state, -(-spec.n_cells // kernels.BLOCK)
     picks = draws.distinct_below(spec.n_wired * spec.repeats, seed, Purpose.INPUTS, spec.n_cells, spec.fan_in)
-    picks = np.array(spec.wired or range(spec.n_features))[picks % spec.n_wired]
+    features = np.arange(spec.n_features) if spec.wired is None else spec.wired
+    picks = np.tile(np.array(features, np.int32), spec.repeats)[picks]
     if spec.signed == "balanced":
         n_added = spec.fan_in // 2 + spec.fan_in % 2 * draws.below(2, seed, Purpose.SIGNS, n_blocks)
     elif spec.signed:
         n_added = draws.below(2, seed, Purpose.SIGNS, n_blocks, spec.fan_in).sum(axis=1)
     else:
         n_added = np.full(n_blocks, spec.fan_in)
-    subtracted = np.arange(spec.fan_in) >= np.repeat(n_added, kernels.BLOCK)[: spec.n_cells, None]
-    ordered = np.sort(picks + subtracted * spec.n_features, axis=1) % spec.n_features
-    return ordered, n_added.astype(np.int64)
+    shift = _subtracts(n_added, *picks.shape) * np.int32(spec.n_features)
+    return np.sort(picks + shift, axis=1) - shift, n_added.astype(np.int64)
+
+
+def _subtracts(n_added: np.ndarray, n_cells: int, fan_in: int) -> np.ndarray:
+    return np.arange(fan_in) >= np.repeat(n_added, kernels.BLOCK)[:n_cells, None]

@@ -11,7 +11,6 @@ from tallyfly.encoders.fly import FlyEncoder
 from tallyfly.estimators.base import Estimator
 from tallyfly.parameters import checked, seed_from
 from tallyfly.planning.fly import hash_spec
-from tallyfly.threads import spans
 
 
 def winner_take_all(A: Any, k: int, *, n_jobs: int | None = None, device: str = "cpu") -> Any:
@@ -38,8 +37,7 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draws M. Only the number of features matters."""
         params, rows = self._params(), self._open_device().rows(X)
-        for span in spans(len(rows), rows.block_height()):
-            rows.finite_block(span)
+        rows.require_finite()
         self.encoder_ = FlyEncoder(hash_spec(params, rows.n_features, seed_from(params["random_state"])))
         self._columns = rows.columns
         self._remember_features(rows.n_features, rows.columns)

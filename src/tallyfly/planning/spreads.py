@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallyfly.columns.column import Columns, feature_order
-from tallyfly.planning.summary import Summary, cuts_above, even_steps
+from tallyfly.kernels.cpu.planning import cuts_above
+from tallyfly.planning.summary import Summary, even_steps
 
 _TAIL = 0.025  # the part of the values on either side of a typical range
 
@@ -32,7 +33,8 @@ class Counted:
 
     def quantile_cuts(self, resolution: int) -> np.ndarray:
         ranks = (even_steps(resolution) * (self.counts.sum() - 1)).astype(np.int64)
-        return cuts_above(self.values, np.searchsorted(np.cumsum(self.counts), ranks, "right"))
+        places = np.searchsorted(np.cumsum(self.counts), ranks, "right")
+        return cuts_above(np.array([self.values], np.float64), np.array([len(self.values)]), places[None])[0]
 
 
 @dataclass

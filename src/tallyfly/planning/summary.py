@@ -1,7 +1,7 @@
 """What planning needs to know about the features, from a sample or from declared bounds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,22 +11,16 @@ from tallyfly import threads
 from tallyfly.columns.column import Column, Columns, column_numbers, feature_order
 from tallyfly.encoders import draws
 from tallyfly.errors import InvalidValueError
-from tallyfly.kernels.cpu.planning import widen_range
-from tallyfly.rows import Rows
+from tallyfly.kernels.cpu.planning import cuts_above, widen_range
+from tallyfly.rows import Rows, SparseRows
 
-_SAMPLED_VALUES = 2**20
+Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_LEAST_TASK, _SAMPLED_VALUES = 2**16, 2**20
 _LEAST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 1024, 8192
 
 
 def even_steps(resolution: int) -> np.ndarray:
     return np.arange(1, resolution + 1) / (resolution + 1)
-
-
-def cuts_above(values: np.ndarray, picked: np.ndarray) -> np.ndarray:
-    """Cuts lie midway between distinct values: rounding cannot move a value across one, and each splits the sample."""
-    above = np.searchsorted(values, values[picked], "right")
-    above[above == len(values)] = np.searchsorted(values, values[-1])
-    return values[np.maximum(above - 1, 0)] / 2 + values[above] / 2 + 0.0
 
 
 class Summary(ABC):
@@ -119,39 +113,72 @@ class SampleSummary(Summary):
 
     @cached_property
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        dtype = self.rows.dtype
-        top, bottom = (255, 0) if dtype == np.uint8 else (np.inf, -np.inf)
-
-        def range_of(part: slice) -> tuple[np.ndarray, np.ndarray]:
-            lows, highs = np.full(shape, top, dtype), np.full(shape, bottom, dtype)
-            for start in range(part.start, part.stop, height):
-                widen_range(self.rows.block(slice(start, min(start + height, part.stop))), lows.ravel(), highs.ravel())
-            return lows.min(axis=0), highs.max(axis=0)
-
-        height, shape = self.rows.block_height(), (-(-512 // self.n_features), self.n_features)
-        parts = threads.even_spans(len(self.rows), height, len(self.rows), self._n_threads)
-        found = np.array(threads.run(range_of, parts, self._n_threads), np.float64)
-        lows, highs = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
+        if isinstance(self.rows, SparseRows):
+            lows, highs = _sparse_ranges(self.rows)
+        else:
+            lows, highs = _dense_ranges(self.rows, self._n_threads)
         return np.where(lows <= highs, lows, 0) + 0.0, np.where(lows <= highs, highs, 0) + 0.0
 
-    def _sampled_columns(self) -> Iterator[np.ndarray]:
-        """The subsample as (features, rows) in float64, a few features at a time."""
+    def by_feature(self, picked: np.ndarray, measure: Measure, out: np.ndarray) -> np.ndarray:
+        """Sets out[features] = measure(block, features) for the picked rows, a few features at a time.
+
+        Features in which sparse rows have no entry are passed over.
+        """
+        rows, features = self.rows.subset(picked), np.arange(self.n_features)
+        if rows.is_sparse:
+            entries = rows.sparse_block(slice(None))
+            features = np.flatnonzero(np.bincount(entries.indices, minlength=self.n_features))
+
+        def fill(part: slice) -> None:
+            some = features[part]
+            out[some] = measure(rows.block(slice(None), some if len(some) < self.n_features else None), some)
+
+        sizes = _LEAST_TASK // len(picked), _SAMPLED_VALUES // len(picked)
+        threads.run(fill, threads.even_spans(len(features), *sizes, self._n_threads), self._n_threads)
+        return out
+
+    def _of_subsample(self, measure: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:
+        """[feature, width]. `measure` may overwrite its (features, rows) in float64."""
         picked = self.pick_rows(np.clip(_SAMPLED_VALUES // self.n_features, _LEAST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS))
-        parts = threads.spans(self.n_features, _SAMPLED_VALUES // len(picked))
-        for part in parts:
-            features = np.arange(part.start, part.stop) if len(parts) > 1 else None
-            yield np.array(self.rows.block(picked, features).T, np.float64, order="C")
+        out = np.zeros((self.n_features, width))
+        return self.by_feature(picked, lambda block, _: measure(np.array(block.T, np.float64, order="C")), out)
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        means, deviations = zip(*map(_moments, self._sampled_columns()), strict=True)
-        return np.concatenate(means), np.concatenate(deviations)
+        means, deviations = self._of_subsample(_moments, 2).T.copy()
+        return means, deviations
 
     def quantile_cuts(self, resolution: int) -> np.ndarray:
-        return np.vstack([_quantile_cuts(columns, resolution) for columns in self._sampled_columns()])
+        return self._of_subsample(lambda columns: _quantile_cuts(columns, resolution), resolution)
 
 
-def _moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _dense_ranges(rows: Rows, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    top, bottom = (255, 0) if rows.dtype == np.uint8 else (np.inf, -np.inf)
+
+    def range_of(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        lows, highs = np.full(shape, top, rows.dtype), np.full(shape, bottom, rows.dtype)
+        for span in threads.pieces(part, height):
+            widen_range(rows.block(span), lows.ravel(), highs.ravel())
+        return lows.min(axis=0), highs.max(axis=0)
+
+    height, shape = rows.block_height(), (-(-512 // rows.n_features), rows.n_features)
+    parts = threads.even_spans(len(rows), height, len(rows), n_threads)
+    found = np.array(threads.run(range_of, parts, n_threads), np.float64)
+    return found[:, 0].min(axis=0), found[:, 1].max(axis=0)
+
+
+def _sparse_ranges(rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:
+    lows, highs, n_entries = (np.full(rows.n_features, start) for start in (np.inf, -np.inf, 0))
+    for block in map(rows.sparse_block, rows.sparse_spans()):
+        values = block.data.astype(np.float64)
+        np.fmin.at(lows, block.indices, values)
+        np.fmax.at(highs, block.indices, values)
+        n_entries += np.bincount(block.indices, minlength=rows.n_features)
+    zero = np.where(n_entries < len(rows), 0, np.nan)
+    return np.fmin(lows, zero), np.fmax(highs, zero)
+
+
+def _moments(columns: np.ndarray) -> np.ndarray:
     missing = np.isnan(columns)
     n = np.maximum(columns.shape[1] - missing.sum(axis=1), 1)
     columns[missing] = 0
@@ -161,14 +188,11 @@ def _moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     means = columns.sum(axis=1) / n
     columns -= means[:, None]
     columns[missing] = 0
-    return means * unit, np.sqrt((columns * columns).sum(axis=1) / n) * unit
+    return np.column_stack([means * unit, np.sqrt((columns * columns).sum(axis=1) / n) * unit])
 
 
 def _quantile_cuts(columns: np.ndarray, resolution: int) -> np.ndarray:
-    cuts, steps = np.zeros((len(columns), resolution)), even_steps(resolution)
-    varying = np.flatnonzero(columns.any(axis=1))  # in sparse data, most columns are all zero
-    columns = np.sort(columns[varying])
-    for feature, values, n in zip(varying, columns, (columns == columns).sum(axis=1), strict=True):
-        if n:
-            cuts[feature] = cuts_above(values[:n], (steps * (n - 1)).astype(np.int64))
-    return cuts
+    columns.sort()
+    n_present = (columns == columns).sum(axis=1)
+    ranks = (even_steps(resolution) * (n_present[:, None] - 1)).astype(np.int64)
+    return cuts_above(columns, n_present, ranks)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly import threads
+from tallyfly.devices import Cpu
 from tallyfly.encoders import draws
 from tallyfly.kernels.cpu import votes as kernels
 from tallyfly.kernels.cpu.planning import split_gains
@@ -56,16 +57,12 @@ class Trial:
 
     def importance(self, cuts: np.ndarray) -> np.ndarray:
         """How much each feature's best cut says about the class, beyond what chance gives. All are above 0."""
-        rows, d = self._summary.rows, self._summary.n_features
+        d = self._summary.n_features
         n = min(len(self._picked), 4096, max(1024, _RANKING_VALUES // d))
-        picked, labels, gains = self._picked[:n], self.labels[:n], np.empty(d)
-        parts = threads.even_spans(d, 2**16 // n, _RANKING_VALUES // n, self.n_threads)
-
-        def rank(part: slice) -> None:
-            block = rows.block(picked, np.arange(part.start, part.stop) if len(parts) > 1 else None)
-            split_gains(block, cuts[part], labels, self.n_classes, gains[part])
-
-        threads.run(rank, parts, self.n_threads)
+        labels = self.labels[:n]
+        gains = self._summary.by_feature(
+            self._picked[:n], lambda block, some: split_gains(block, cuts[some], labels, self.n_classes), np.zeros(d)
+        )
         freedom = len(np.unique(labels)) - 1
         doubt = 2 * np.sqrt(2 * freedom)
         # With few rows in a class, features get the benefit of the doubt, unless so many would swamp the good ones.
@@ -78,19 +75,10 @@ class Trial:
 
     def count(self, plan: Plan, most_rows: int = _MOST_ROWS) -> tuple[Tally, np.ndarray]:
         """The tally of the first rows, and their cells."""
-        encoder, rows = plan.wired, self._summary.rows
-        picked = self._picked[: min(most_rows, self.rows_counted(plan))]
-        codes, tally = np.empty((encoder.n_slots, len(picked)), np.int32), Tally(plan.layout)
-
-        def encode(span: slice) -> None:
-            encoder.encode(rows.block(picked[span], encoder.used_features), codes, span.start)
-
-        most = rows.block_height(encoder.used_features)
-        threads.run(
-            encode, threads.even_spans(len(picked), 2**18 // encoder.cost, most, self.n_threads), self.n_threads
-        )
+        rows = self._summary.rows.subset(self._picked[: min(most_rows, self.rows_counted(plan))])
+        codes, tally = Cpu(self.n_threads).encode(plan.wired, rows, slice(0, len(rows))), Tally(plan.layout)
         cells = tally.cells_of(codes, True, self.n_threads)
-        tally.count(cells, self.labels[: len(picked)], 1, self.n_threads)
+        tally.count(cells, self.labels[: len(rows)], 1, self.n_threads)
         return tally, cells
 
     def held_out_evidence(self, plan: Plan, readouts: Sequence[Readout]) -> tuple[np.ndarray, np.ndarray]:

@@ -46,6 +46,17 @@ def rounding_for(fan_in: int, k: int) -> tuple[np.ndarray, int]:
     return limit, fan_in + int(2.1 * fan_in * int(limit[0]) * 2.0**-24) + 1
 
 
+@helper
+def scaled(value: float, centre: float, gain: float, reach: float) -> float:
+    value = (value - centre) * gain
+    return -reach if value < -reach else reach if value > reach else value
+
+
+@helper
+def as_feature(value: float) -> Any:
+    return np.float32(min(max(value, -LARGEST), LARGEST) if value == value else 0.0)
+
+
 @kernel
 def standardise(
     X: np.ndarray, centre: np.ndarray, gain: np.ndarray, reach: np.ndarray, by_row: bool, alarm: float, out: np.ndarray
@@ -57,9 +68,7 @@ def standardise(
     values = np.empty(X.shape[1])
     for row in range(len(X)):
         for column in range(len(values)):
-            value = (X[row, column] - centre[column]) * gain[column]
-            most = reach[column]
-            values[column] = -most if value < -most else most if value > most else value
+            values[column] = scaled(X[row, column], centre[column], gain[column], reach[column])
         if alarm:
             clipped = False
             for column in range(len(values)):
@@ -74,8 +83,7 @@ def standardise(
                 present += value == value
             mean /= present
         for column in range(len(values)):
-            value = values[column] - mean
-            out[row, column] = min(max(value, -LARGEST), LARGEST) if value == value else 0.0
+            out[row, column] = as_feature(values[column] - mean)
 
 
 @helper
@@ -93,9 +101,9 @@ def _round_tile(floats: np.ndarray, tile: np.ndarray, fan_in: int, repeats: int,
     lossy = zero > zero
     for at in range(0, len(floats), LANES):
         value = load(floats, at, LANES)
-        scaled = convert(value, np.float64) * convert(scale, np.float64)
-        nearest = (scaled + 1.5 * 2.0**52) - 1.5 * 2.0**52
-        lossy = lossy | (nearest > scaled) | (nearest < scaled)
+        exact = convert(value, np.float64) * convert(scale, np.float64)
+        nearest = (exact + 1.5 * 2.0**52) - 1.5 * 2.0**52
+        lossy = lossy | (nearest > exact) | (nearest < exact)
         store(tile, at, convert(nearest, np.int32))
     return bitmask(scale > 0) & ~bitmask(lossy)
 
@@ -198,7 +206,7 @@ def _deal(hits: np.ndarray, sums: np.ndarray, top: int, held: np.ndarray, pool: 
 
 
 @helper
-def _exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, n_added: np.ndarray, cell: int) -> Any:
+def exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, n_added: np.ndarray, cell: int) -> Any:
     block, j = np.uint64(cell // BLOCK), np.uint64(cell % BLOCK)
     total = np.float32(0)
     for t in range(wiring.shape[1]):
@@ -266,7 +274,7 @@ def fly_winners(
                         keys[i] = HIGHEST_KEY
                     else:
                         if slack:
-                            keys[i] = order_key(_exact_sum(features, first + lane, wiring, n_added, ids[i]))
+                            keys[i] = order_key(exact_sum(features, first + lane, wiring, n_added, ids[i]))
                         low, high = min(low, keys[i]), max(high, keys[i])
                 keep_largest(keys, ids, np.int64(n), k, low, high)
             for i in range(k):

@@ -20,6 +20,29 @@ def widen_range(X: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
 
 
 @kernel
+def cuts_above(columns: np.ndarray, lengths: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """A cut above the value of each rank in each sorted columns[i, : lengths[i]], or below it if it is the highest.
+
+    Cuts lie midway between distinct values: rounding cannot move a value across one, and each splits the sample.
+    """
+    cuts = np.zeros(ranks.shape)
+    for i in range(len(columns)):
+        values, above = columns[i], 0
+        for j in range(ranks.shape[1] if lengths[i] else 0):
+            above = max(above, ranks[i, j])
+            while above < lengths[i] and values[above] <= values[ranks[i, j]]:
+                above += 1
+            if above == lengths[i]:
+                above -= 1
+                while above and values[above - 1] == values[above]:
+                    above -= 1
+                cuts[i, j:] = values[max(above - 1, 0)] / 2 + values[above] / 2 + 0.0
+                break
+            cuts[i, j] = values[above - 1] / 2 + values[above] / 2 + 0.0
+    return cuts
+
+
+@kernel
 def pick_distinct(draws: np.ndarray, n: int) -> None:
     """Turns each row of 32-bit draws into distinct numbers below n, by a Fisher–Yates shuffle that never restarts."""
     deck = np.arange(n)
@@ -31,12 +54,12 @@ def pick_distinct(draws: np.ndarray, n: int) -> None:
 
 
 @kernel
-def split_gains(X: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: int, out: np.ndarray) -> None:
+def split_gains(X: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
     """For each column, the G-test statistic of its best cut: twice the log-likelihood that the labels gain.
 
     Rows cross to the left in order of their bin, and the sum of c log c is kept up, so classes cost nothing.
     """
-    n, n_bins = len(X), cuts.shape[1] + 1
+    n, n_bins, out = len(X), cuts.shape[1] + 1, np.zeros(X.shape[1])
     c_log_c = np.arange(n + 1) * np.log(np.maximum(np.arange(n + 1), 1))
     totals, whole = np.bincount(labels, minlength=n_classes), -c_log_c[n]
     for total in totals:
@@ -44,7 +67,6 @@ def split_gains(X: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: 
     values, bins, ordered = np.empty(n), np.empty(n, np.int64), np.empty(n, np.int64)
     for column in range(X.shape[1]):
         values[:], bins[:] = X[:, column], 0
-        out[column] = 0
         if not values.any():
             continue
         for cut in cuts[column]:
@@ -66,3 +88,4 @@ def split_gains(X: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: 
             moved = end
             best = max(best, fit - c_log_c[end] - c_log_c[n - end] - whole)
         out[column] = 2 * best
+    return out
