@@ -160,6 +160,8 @@ def _sequence_of(container: type, kinds: tuple[Any, ...]) -> Check:
 
     def check(value: Any) -> Any:
         _typed(value, list, tuple)
+        if kinds == (float, ...) and set(map(type, value)) == {float} and math.isfinite(sum(value)):
+            return tuple(value)  # a wide plan has millions
         if container is list or kinds[-1] is ...:
             return container(map(checks[0], value))
         _given(len(value) == len(checks), value, f"does not have {len(checks)} items")

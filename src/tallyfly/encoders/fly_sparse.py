@@ -33,7 +33,7 @@ class SparseFly:
     def _fan_out(self) -> tuple[np.ndarray, np.ndarray]:
         encoder = self._encoder
         columns, n_wires = (2 * encoder.inputs + encoder.subtracts()).ravel(), encoder.inputs.size
-        wires = np.ones(n_wires, bool), columns, np.arange(0, n_wires + 1, encoder.inputs.shape[1], np.int32)
+        wires = np.ones(n_wires, bool), columns, np.arange(0, n_wires + 1, encoder.inputs.shape[1], dtype=np.int32)
         by_column = scipy.sparse.csr_matrix(wires, (encoder.n_cells, 2 * encoder.n_columns)).tocsc()
         return by_column.indptr, by_column.indices
 

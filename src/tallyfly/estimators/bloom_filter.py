@@ -98,7 +98,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             tally, weights = Tally(plan.layout), None
         else:
             plan, rows, tally, weights = self.plan_, self._fitted_rows(X)[1], self.tally_, self._weights
-        admission, novelty = self._admit(rows, groups, rows_per_person, fresh), np.empty(len(rows) * score)
+        admission, novelty = self._admit(device, rows, groups, rows_per_person, fresh), np.empty(len(rows) * score)
         if recovery or weights or score:
             tally, weights = self._learn_in_order(device, plan, tally, weights, admission.rows, novelty)
         else:

@@ -40,20 +40,16 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
             return self._fit(X, y, classes, groups, rows_per_person, more=True)
         _require_known(classes, self.plan_)
         device, rows = self._fitted_rows(X)
-        labels, admission = (
-            as_labels(device.labels(y), len(rows)),
-            self._admit(rows, groups, rows_per_person, fresh=False),
-        )
-        return self._take(
-            self._count(device, self.plan_, self.tally_, admission.rows, admission.of(labels), 1), admission
-        )
+        labels = as_labels(device.labels(y), len(rows))
+        admission = self._admit(device, rows, groups, rows_per_person, fresh=False)
+        tally = self._count(device, self.plan_, self.tally_, admission.rows, admission.of(labels), 1)
+        return self._take(tally, admission)
 
     def forget(self, X: Any, y: Any) -> Self:
         """Takes out rows that were learned, as if they never had been. The plan keeps what it took from them."""
         device, rows = self._fitted_rows(X)
-        return self._take(
-            self._count(device, self.plan_, self.tally_, rows, as_labels(device.labels(y), len(rows)), -1)
-        )
+        labels = as_labels(device.labels(y), len(rows))
+        return self._take(self._count(device, self.plan_, self.tally_, rows, labels, -1))
 
     def _fit(self, X: Any, y: Any, classes: Any, groups: Any, rows_per_person: int | None, more: bool) -> Self:
         device, rounds = self._open_device(), self._params("refine_rounds")["refine_rounds"]
@@ -67,7 +63,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         _require_known(classes, plan)
         self._prior(plan.classes, np.ones(plan.n_classes))  # refused now, rather than at the first predict
         self._readouts(plan)
-        admission = self._admit(rows, groups, rows_per_person, fresh=True)
+        admission = self._admit(device, rows, groups, rows_per_person, fresh=True)
         given, rows, labels, weights = rows, admission.rows, admission.of(labels), None
         tally = self._count(device, plan, Tally(plan.layout), rows, labels, 1)
         if rounds:

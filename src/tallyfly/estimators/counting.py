@@ -74,19 +74,13 @@ class TallyEstimator(PlannedEstimator):
     def _count(self, device: Cpu, plan: Plan, tally: Tally, rows: Rows, labels: np.ndarray | None, step: int) -> Tally:
         if step < 0:
             require(not plan.layout.one_bit, "a bloom memory cannot forget; use memory='counting-bloom'")
-            require(not tally.noise, "a model with a private share in it cannot forget: its counts are noisy")
             require(not self._people, "a model fitted with groups= cannot forget, since it left some rows out")
         return device.count(plan.wired, tally, rows, self._labels_of(plan, labels), step) if len(rows) else tally
 
-    def _admit(self, rows: Rows, groups: Any, rows_per_person: int | None, fresh: bool) -> Admission:
+    def _admit(self, device: Cpu, rows: Rows, groups: Any, rows_per_person: int | None, fresh: bool) -> Admission:
         """Which rows may be counted, if each person's are limited."""
-        return admit(
-            None if fresh else self._people,
-            fresh,
-            self._open_device().labels(groups),
-            parameters.checked("rows_per_person", rows_per_person),
-            rows,
-        )
+        people, most = None if fresh else self._people, parameters.checked("rows_per_person", rows_per_person)
+        return admit(people, fresh, device.labels(groups), most, rows)
 
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:
         """Becomes the model of this tally. Nothing is set before this, so a failure leaves the model as it was."""
