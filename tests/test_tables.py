@@ -4,6 +4,7 @@ import csv
 import gzip
 import subprocess
 import sys
+from datetime import date, datetime
 
 import numpy as np
 import openpyxl
@@ -170,6 +171,16 @@ def test_options_settle_what_is_ambiguous(read):
     for decimal, order, expected in [(",", "dmy", [3750, 31]), (".", "mdy", [3.75, 1])]:
         X, y = read(content, plan=plan, decimal=decimal, date_order=order, missing="-")
         np.testing.assert_equal((X, y), ([expected, [np.nan] * 2], [1, 0]))
+
+
+def test_a_number_among_dates_is_not_taken_for_1970(tmp_path):
+    plan = plan_for(day={"bounds": ["1970-01-01", "2030-01-01"]})
+    days = [datetime(1970, 1, 2, 12), np.nan, date(1970, 1, 3)]
+    np.testing.assert_equal(tf.read_table(pd.DataFrame({"day": days}), plan)[0].ravel(), [1.5, np.nan, 2])
+    assert tf.read_table(pd.DataFrame({"day": [date(1970, 1, 3), 19700104]}), plan)[0].tolist() == [[2], [3]]
+    pd.DataFrame({"day": [datetime(2021, 1, 1, 3), 45000]}).to_excel(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(tf.TallyflyError, match=r"row 3.*format the column as dates"):
+        tf.read_table(tmp_path / "t.xlsx", plan)
 
 
 def test_categories_match_exactly_and_then_loosely(read):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from itertools import compress
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -35,14 +36,19 @@ def array_of(values: Any) -> pa.Array:
         values = values.to_list() if str(values.dtype) == "Object" else values.to_arrow()
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    if getattr(values, "dtype", object) == object:  # noqa: E721 (dtypes compare by value)
-        kinds = set(map(type, values)) - {type(None)}
-        # Arrow would silently take True for 1, or cut a time down to its date.
-        if (bool in kinds and len(kinds) > 1) or {date, datetime} <= kinds:
-            return _as_text(values)
     with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
-        return pa.array(values, from_pandas=True)
+        array = pa.array(values, from_pandas=True)
+        if not _is_mixed(values, array):
+            return array
     return _as_text(values)
+
+
+def _is_mixed(values: Any, array: pa.Array) -> bool:
+    """Arrow silently takes True for 1, cuts a time down to its date, and reads a number among dates as 1970."""
+    if getattr(values, "dtype", object) != object or pa.types.is_string(array.type):  # noqa: E721 (dtypes by value)
+        return False
+    kinds = set(map(type, compress(values, array.is_valid().to_numpy(zero_copy_only=False))))
+    return len(kinds) > 1 and (bool in kinds or not all(issubclass(kind, Number) for kind in kinds))
 
 
 def _as_text(values: Any) -> pa.Array:
