@@ -173,6 +173,18 @@ def test_options_settle_what_is_ambiguous(read):
         np.testing.assert_equal((X, y), ([expected, [np.nan] * 2], [1, 0]))
 
 
+def test_a_code_for_no_value_is_found_however_it_was_saved(read):
+    plan = plan_for(x={"bounds": [-9000, 9000]})
+    content = "x;y\n-9;0\n-9.0;0\n -9,00;0\n99,90;0\n-9.000;0\n-90;0\n"
+    X, _ = read(content, plan=plan, missing=["-9", "99.9"], decimal=",")
+    np.testing.assert_equal(X.ravel(), [*[np.nan] * 4, -9000, -90])
+    for cells in ([-9.0, 99.9, np.nan, 1.5], [-9.0, 99.9, "NA", 1.5]):
+        X, _ = tf.read_table(pd.DataFrame({"x": cells}), plan, missing=[-9.0, 99.9])
+        np.testing.assert_equal(X.ravel(), [*[np.nan] * 3, 1.5])
+    with pytest.raises(tf.TallyflyError, match="'x' holds binary"):
+        tf.read_table(pd.DataFrame({"x": [b"\xff"]}), plan, missing=-9)
+
+
 def test_a_number_among_dates_is_not_taken_for_1970(tmp_path):
     plan = plan_for(day={"bounds": ["1970-01-01", "2030-01-01"]})
     days = [datetime(1970, 1, 2, 12), np.nan, date(1970, 1, 3)]

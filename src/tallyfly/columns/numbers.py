@@ -33,6 +33,12 @@ def _evidence(point: str, comma: str) -> str:
 DECIMAL_EVIDENCE = {".": _evidence(r"\.", ","), ",": _evidence(",", r"\.")}
 
 
+def text_of_number(value: float) -> str:
+    """1.234 might be a thousand and more, where 1.234e0 cannot."""
+    digits = repr(value).removesuffix(".0")
+    return digits + "e0" if "." in digits and "e" not in digits else digits
+
+
 def parse_number(text: str, decimal: str | None) -> float:
     """Reads tidy text. The `decimal` mark matters only where both would do, as in 3,750."""
     parts = _SIGNED.fullmatch(text.translate(_MARKS)) if len(text) < _LONGEST else None

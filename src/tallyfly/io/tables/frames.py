@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tallyfly.columns.numbers import text_of_number
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import PIECE_CELLS, RawPiece, Table
 from tallyfly.rows import Rows, is_categorical
@@ -20,14 +21,8 @@ def text_of(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, float | np.floating):
-        digits = repr(float(value))
-        return digits.removesuffix(".0") if digits.endswith(".0") or not digits[-1].isdigit() else _exponential(digits)
+        return text_of_number(float(value))
     return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
-
-
-def _exponential(digits: str) -> str:
-    """1.234 might be a thousand and more, where 1.234e0 cannot."""
-    return digits if "e" in digits else digits + "e0"
 
 
 def array_of(values: Any) -> pa.Array:

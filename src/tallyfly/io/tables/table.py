@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from tallyfly.columns.cells import Cells
 from tallyfly.columns.column import MAX_COLUMNS
 from tallyfly.columns.matching import tidy
+from tallyfly.columns.numbers import text_of_number
 from tallyfly.encoders.spec import require, require_at_most
 from tallyfly.errors import InvalidValueError
 from tallyfly.io.tables.conventions import Conventions
@@ -114,9 +116,20 @@ def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _without(codes: Sequence[str], array: pa.Array) -> pa.Array:
-    if not codes or pa.types.is_nested(array.type):
-        return array
-    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(array.cast(pa.string())), pa.array(codes)), None, array)
+    if codes:
+        spelled = pa.array([text for code in codes for text in _spellings(code)])
+        with suppress(pa.ArrowException):  # what cannot be text is refused when it is read, by its column's name
+            return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(array.cast(pa.string())), spelled), None, array)
+    return array
+
+
+def _spellings(code: str) -> list[str]:
+    """-999 may be saved as -999.0 or -999,00. Three places are left out, since they could be thousands."""
+    if not (number := re.fullmatch(r"(-?\d+)(?:[.,](\d\d?))?", code)):
+        return [code]
+    whole, fraction = number[1], (number[2] or "").rstrip("0")
+    padded = [whole + mark + fraction.ljust(places, "0") for mark in ".," for places in (1, 2, 4, 5, 6)]
+    return [*padded, text_of_number(float(f"{whole}.{fraction}")) if fraction else whole]
 
 
 def _filled_rows(arrays: Sequence[pa.Array]) -> np.ndarray:
