@@ -49,8 +49,9 @@ def test_merge_shows_each_part_and_refuses_the_harmful():
     assert "100.0%" in ok(*merge, "c.share", "--allow-noisy").out
 
 
-def test_no_row_decides_how_another_is_read():
-    Path("rows.csv").write_text("age;ill\n" + "1.234;no\n" * 30 + "3,5;yes\n")
+@pytest.mark.parametrize(("separator", "doubtful"), [(";", "1.234"), ("\t", "1,234")])
+def test_no_row_decides_how_another_is_read(separator, doubtful):
+    Path("rows.csv").write_text(("age;ill\n" + f"{doubtful};no\n" * 30 + "3,5;yes\n").replace(";", separator))
     ok(*SHARE, "a", "--no-privacy", "-o", "a.share")
     assert "--decimal" in refused(*SHARE, "a", "--epsilon", 1, "-o", "a.share")
     ok(*SHARE, "a", "--epsilon", 1, "--decimal", ",", "-o", "a.share")

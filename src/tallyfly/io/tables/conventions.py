@@ -42,11 +42,9 @@ class Conventions:
     def decimal(self, column: int) -> str | None:
         if self._reading.decimal:
             return self._reading.decimal
-        if not self._reading.infer:
-            return None if self._separator == ";" else "."
-        if own := self._decimals.of(column):
+        if self._reading.infer and (own := self._decimals.of(column)):
             return _only(own)
-        if others := self._decimals.of(None):
+        if self._reading.infer and (others := self._decimals.of(None)):
             return None if self._separator == "," and "," in others else _only(others)
         # Semicolons are the sign of a decimal comma. Elsewhere 1.234 is the usual decimal, but 1,234 could be either.
         return None if self._separator == ";" or holds(self._arrays[column], b",") else "."
