@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from birds import birds, labelled
 from conftest import ROOT
@@ -59,6 +60,15 @@ def test_surveys_of_arrays_give_the_samples_thresholds(digits):
     plan = tf.make_plan(model, surveys=[tf.survey(X[:9], y[:9]), tf.survey(X[9:], y[9:])])
     assert plan.columns is None and plan.classes == tuple(range(10))
     assert plan.encoder.thresholds == tf.make_plan(model, X, classes=range(10)).encoder.thresholds
+
+
+def test_a_frame_with_no_names_is_surveyed_as_an_array():
+    X = np.random.default_rng(0).random((40, 3)) < 0.3
+    survey = tf.survey(pd.DataFrame(X), label=0)
+    assert [profile.numbers.counts[1] for profile in survey.profiles] == X[:, 1:].sum(axis=0).tolist()
+    assert survey.label_counts["1"] == X[:, 0].sum()
+    with pytest.raises(tf.TallyflyError, match="table with names"):
+        tf.survey(X, categorical=[1])
 
 
 def test_a_survey_resolves_a_narrow_column():

@@ -73,23 +73,26 @@ def survey(
     **reading: Any,
 ) -> Survey:
     """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column."""
-    options, named = Reading(**reading), is_frame(X) or files.is_source(X)
+    options, named, choices = Reading(**reading), _has_names(X), Choices(ignore, keep, categorical)
+    require(named or choices == Choices(), "columns can be ignored or kept only in a table with names")
+    label, position = None if label is None else str(label), None
     table = open_table(X, options, [label] if label else []) if named else MemoryTable.of_array(as_rows(X), options)
-    named = named and not (is_frame(X) and not all(isinstance(name, str) for name in X.columns) and _is_plain(X))
-    position, choices = None, Choices(ignore, keep, categorical)
     if y is not None:
         if label or not isinstance(table, MemoryTable):
             raise InvalidValueError("give either y, with a data frame or array, or label=, the name of a column")
         labels = as_labels(y, table.n_rows)
-        choices = choices.without_label(getattr(labels, "name", None), table.names)
-        position = table.add_column(getattr(labels, "name", None) or "", np.asarray(labels))
+        name = getattr(labels, "name", None)
+        choices, position = choices.without_label(name, table.names), table.add_column(name or "", np.asarray(labels))
     found = profile_table(table, label or position, choices)
     found.named = named
     return fit_to_send(found) if named else found
 
 
-def _is_plain(frame: Any) -> bool:
-    return all(dtype.kind in "biuf" for dtype in frame.dtypes)
+def _has_names(X: Any) -> bool:
+    """A frame of numbers whose columns are only numbered is as good as an array."""
+    if not is_frame(X):
+        return files.is_source(X)
+    return all(isinstance(name, str) for name in X.columns) or any(dtype.kind not in "biuf" for dtype in X.dtypes)
 
 
 def profile_table(
