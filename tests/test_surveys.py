@@ -81,6 +81,8 @@ def test_a_survey_holds_no_names():
     with pytest.warns(tf.TallyflyWarning, match="'who' is left out"):
         survey = tf.survey(birds().assign(who=[f"Ann {i}" for i in range(150)]), label="species")
     assert not tf.load(survey.to_bytes()).profiles[-1].texts
+    with pytest.raises(tf.TallyflyError, match="lacks column 'who'; survey again"):
+        tf.make_plan(tf.WiSARDClassifier(), surveys=survey, keep="who")
 
 
 @pytest.mark.parametrize("spoil", ["n_text", "counts", "keys", "labels"])

@@ -47,6 +47,7 @@ class Choices:
         both = ignore & (keep | categorical)
         require(not both, f"{listed(names[i] for i in sorted(both))} cannot be both kept and ignored")
         for i in keep | categorical:
+            require(not profiles[i].left_out, f"a survey lacks column {names[i]!r}; survey again with --keep")
             profiles[i].kept = True
             profiles[i].categorical |= i in categorical
         for i in ignore:
