@@ -72,6 +72,12 @@ def test_predict_keeps_order_and_carries_an_id(frame, model):
     np.testing.assert_allclose(found.novelty, model.novelty(frame), atol=1e-7)
 
 
+def test_a_long_id_from_a_workbook_keeps_its_digits(frame, model):
+    frame[:3].assign(id=[123456789012345, 10**10, None]).to_excel("new.xlsx", index=False)
+    lines = ok("predict", "m.tally", "new.xlsx", "--id", "id").out.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["id", "123456789012345", "10000000000", ""]
+
+
 def test_predict_says_when_it_skips_an_empty_row(frame, model):
     frame.reindex([0, -1, 1, -1]).to_csv("new.csv", index=False)
     result = ok("predict", "m.tally", "new.csv")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from tallyfly.columns.cells import Cells
 from tallyfly.columns.column import Column, Columns
@@ -134,7 +135,7 @@ class Batches:
         values = np.array([reader.read(cells) for reader, cells in zip(self.readers, piece.cells, strict=False)])
         others, selection = piece.cells[n:], self._selection
         persons = _persons(others[len(selection.carry)]) if selection.person else None
-        carried = np.array([np.array(c.texts, object)[c.positions] for c in others[: len(selection.carry)]], object)
+        carried = np.array([_carried(cells) for cells in others[: len(selection.carry)]], object)
         y, X = None if numbers is None else self.classes[numbers], ColumnRows(values, self.columns)
         batch = Batch(X, y, numbers, persons, carried.reshape(-1, len(X)), piece.done)
         if selection.holdout:
@@ -220,6 +221,12 @@ def _by_position(table: Table, plan: Plan, others: Sequence[str]) -> Columns:
         f"order, beside the --label column, not {len(names)}",
     )
     return tuple(Column(name, "number") for name in names)
+
+
+def _carried(cells: Cells) -> np.ndarray:
+    """A workbook has only floats, and Arrow would write a long id as 1.2345678901e+10."""
+    texts = list(map(loose, cells.texts)) if pa.types.is_floating(cells.array.type) else cells.texts
+    return np.array(texts, object)[cells.positions]
 
 
 def _persons(cells: Cells) -> np.ndarray:
