@@ -170,6 +170,8 @@ def test_text_from_a_table_cannot_drive_the_terminal(frame):
     [
         ("fit all.csv -o x", "--label"),
         ("fit all.csv --label kind -o x", "no column 'kind'"),
+        ("fit all.csv --label species --category Species -o x", "'species' is the label"),
+        ("plan schema.toml -o x", "say --schema"),
         ("fit all.csv --label drift -o x", "measurement"),
         ("fit all.csv --label species --set size=3 -o x", "tuple_size"),
         ("fit all.csv --label species --holdout 30 -o x", "fraction"),

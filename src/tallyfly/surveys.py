@@ -100,6 +100,8 @@ def profile_table(
 ) -> Survey:
     """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
     label_at = table.find([label])[0] if isinstance(label, str) else label
+    if isinstance(label, str) and label_at in table.find(choices.names):
+        raise InvalidValueError(f"{label!r} is the label; --ignore, --keep, --category and --person take other columns")
     names = {at: tidy(name) for at, name in enumerate(table.names) if at != label_at and tidy(name)}
     profiles = {at: Profile(name, categorical=at in table.categorical) for at, name in names.items()}
     require(profiles, f"{table.title} has no column to learn from; if it has several, name their --separator")

@@ -29,7 +29,7 @@ def show_check(batches: Batches, as_json: bool) -> None:
             "<<>>><",
         )
         by_class = ", ".join(f"{label} {count:,}" for label, count in class_rows.items())
-        talk.show(f"{batches.n_rows:,} rows would be counted" + f": {by_class}" * bool(by_class))
+        talk.show(f"{batches.n_rows:,} rows can be used" + f": {by_class}" * bool(by_class))
     batches.judge()
     talk.say("Nothing was written.")
 

@@ -51,10 +51,9 @@ def plan(
             given = vars(chosen) | ({"schema": schema} if schema else {"surveys": sources})
         else:
             require(len(sources) == 1, "a plan takes one sample table; for several tables, survey each")
-            given = dict(
-                zip("Xy", steps.read_sample(sources[0], reading, estimator, label, chosen, Selection()), strict=True)
-            )
-            label = None  # the sample's labels carry their name
+            require(sources[0].suffix.lower() not in (".toml", ".json"), f"if {sources[0]} is a schema, say --schema")
+            X, y = steps.read_sample(sources[0], reading, estimator, label, chosen, Selection())
+            given, label = {"X": X, "y": y}, None  # the sample's labels carry their name
         made = make_plan(
             estimator,
             **given,

@@ -33,11 +33,9 @@ def check_output(output: Path, inputs: Iterable[Path | None], is_table: bool = F
     """Refuses before any work is done."""
     for source in filter(None, inputs):
         if os.path.isfile(output) and os.path.exists(source) and os.path.samefile(output, source):
-            raise InvalidValueError(f"{output} is also an input, and would be lost; give -o another name")
+            raise InvalidValueError(f"{output} is also an input, and would be lost; choose another name")
     if not is_table and output.suffix.lower() in _TABLES:
-        raise InvalidValueError(
-            f"{output} is named like a table, which this command does not write; give -o another name"
-        )
+        raise InvalidValueError(f"{output} is named like a table, which this command does not write; choose another")
     if os.path.isdir(output) or not os.path.isdir(output.parent):
         fault = "it is a folder" if os.path.isdir(output) else "its folder does not exist"
         raise FileAccessError(f"cannot write {output}: {fault}")
@@ -115,7 +113,7 @@ def show_parties(parties: list[dict[str, Any]], to: TextIO) -> None:
         parts = f"{party['part_of_rows']:.1%}", f"{party['part_of_noise']:.1%}"
         if not (privacy := party["privacy"]):
             return party["party"], party["version"], f"{party['rows']:,}", *parts, "none: exact counts"
-        unit = f"person of up to {n:,} rows" if (n := privacy["rows_per_person"]) else "row"
+        unit = f"person of up to {n:,} row(s)" if (n := privacy["rows_per_person"]) else "row"
         noise = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"
         return party["party"], party["version"], f"about {party['estimated_rows']:,}", *parts, noise
 

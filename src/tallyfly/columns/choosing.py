@@ -30,9 +30,12 @@ class Choices:
 
     def __post_init__(self) -> None:
         for field, chosen in vars(self).items():
-            setattr(
-                self, field, (chosen,) if isinstance(chosen, str) else tuple(map(str, () if chosen is None else chosen))
-            )
+            names = [chosen] if isinstance(chosen, str) else () if chosen is None else chosen
+            setattr(self, field, tuple(map(str, names)))
+
+    @property
+    def names(self) -> list[str]:
+        return [name for chosen in vars(self).values() for name in chosen]
 
     def ignoring(self, name: str | None) -> "Choices":
         return replace(self, ignore=[*(self.ignore or ()), name]) if name else self
