@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from tallyfly.columns.cells import Cells
 from tallyfly.columns.column import Column, Columns
-from tallyfly.columns.matching import MISSING, loose, name_key, tidy
+from tallyfly.columns.matching import MISSING, find_columns, loose, name_key, tidy
 from tallyfly.columns.reader import ColumnReader, LabelReader
 from tallyfly.encoders.spec import require
 from tallyfly.errors import InvalidValueError, TallyflyWarning
 from tallyfly.holdout import Holdout, row_hashes, text_hashes
 from tallyfly.io import files
 from tallyfly.io.tables.frames import MemoryTable
-from tallyfly.io.tables.header import find_columns, names_found
+from tallyfly.io.tables.header import names_found
 from tallyfly.io.tables.opening import open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import Piece, Table

@@ -9,12 +9,11 @@ from typing import Any
 
 from tallyfly.columns import identifiers
 from tallyfly.columns.column import MAX_CATEGORIES, Column, Kind
-from tallyfly.columns.matching import TRUTH, listed, loose, merge_spellings
+from tallyfly.columns.matching import TRUTH, find_columns, listed, loose, merge_spellings
 from tallyfly.columns.profile import Profile
 from tallyfly.columns.reader import FIX_OR_SKIP
 from tallyfly.encoders.spec import require
 from tallyfly.errors import InvalidValueError, TallyflyWarning
-from tallyfly.io.tables.header import find_columns
 
 IGNORED = "it was asked to be"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Context
 from typing import Generic, TypeVar
+
+from tallyfly.errors import InvalidValueError
 
 Value = TypeVar("Value")
 
@@ -65,6 +67,22 @@ class Matcher(Generic[Value]):
     def find(self, text: str, loosely: bool = True) -> Value | None:
         found = self.candidates(text, loosely)
         return next(iter(found)) if len(found) == 1 else None
+
+
+def find_columns(names: Sequence[str], wanted: Sequence[str], where: str) -> list[int]:
+    """Where each wanted name is: exactly or, failing that, whatever its case and spacing."""
+    matcher = Matcher(((name, i) for i, name in enumerate(names)), name_key)
+    taken = {i for name in wanted for i in matcher.candidates(name, loosely=False)}
+    found = [matcher.candidates(name, loosely=False) or matcher.candidates(name) - taken for name in wanted]
+    if absent := [name for name, places in zip(wanted, found, strict=True) if not places]:
+        raise InvalidValueError(f"{where} has no column {listed(absent)}; it has {listed(filter(None, names), 12)}")
+    asked_by: dict[int, str] = {}
+    for name, places in zip(wanted, found, strict=True):
+        if len(places) > 1:
+            raise InvalidValueError(f"{where} has two columns named {name!r}; rename or remove one")
+        if (other := asked_by.setdefault(min(places), name)) != name and name_key(other) == name_key(name):
+            raise InvalidValueError(f"{where} has one column that could be {other!r} or {name!r}; name it exactly")
+    return [min(places) for places in found]
 
 
 def label_matcher(classes: Iterable[object], aliases: Mapping[str, str]) -> Matcher[int]:

@@ -1,9 +1,9 @@
-"""Finding the header among a table's first rows, and columns in the header."""
+"""Finding the header among a table's first rows."""
 
 import re
 from collections.abc import Sequence
 
-from tallyfly.columns.matching import MISSING, Matcher, listed, name_key, tidy
+from tallyfly.columns.matching import MISSING, name_key, tidy
 from tallyfly.errors import InvalidValueError
 
 HEAD_ROWS = 100  # the header must be among these
@@ -34,19 +34,3 @@ def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], where: s
     if not merit(best)[0] and 2 * len(numeric[best]) > n_filled[best] and not counts_up:
         raise InvalidValueError(f"{where} has no header: row {best + 1} holds numbers; add a row of column names")
     return best
-
-
-def find_columns(names: Sequence[str], wanted: Sequence[str], where: str) -> list[int]:
-    """Where each wanted name is: exactly or, failing that, whatever its case and spacing."""
-    matcher = Matcher(((name, i) for i, name in enumerate(names)), name_key)
-    taken = {i for name in wanted for i in matcher.candidates(name, loosely=False)}
-    found = [matcher.candidates(name, loosely=False) or matcher.candidates(name) - taken for name in wanted]
-    if absent := [name for name, places in zip(wanted, found, strict=True) if not places]:
-        raise InvalidValueError(f"{where} has no column {listed(absent)}; it has {listed(filter(None, names), 12)}")
-    asked_by: dict[int, str] = {}
-    for name, places in zip(wanted, found, strict=True):
-        if len(places) > 1:
-            raise InvalidValueError(f"{where} has two columns named {name!r}; rename or remove one")
-        if (other := asked_by.setdefault(min(places), name)) != name and name_key(other) == name_key(name):
-            raise InvalidValueError(f"{where} has one column that could be {other!r} or {name!r}; name it exactly")
-    return [min(places) for places in found]
