@@ -22,7 +22,7 @@ def fit(
     reading: Reading,
 ) -> None:
     """Learn a model from one party's rows."""
-    from tallyfly.cli import steps, talk
+    from tallyfly.cli import listings, steps, talk
     from tallyfly.cli.sources import Sources
     from tallyfly.columns.choosing import Choices
     from tallyfly.describing import FAMILIES
@@ -36,5 +36,5 @@ def fit(
         else:
             estimator = sources.fit(estimator, chosen)
         n_rows = estimator.tally_.class_rows.sum()
-        steps.show_columns(estimator.plan_, steps.beside_json(as_json))
+        listings.show_columns(estimator.plan_, listings.beside_json(as_json))
         steps.save(estimator, output, f"a {FAMILIES[model]} of {n_rows:,} rows", as_json)

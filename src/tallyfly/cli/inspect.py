@@ -25,7 +25,7 @@ def inspect(
 ) -> None:
     """Say in plain words what a file holds and reveals."""
     from tallyfly import describing
-    from tallyfly.cli import steps, talk
+    from tallyfly.cli import listings, steps, talk
     from tallyfly.estimators.entry import load
     from tallyfly.plotting import save_mental_images
 
@@ -44,13 +44,13 @@ def inspect(
         _show_summary(facts)
         if facts["kind"] in ("plan", "model"):
             talk.show()
-            steps.show_columns(getattr(held, "plan_", held), sys.stdout, most=None)
+            listings.show_columns(getattr(held, "plan_", held), sys.stdout, most=None)
         if facts["kind"] == "survey":
             talk.show()
-            steps.show_survey(held, sys.stdout)
+            listings.show_survey(held, sys.stdout)
         if facts.get("parties"):
             talk.show()
-            steps.show_parties(facts["parties"], sys.stdout)
+            listings.show_parties(facts["parties"], sys.stdout)
 
 
 def _show_summary(facts: dict[str, Any]) -> None:

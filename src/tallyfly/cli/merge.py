@@ -23,7 +23,7 @@ def merge(
     reading: Reading,
 ) -> None:
     """Add shares up to a model, or to a share to pass on."""
-    from tallyfly.cli import steps, talk
+    from tallyfly.cli import listings, steps, talk
     from tallyfly.describing import FAMILIES, party_facts
     from tallyfly.encoders.spec import require
     from tallyfly.share import Share
@@ -34,7 +34,7 @@ def merge(
         require(not (as_share and (settings or calibrate)), "--set and --calibrate are for a model, not for a share")
         plan = steps.open_file(plan_file, "plan")
         model = o.with_settings(plan.merge(shares, max_rows=max_rows, allow_noisy=allow_noisy), settings)
-        steps.show_parties(party_facts(model.contributions_, plan.layout), steps.beside_json(as_json))
+        listings.show_parties(party_facts(model.contributions_, plan.layout), listings.beside_json(as_json))
         whose = f"{len(model.contributions_):,} {'party' if len(model.contributions_) == 1 else 'parties'}"
         if as_share:
             total = Share.of(model.tally_.export(), plan.fingerprint, model.contributions_)

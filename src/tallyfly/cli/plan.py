@@ -33,7 +33,7 @@ def plan(
 ) -> None:
     """Make the plan that every party will count under."""
     from tallyfly.batches import Selection
-    from tallyfly.cli import steps, talk
+    from tallyfly.cli import listings, steps, talk
     from tallyfly.columns.choosing import Choices, choose_classes
     from tallyfly.describing import FAMILIES
     from tallyfly.encoders.spec import require
@@ -66,7 +66,7 @@ def plan(
             expected_parties=expected_parties,
             max_share_bytes=max_share_bytes,
         )
-        steps.show_columns(made, steps.beside_json(as_json))
+        listings.show_columns(made, listings.beside_json(as_json))
         steps.save(made, output, f"plan {made.fingerprint[:12]} for a {FAMILIES[model]}", as_json)
 
 

@@ -1,10 +1,9 @@
 """Steps that several commands take."""
 
 import os
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +19,10 @@ from tallyfly.estimators.entry import ESTIMATORS, load
 from tallyfly.holdout import Holdout
 from tallyfly.io.tables.opening import PARQUET, WORKBOOKS, open_table
 from tallyfly.io.tables.options import Reading
-from tallyfly.plan import Plan
 from tallyfly.rows import Rows
 from tallyfly.sample import labelled_rows, sample_batches
-from tallyfly.surveys import Survey
 
 _TABLES = (".csv", ".tsv", ".gz", *PARQUET, *WORKBOOKS)
-_MOST_COLUMNS_SHOWN = 60
 
 
 def check_output(output: Path, inputs: Iterable[Path | None], is_table: bool = False) -> None:
@@ -98,34 +94,6 @@ def calibrate(model: Any, data: Path, reading: Reading) -> None:
     model.calibrate(gather(talk.watched(Batches.open(data, model.plan_, reading), f"Reading {data}"))[0])
 
 
-def show_columns(plan: Plan, to: TextIO, most: int | None = _MOST_COLUMNS_SHOWN) -> None:
-    columns = plan.columns or ()
-    rows = [(column.name, str(column.kind), describing.column_in_words(column)) for column in columns[:most]]
-    if len(rows) < len(columns):
-        rows.append((f"and {len(columns) - len(rows):,} more", "", "inspect lists them all"))
-    if plan.classes:
-        rows.append((plan.label or "(classes)", "label", listed(plan.classes, 30)))
-    talk.show_table(("column", "kind", "values"), rows, "<", to)
-
-
-def show_parties(parties: list[dict[str, Any]], to: TextIO) -> None:
-    def row(party: dict[str, Any]) -> tuple[object, ...]:
-        parts = f"{party['part_of_rows']:.1%}", f"{party['part_of_noise']:.1%}"
-        if not (privacy := party["privacy"]):
-            return party["party"], party["version"], f"{party['rows']:,}", *parts, "none: exact counts"
-        unit = f"person of up to {n:,} row(s)" if (n := privacy["rows_per_person"]) else "row"
-        noise = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"
-        return party["party"], party["version"], f"about {party['estimated_rows']:,}", *parts, noise
-
-    talk.show_table(("party", "version", "rows", "of rows", "of noise", "privacy"), map(row, parties), "<>>>><", to)
-
-
-def show_survey(survey: Survey, to: TextIO) -> None:
-    columns = describing.facts(survey)["columns"]
-    rows = [(c["name"], "" if c["missing"] is None else c["missing"], c["holds"]) for c in columns]
-    talk.show_table(("column", "missing", "what the survey holds"), rows, "<><", to)
-
-
 def save(held: Any, output: Path, what: str, as_json: bool) -> None:
     """Writes a plan, survey, share or model, and says what it reveals."""
     held.save(output)
@@ -133,8 +101,3 @@ def save(held: Any, output: Path, what: str, as_json: bool) -> None:
     talk.say(describing.reveals(held))
     if as_json:
         talk.show_json({"output": str(output), **describing.facts(held)})
-
-
-def beside_json(as_json: bool) -> TextIO:
-    """Where a table goes: it is the result, unless JSON is."""
-    return sys.stderr if as_json else sys.stdout

@@ -27,7 +27,7 @@ def survey(
         raise InvalidValueError(
             "a survey reveals the values in each column, so it needs --no-privacy; a plan from --schema needs no survey"
         )
-    from tallyfly.cli import steps, talk
+    from tallyfly.cli import listings, steps, talk
     from tallyfly.columns.choosing import Choices
     from tallyfly.io.tables.opening import open_table
     from tallyfly.surveys import fit_to_send, profile_table
@@ -38,5 +38,5 @@ def survey(
         with talk.progress(f"Surveying {data}") as advance:
             found = profile_table(table, label, Choices(ignore, keep, category), advance)
         what = f"a survey of {found.n_rows:,} rows" + " with no --label, for novelty detection" * (not label)
-        steps.show_survey(fit_to_send(found), steps.beside_json(as_json))
+        listings.show_survey(fit_to_send(found), listings.beside_json(as_json))
         steps.save(found, output, what, as_json)
