@@ -49,12 +49,12 @@ def reveals(held: Any) -> str:
     )
 
 
-def _counts_reveal(contributions: Any, nothing_else: bool = True) -> str:
-    private = [part for part in contributions if part.privacy]
+def _counts_reveal(contributions: tuple[Contribution, ...], nothing_else: bool = True) -> str:
+    private = [part.privacy for part in contributions if part.privacy]
     if private and len(private) == len(contributions) and nothing_else:
-        weakest = max(part.privacy.epsilon for part in private), max(part.privacy.delta for part in private)
-        unit = "person" if all(part.privacy.rows_per_person for part in private) else "row"
-        replaced = max(part.privacy.if_replaced()[0] for part in private)
+        weakest = max(privacy.epsilon for privacy in private), max(privacy.delta for privacy in private)
+        unit = "person" if all(privacy.rows_per_person for privacy in private) else "row"
+        replaced = max(privacy.if_replaced()[0] for privacy in private)
         return (
             f"counts with noise, which limits what they tell about any one {unit} being there or not to "
             f"ε = {weakest[0]:g}, δ = {weakest[1]:g} (for one {unit} replaced by another, ε = {replaced:.3g})"

@@ -88,9 +88,11 @@ def _convert(value: Any, kind: type[Any]) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
-    if not hasattr(value, "tolist") and not isinstance(value, range | set | date):
-        raise TypeError(f"it cannot hold a {type(value).__name__}")
-    return value.tolist() if hasattr(value, "tolist") else str(value) if isinstance(value, date) else list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, range | set | date):
+        return str(value) if isinstance(value, date) else list(value)
+    raise TypeError(f"it cannot hold a {type(value).__name__}")
 
 
 def _texts(values: list[Label] | Label) -> tuple[str, ...]:
@@ -102,10 +104,8 @@ def _aliases(values: Values | None) -> dict[str, str]:
     aliases: dict[str, str] = {}
     for name, others in values.items() if isinstance(values, dict) else ():
         for alias in _texts(others):
-            meant = name if alias not in (values or ()) else alias
-            require(
-                aliases.setdefault(alias, meant) == name, f"{alias!r} stands for both {aliases[alias]!r} and {name!r}"
-            )
+            meant = aliases.setdefault(alias, alias if alias in (values or ()) else name)
+            require(meant == name, f"{alias!r} stands for both {meant!r} and {name!r}")
     return aliases
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from tallyfly import survey_file
 from tallyfly.columns import identifiers
 from tallyfly.columns.cells import Cells
-from tallyfly.columns.choosing import IGNORED, Choices, choose_classes, kind_of, refuse_strays, warn_left_out
+from tallyfly.columns.choosing import IGNORED, NONE_LEFT, Choices, choose_classes, kind_of, refuse_strays, warn_left_out
 from tallyfly.columns.column import MAX_CATEGORIES
 from tallyfly.columns.matching import MISSING, name_key, tidy
 from tallyfly.columns.profile import Profile, count_texts
@@ -112,7 +112,7 @@ def profile_table(
     used = [at for at, profile in profiles.items() if not profile.left_out]
     twice = [name for name, n in Counter(names[at] for at in used).items() if n > 1]
     table.find(twice)  # refuses them
-    require(used, "no column is left to learn from; --keep keeps one that looks like an identifier")
+    require(used, NONE_LEFT)
     found, n_read = Survey(list(profiles.values())), 0
     found.label = None if label_at is None else tidy(table.names[label_at]) or None
     for piece in table.pieces(used if label_at is None else [*used, label_at]):

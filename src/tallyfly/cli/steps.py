@@ -44,9 +44,8 @@ def open_file(path: Path, kind: str) -> Any:
     found = describing.kind_of_file(held)
     if (found, kind) == ("model", "plan"):
         return held.plan_
-    require(
-        found == kind, f"{path} is a {found}, not a {kind}" + "; merge it first" * ((found, kind) == ("share", "model"))
-    )
+    advice = "; merge it first" if (found, kind) == ("share", "model") else ""
+    require(found == kind, f"{path} is a {found}, not a {kind}{advice}")
     return held
 
 
@@ -65,8 +64,7 @@ def read_sample(
     data: Path, reading: Reading, estimator: Any, label: str | None, chosen: Choices, rows: Selection
 ) -> tuple[Rows, np.ndarray | None]:
     """A table with no plan yet, in memory."""
-    expected: Sequence[str] = [*filter(None, [label]), *rows.names]
-    table = open_table(data, reading, expected)
+    table = open_table(data, reading, [*filter(None, [label]), *rows.names])
     if estimator.family == "novelty" and label:
         chosen, label = chosen.ignoring(label), None
     require_label(label, estimator, table.names)

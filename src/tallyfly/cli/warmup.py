@@ -13,10 +13,8 @@ _MANY_ROWS = 2**15  # of one class, which widens a tally to 32 bits
 
 def run() -> None:
     start, rng = time.perf_counter(), np.random.default_rng(0)
-    X, y = (
-        rng.integers(0, 200, (_MANY_ROWS + 64, 4)),
-        np.arange(_MANY_ROWS + 64) * (np.arange(_MANY_ROWS + 64) < 64) % 2,
-    )
+    y = np.append(np.arange(64) % 2, np.zeros(_MANY_ROWS, int))
+    X = rng.integers(0, 200, (len(y), 4))
     models = [
         tf.WiSARDClassifier(n_rams=8),
         tf.WiSARDClassifier(8, n_rams=8, memory="dict", thermometer="linear", bleach="rising"),

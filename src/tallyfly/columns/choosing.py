@@ -16,6 +16,7 @@ from tallyfly.encoders.spec import require
 from tallyfly.errors import InvalidValueError, TallyflyWarning
 
 IGNORED = "it was asked to be"
+NONE_LEFT = "no column is left to learn from; --keep keeps one that looks like an identifier"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -98,7 +99,7 @@ def choose_columns(profiles: Sequence[Profile], n_rows: int) -> list[tuple[Colum
         categories = tuple(merge_spellings(profile.texts or {})) if kind == "category" else ()
         _warn_of_twins(categories, f"column {profile.name!r}")
         chosen.append((Column(profile.name, kind, categories), profile))
-    require(chosen, "no column is left to learn from; --keep keeps one that looks like an identifier")
+    require(chosen, NONE_LEFT)
     return chosen
 
 
