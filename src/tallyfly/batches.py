@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from tallyfly.columns.cells import Cells
 from tallyfly.columns.column import Column, Columns
-from tallyfly.columns.matching import MISSING, loose, name_key, tidy
+from tallyfly.columns.matching import MISSING, find_columns, loose, name_key, tidy
 from tallyfly.columns.reader import ColumnReader, LabelReader
 from tallyfly.encoders.spec import require
 from tallyfly.errors import InvalidValueError, TallyflyWarning
 from tallyfly.holdout import Holdout, row_hashes, text_hashes
 from tallyfly.io import files
 from tallyfly.io.tables.frames import MemoryTable
-from tallyfly.io.tables.header import find_columns, names_found
+from tallyfly.io.tables.header import names_found
 from tallyfly.io.tables.opening import open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import Piece, Table
@@ -134,7 +135,7 @@ class Batches:
         values = np.array([reader.read(cells) for reader, cells in zip(self.readers, piece.cells, strict=False)])
         others, selection = piece.cells[n:], self._selection
         persons = _persons(others[len(selection.carry)]) if selection.person else None
-        carried = np.array([np.array(c.texts, object)[c.positions] for c in others[: len(selection.carry)]], object)
+        carried = np.array([_carried(cells) for cells in others[: len(selection.carry)]], object)
         y, X = None if numbers is None else self.classes[numbers], ColumnRows(values, self.columns)
         batch = Batch(X, y, numbers, persons, carried.reshape(-1, len(X)), piece.done)
         if selection.holdout:
@@ -220,6 +221,12 @@ def _by_position(table: Table, plan: Plan, others: Sequence[str]) -> Columns:
         f"order, beside the --label column, not {len(names)}",
     )
     return tuple(Column(name, "number") for name in names)
+
+
+def _carried(cells: Cells) -> np.ndarray:
+    """A workbook has only floats, and Arrow would write a long id as 1.2345678901e+10."""
+    texts = list(map(loose, cells.texts)) if pa.types.is_floating(cells.array.type) else cells.texts
+    return np.array(texts, object)[cells.positions]
 
 
 def _persons(cells: Cells) -> np.ndarray:

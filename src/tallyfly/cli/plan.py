@@ -33,7 +33,7 @@ def plan(
 ) -> None:
     """Make the plan that every party will count under."""
     from tallyfly.batches import Selection
-    from tallyfly.cli import steps, talk
+    from tallyfly.cli import listings, steps, talk
     from tallyfly.columns.choosing import Choices, choose_classes
     from tallyfly.describing import FAMILIES
     from tallyfly.encoders.spec import require
@@ -51,10 +51,9 @@ def plan(
             given = vars(chosen) | ({"schema": schema} if schema else {"surveys": sources})
         else:
             require(len(sources) == 1, "a plan takes one sample table; for several tables, survey each")
-            given = dict(
-                zip("Xy", steps.read_sample(sources[0], reading, estimator, label, chosen, Selection()), strict=True)
-            )
-            label = None  # the sample's labels carry their name
+            require(sources[0].suffix.lower() not in (".toml", ".json"), f"if {sources[0]} is a schema, say --schema")
+            X, y = steps.read_sample(sources[0], reading, estimator, label, chosen, Selection())
+            given, label = {"X": X, "y": y}, None  # the sample's labels carry their name
         made = make_plan(
             estimator,
             **given,
@@ -67,7 +66,7 @@ def plan(
             expected_parties=expected_parties,
             max_share_bytes=max_share_bytes,
         )
-        steps.show_columns(made, steps.beside_json(as_json))
+        listings.show_columns(made, listings.beside_json(as_json))
         steps.save(made, output, f"plan {made.fingerprint[:12]} for a {FAMILIES[model]}", as_json)
 
 

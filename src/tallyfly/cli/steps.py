@@ -1,10 +1,9 @@
 """Steps that several commands take."""
 
 import os
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
@@ -20,24 +19,19 @@ from tallyfly.estimators.entry import ESTIMATORS, load
 from tallyfly.holdout import Holdout
 from tallyfly.io.tables.opening import PARQUET, WORKBOOKS, open_table
 from tallyfly.io.tables.options import Reading
-from tallyfly.plan import Plan
 from tallyfly.rows import Rows
 from tallyfly.sample import labelled_rows, sample_batches
-from tallyfly.surveys import Survey
 
 _TABLES = (".csv", ".tsv", ".gz", *PARQUET, *WORKBOOKS)
-_MOST_COLUMNS_SHOWN = 60
 
 
 def check_output(output: Path, inputs: Iterable[Path | None], is_table: bool = False) -> None:
     """Refuses before any work is done."""
     for source in filter(None, inputs):
         if os.path.isfile(output) and os.path.exists(source) and os.path.samefile(output, source):
-            raise InvalidValueError(f"{output} is also an input, and would be lost; give -o another name")
+            raise InvalidValueError(f"{output} is also an input, and would be lost; choose another name")
     if not is_table and output.suffix.lower() in _TABLES:
-        raise InvalidValueError(
-            f"{output} is named like a table, which this command does not write; give -o another name"
-        )
+        raise InvalidValueError(f"{output} is named like a table, which this command does not write; choose another")
     if os.path.isdir(output) or not os.path.isdir(output.parent):
         fault = "it is a folder" if os.path.isdir(output) else "its folder does not exist"
         raise FileAccessError(f"cannot write {output}: {fault}")
@@ -50,9 +44,8 @@ def open_file(path: Path, kind: str) -> Any:
     found = describing.kind_of_file(held)
     if (found, kind) == ("model", "plan"):
         return held.plan_
-    require(
-        found == kind, f"{path} is a {found}, not a {kind}" + "; merge it first" * ((found, kind) == ("share", "model"))
-    )
+    advice = "; merge it first" if (found, kind) == ("share", "model") else ""
+    require(found == kind, f"{path} is a {found}, not a {kind}{advice}")
     return held
 
 
@@ -71,8 +64,7 @@ def read_sample(
     data: Path, reading: Reading, estimator: Any, label: str | None, chosen: Choices, rows: Selection
 ) -> tuple[Rows, np.ndarray | None]:
     """A table with no plan yet, in memory."""
-    expected: Sequence[str] = [*filter(None, [label]), *rows.names]
-    table = open_table(data, reading, expected)
+    table = open_table(data, reading, [*filter(None, [label]), *rows.names])
     if estimator.family == "novelty" and label:
         chosen, label = chosen.ignoring(label), None
     require_label(label, estimator, table.names)
@@ -100,34 +92,6 @@ def calibrate(model: Any, data: Path, reading: Reading) -> None:
     model.calibrate(gather(talk.watched(Batches.open(data, model.plan_, reading), f"Reading {data}"))[0])
 
 
-def show_columns(plan: Plan, to: TextIO, most: int | None = _MOST_COLUMNS_SHOWN) -> None:
-    columns = plan.columns or ()
-    rows = [(column.name, str(column.kind), describing.column_in_words(column)) for column in columns[:most]]
-    if len(rows) < len(columns):
-        rows.append((f"and {len(columns) - len(rows):,} more", "", "inspect lists them all"))
-    if plan.classes:
-        rows.append((plan.label or "(classes)", "label", listed(plan.classes, 30)))
-    talk.show_table(("column", "kind", "values"), rows, "<", to)
-
-
-def show_parties(parties: list[dict[str, Any]], to: TextIO) -> None:
-    def row(party: dict[str, Any]) -> tuple[object, ...]:
-        parts = f"{party['part_of_rows']:.1%}", f"{party['part_of_noise']:.1%}"
-        if not (privacy := party["privacy"]):
-            return party["party"], party["version"], f"{party['rows']:,}", *parts, "none: exact counts"
-        unit = f"person of up to {n:,} rows" if (n := privacy["rows_per_person"]) else "row"
-        noise = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"
-        return party["party"], party["version"], f"about {party['estimated_rows']:,}", *parts, noise
-
-    talk.show_table(("party", "version", "rows", "of rows", "of noise", "privacy"), map(row, parties), "<>>>><", to)
-
-
-def show_survey(survey: Survey, to: TextIO) -> None:
-    columns = describing.facts(survey)["columns"]
-    rows = [(c["name"], "" if c["missing"] is None else c["missing"], c["holds"]) for c in columns]
-    talk.show_table(("column", "missing", "what the survey holds"), rows, "<><", to)
-
-
 def save(held: Any, output: Path, what: str, as_json: bool) -> None:
     """Writes a plan, survey, share or model, and says what it reveals."""
     held.save(output)
@@ -135,8 +99,3 @@ def save(held: Any, output: Path, what: str, as_json: bool) -> None:
     talk.say(describing.reveals(held))
     if as_json:
         talk.show_json({"output": str(output), **describing.facts(held)})
-
-
-def beside_json(as_json: bool) -> TextIO:
-    """Where a table goes: it is the result, unless JSON is."""
-    return sys.stderr if as_json else sys.stdout

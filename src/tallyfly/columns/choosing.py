@@ -9,14 +9,14 @@ from typing import Any
 
 from tallyfly.columns import identifiers
 from tallyfly.columns.column import MAX_CATEGORIES, Column, Kind
-from tallyfly.columns.matching import TRUTH, listed, loose, merge_spellings
+from tallyfly.columns.matching import TRUTH, find_columns, listed, loose, merge_spellings
 from tallyfly.columns.profile import Profile
 from tallyfly.columns.reader import FIX_OR_SKIP
 from tallyfly.encoders.spec import require
 from tallyfly.errors import InvalidValueError, TallyflyWarning
-from tallyfly.io.tables.header import find_columns
 
 IGNORED = "it was asked to be"
+NONE_LEFT = "no column is left to learn from; --keep keeps one that looks like an identifier"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -30,9 +30,12 @@ class Choices:
 
     def __post_init__(self) -> None:
         for field, chosen in vars(self).items():
-            setattr(
-                self, field, (chosen,) if isinstance(chosen, str) else tuple(map(str, () if chosen is None else chosen))
-            )
+            names = [chosen] if isinstance(chosen, str) else () if chosen is None else chosen
+            setattr(self, field, tuple(map(str, names)))
+
+    @property
+    def names(self) -> list[str]:
+        return [name for chosen in vars(self).values() for name in chosen]
 
     def ignoring(self, name: str | None) -> "Choices":
         return replace(self, ignore=[*(self.ignore or ()), name]) if name else self
@@ -47,6 +50,7 @@ class Choices:
         both = ignore & (keep | categorical)
         require(not both, f"{listed(names[i] for i in sorted(both))} cannot be both kept and ignored")
         for i in keep | categorical:
+            require(not profiles[i].left_out, f"a survey lacks column {names[i]!r}; survey again with --keep")
             profiles[i].kept = True
             profiles[i].categorical |= i in categorical
         for i in ignore:
@@ -95,7 +99,7 @@ def choose_columns(profiles: Sequence[Profile], n_rows: int) -> list[tuple[Colum
         categories = tuple(merge_spellings(profile.texts or {})) if kind == "category" else ()
         _warn_of_twins(categories, f"column {profile.name!r}")
         chosen.append((Column(profile.name, kind, categories), profile))
-    require(chosen, "no column is left to learn from; --keep keeps one that looks like an identifier")
+    require(chosen, NONE_LEFT)
     return chosen
 
 
