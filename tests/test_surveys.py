@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from birds import birds, labelled
 from conftest import ROOT
@@ -61,6 +62,15 @@ def test_surveys_of_arrays_give_the_samples_thresholds(digits):
     assert plan.encoder.thresholds == tf.make_plan(model, X, classes=range(10)).encoder.thresholds
 
 
+def test_a_frame_with_no_names_is_surveyed_as_an_array():
+    X = np.random.default_rng(0).random((40, 3)) < 0.3
+    survey = tf.survey(pd.DataFrame(X), label=0)
+    assert [profile.numbers.counts[1] for profile in survey.profiles] == X[:, 1:].sum(axis=0).tolist()
+    assert survey.label_counts["1"] == X[:, 0].sum()
+    with pytest.raises(tf.TallyflyError, match="table with names"):
+        tf.survey(X, categorical=[1])
+
+
 def test_a_survey_resolves_a_narrow_column():
     X = 48.85 + np.random.default_rng(0).normal(0, 0.01, (20_000, 1))
     cuts = tf.make_plan(tf.WiSARDClassifier(3, 3), surveys=tf.survey(X), classes=[0]).encoder.thresholds[0]
@@ -71,6 +81,8 @@ def test_a_survey_holds_no_names():
     with pytest.warns(tf.TallyflyWarning, match="'who' is left out"):
         survey = tf.survey(birds().assign(who=[f"Ann {i}" for i in range(150)]), label="species")
     assert not tf.load(survey.to_bytes()).profiles[-1].texts
+    with pytest.raises(tf.TallyflyError, match="lacks column 'who'; survey again"):
+        tf.make_plan(tf.WiSARDClassifier(), surveys=survey, keep="who")
 
 
 @pytest.mark.parametrize("spoil", ["n_text", "counts", "keys", "labels"])

@@ -13,7 +13,7 @@ import pyarrow as pa
 from tallyfly import survey_file
 from tallyfly.columns import identifiers
 from tallyfly.columns.cells import Cells
-from tallyfly.columns.choosing import IGNORED, Choices, choose_classes, kind_of, refuse_strays, warn_left_out
+from tallyfly.columns.choosing import IGNORED, NONE_LEFT, Choices, choose_classes, kind_of, refuse_strays, warn_left_out
 from tallyfly.columns.column import MAX_CATEGORIES
 from tallyfly.columns.matching import MISSING, name_key, tidy
 from tallyfly.columns.profile import Profile, count_texts
@@ -73,23 +73,26 @@ def survey(
     **reading: Any,
 ) -> Survey:
     """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column."""
-    options, named = Reading(**reading), is_frame(X) or files.is_source(X)
+    options, named, choices = Reading(**reading), _has_names(X), Choices(ignore, keep, categorical)
+    require(named or choices == Choices(), "columns can be ignored or kept only in a table with names")
+    label, position = None if label is None else str(label), None
     table = open_table(X, options, [label] if label else []) if named else MemoryTable.of_array(as_rows(X), options)
-    named = named and not (is_frame(X) and not all(isinstance(name, str) for name in X.columns) and _is_plain(X))
-    position, choices = None, Choices(ignore, keep, categorical)
     if y is not None:
         if label or not isinstance(table, MemoryTable):
             raise InvalidValueError("give either y, with a data frame or array, or label=, the name of a column")
         labels = as_labels(y, table.n_rows)
-        choices = choices.without_label(getattr(labels, "name", None), table.names)
-        position = table.add_column(getattr(labels, "name", None) or "", np.asarray(labels))
+        name = getattr(labels, "name", None)
+        choices, position = choices.without_label(name, table.names), table.add_column(name or "", np.asarray(labels))
     found = profile_table(table, label or position, choices)
     found.named = named
     return fit_to_send(found) if named else found
 
 
-def _is_plain(frame: Any) -> bool:
-    return all(dtype.kind in "biuf" for dtype in frame.dtypes)
+def _has_names(X: Any) -> bool:
+    """A frame of numbers whose columns are only numbered is as good as an array."""
+    if not is_frame(X):
+        return files.is_source(X)
+    return all(isinstance(name, str) for name in X.columns) or any(dtype.kind not in "biuf" for dtype in X.dtypes)
 
 
 def profile_table(
@@ -97,6 +100,8 @@ def profile_table(
 ) -> Survey:
     """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
     label_at = table.find([label])[0] if isinstance(label, str) else label
+    if isinstance(label, str) and label_at in table.find(choices.names):
+        raise InvalidValueError(f"{label!r} is the label; --ignore, --keep, --category and --person take other columns")
     names = {at: tidy(name) for at, name in enumerate(table.names) if at != label_at and tidy(name)}
     profiles = {at: Profile(name, categorical=at in table.categorical) for at, name in names.items()}
     require(profiles, f"{table.title} has no column to learn from; if it has several, name their --separator")
@@ -107,7 +112,7 @@ def profile_table(
     used = [at for at, profile in profiles.items() if not profile.left_out]
     twice = [name for name, n in Counter(names[at] for at in used).items() if n > 1]
     table.find(twice)  # refuses them
-    require(used, "no column is left to learn from; --keep keeps one that looks like an identifier")
+    require(used, NONE_LEFT)
     found, n_read = Survey(list(profiles.values())), 0
     found.label = None if label_at is None else tidy(table.names[label_at]) or None
     for piece in table.pieces(used if label_at is None else [*used, label_at]):
