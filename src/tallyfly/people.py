@@ -58,7 +58,7 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
         if (n := changed.get(person) or people.held.get(person, 0)) < people.rows_per_person:
             keep[row], changed[person] = True, n + 1
     kept = np.flatnonzero(keep)
-    return Admission(rows if keep.all() else _KeptRows(rows, kept), kept, people, changed)
+    return Admission(rows if keep.all() else rows.subset(kept), kept, people, changed)
 
 
 def person_key(person: Any) -> str:
@@ -72,15 +72,3 @@ def person_key(person: Any) -> str:
 def folded(name: str) -> str:
     """Equal for names that differ only in case or in how their letters are composed."""
     return unicodedata.normalize("NFKC", name).casefold()
-
-
-class _KeptRows(Rows):
-    def __init__(self, rows: Rows, kept: np.ndarray) -> None:
-        self._all, self._kept = rows, kept
-        self.n_rows, self.n_features, self.dtype = len(kept), rows.n_features, rows.dtype
-
-    def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
-        return self._all.block(self._kept[rows], features, check)
-
-    def used_block(self, rows: slice, features: np.ndarray | None) -> np.ndarray:
-        return self.block(rows, features)
