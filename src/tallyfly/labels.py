@@ -12,7 +12,7 @@ from tallyfly.index import factorise
 from tallyfly.threads import spans
 
 Label = bool | int | float | str
-_BLOCK = 2**16
+_FEW, _BLOCK = 64, 2**16
 
 
 class NamedLabels(np.ndarray):
@@ -45,7 +45,7 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
 
 def _factorise(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """The distinct labels as Python values, and each label's position among them."""
-    if labels.dtype.kind in "biufU":
+    if labels.dtype.kind in "biufU" and len(labels) > _FEW:
         distinct, positions = factorise(np.asarray(labels))
         return distinct.tolist(), positions
     values = labels.tolist()

@@ -91,7 +91,7 @@ class FlyEncoder:
         self.used_features, self.narrowed = None, _narrowed(spec)
         if self.narrowed:
             self.used_features, self.cost = np.array(spec.wired), self.narrowed.cost
-        self.wiring = kernels.pack_wiring(self.inputs, self.n_columns), self.n_added
+        self.wiring = kernels.pack_wiring(self.inputs, self.subtracts(), self.n_columns)
         self._rounding = kernels.rounding_for(self.inputs.shape[1], spec.n_active)
 
     @cached_property
@@ -123,7 +123,7 @@ class FlyEncoder:
     def sums(self, features: np.ndarray) -> np.ndarray:
         """Of every cell, for one row."""
         sums = np.empty((1, len(self.n_added) * kernels.BLOCK), np.float32)
-        kernels.activations(features, *self.wiring, sums)
+        kernels.activations(features[0], self.wiring, sums[0])
         return sums[:, : self.n_cells]
 
     def winners(self, features: np.ndarray, out: np.ndarray) -> None:
@@ -131,7 +131,8 @@ class FlyEncoder:
         if len(features) == 1:
             select.winner_take_all(self.sums(features), out)
         else:
-            kernels.fly_winners(features, *self.wiring, self.n_cells, self.spec.repeats, *self._rounding, out)
+            sizes = self.n_cells, self.spec.repeats
+            kernels.fly_winners(features, self.wiring, self.n_added, *sizes, *self._rounding, out)
 
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]. X has the used features."""

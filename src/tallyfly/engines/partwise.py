@@ -118,7 +118,7 @@ def finish(runner: Runner, parts: Sequence[Part], model: Any) -> Any:
     """What `fit` does after counting."""
     if model.family == "novelty":
         model.offset_ = _threshold(runner, parts, model)
-    elif rounds := model._params("refine_rounds")["refine_rounds"]:
+    elif rounds := model._param("refine_rounds"):
         return refine(runner, parts, model, rounds)
     return model
 
@@ -156,7 +156,7 @@ def _threshold(runner: Runner, parts: Sequence[Part], model: Any) -> float:
     """Exactly `calibrate`'s, without gathering the scores: one pass finds its bins, and another the values in them."""
     sent = model.to_bytes(), task_params(model, runner.n_jobs)
     up_to = np.cumsum(runner.total(_score_bins, parts, _add_arrays, *sent)[::-1])  # the most novel first
-    rank = (up_to[-1] - 1) * model._params("contamination")["contamination"]
+    rank = (up_to[-1] - 1) * model._param("contamination")
     ranks = np.minimum([int(rank), int(rank) + 1], up_to[-1] - 1)
     bins = np.searchsorted(up_to, ranks, "right")
     scores, counts = runner.total(_scores_in, parts, _add_scores, *sent, _N_BINS - 1 - bins)

@@ -54,12 +54,14 @@ class Estimator(BaseEstimator):
         self.__dict__.update(params)
         return self
 
-    def _params(self, *names: str) -> dict[str, Any]:
-        return self._defaults() | self._changed(*names)
+    def _params(self) -> dict[str, Any]:
+        return self._defaults() | self._changed()
+
+    def _param(self, name: str) -> Any:
+        return parameters.checked(name, getattr(self, name))
 
     def _open_device(self) -> Cpu:
-        params = self._params("device", "n_jobs")
-        return open_device(params["device"], params["n_jobs"])
+        return open_device(self._param("device"), self._param("n_jobs"))
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):

@@ -80,7 +80,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
 
     def _require_counts_alone(self, action: str) -> None:
         require(
-            self._weights is None and not self._params("recovery")["recovery"],
+            self._weights is None and not self._param("recovery"),
             f"a filter with recovery cannot {action}: its weights depend on the order of the rows; use recovery=0",
         )
 
@@ -92,7 +92,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
     def _learn(
         self, X: Any, fresh: bool, groups: Any, rows_per_person: int | None, more: bool = True, score: bool = False
     ) -> np.ndarray:
-        device, recovery = self._open_device(), self._params("recovery")["recovery"]
+        device, recovery = self._open_device(), self._param("recovery")
         if fresh:
             plan, rows, _ = self._start(X, device, lambda _: None, lambda _: None, more)
             tally, weights = Tally(plan.layout), None
@@ -112,7 +112,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         self, device: Cpu, plan: Plan, tally: Tally, weights: Any, rows: Rows, novelty: np.ndarray
     ) -> tuple[Tally, Any]:
         """Works on copies, which for one class are small, so that a failure changes nothing."""
-        readout, recovery, tally = self._decay_readout(plan), self._params("recovery")["recovery"], tally.copy()
+        readout, recovery, tally = self._decay_readout(plan), self._param("recovery"), tally.copy()
         tally.prepare_for(np.array([len(rows)]))
         if weights:
             weights = tuple(map(np.array, weights))
@@ -140,7 +140,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         if self._weights is None:
             return super().novelty(X)
         device, rows = self._fitted_rows(X)
-        out, seen, recovery = np.empty(len(rows)), int(self.tally_.class_rows[0]), self._params("recovery")["recovery"]
+        out, seen, recovery = np.empty(len(rows)), int(self.tally_.class_rows[0]), self._param("recovery")
         weights = [np.require(array, requirements="W") for array in self._weights]
         for batch in device.batches(self.plan_.wired, rows):
             cells = device.encode(self.plan_.wired, rows, batch)
@@ -149,7 +149,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
 
     def calibrate(self, X: Any) -> Self:
         """Sets `predict`'s threshold so that it flags the `contamination` most novel of these rows."""
-        self.offset_ = float(np.quantile(self.score_samples(X), self._params("contamination")["contamination"]))
+        self.offset_ = float(np.quantile(self.score_samples(X), self._param("contamination")))
         self._all_from_private_shares = False  # the threshold is an exact statistic of these rows
         return self
 

@@ -52,7 +52,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         return self._take(self._count(device, self.plan_, self.tally_, rows, labels, -1))
 
     def _fit(self, X: Any, y: Any, classes: Any, groups: Any, rows_per_person: int | None, more: bool) -> Self:
-        device, rounds = self._open_device(), self._params("refine_rounds")["refine_rounds"]
+        device, rounds = self._open_device(), self._param("refine_rounds")
         plan, rows, labels = self._start(
             X,
             device,
@@ -91,7 +91,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
     @property
     def is_refined_(self) -> bool:
         """Whether predictions come from refined weights. Setting `refine_rounds=0` turns back to the readout."""
-        return self._weights is not None and self._params("refine_rounds")["refine_rounds"] > 0
+        return self._weights is not None and self._param("refine_rounds") > 0
 
     @property
     def weights_(self) -> np.ndarray:
@@ -127,7 +127,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         return self.tally_.class_rows.copy()
 
     def _prior(self, classes: Any, class_rows: np.ndarray) -> np.ndarray | None:
-        prior = self._params("class_prior")["class_prior"]
+        prior = self._param("class_prior")
         if prior is None:
             return None
         if isinstance(prior, str):

@@ -161,7 +161,7 @@ class TallyEstimator(PlannedEstimator):
 
         def draw() -> Share:
             return self._released.get(wanted) or release.private_share(
-                self.plan_, self.tally_, party, version, privacy, thread_count(self._params("n_jobs")["n_jobs"])
+                self.plan_, self.tally_, party, version, privacy, thread_count(self._param("n_jobs"))
             )
 
         share = ledger.release(wanted, budget, draw) if ledger else draw()

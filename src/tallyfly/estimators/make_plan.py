@@ -67,7 +67,7 @@ def make_plan(
     choices = import_module("tallyfly.columns.choosing").Choices(ignore, keep, categorical) if has_names else None
     summary: Summary
     if bounds is not None:
-        image_shape = estimator._params("image_shape").get("image_shape")
+        image_shape = estimator._params().get("image_shape")
         summary, source = BoundsSummary(bounds, image_shape and prod(image_shape)), "bounds"
     elif schema is not None:
         (summary, found), source = read_schema(schema), "schema"

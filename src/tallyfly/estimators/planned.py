@@ -77,7 +77,7 @@ class PlannedEstimator(Estimator):
         return records.parse(records.encode(settings))
 
     def _sample_summary(self, rows: Rows, device: Cpu, labels: np.ndarray | None = None) -> SampleSummary:
-        seed = self._params("random_state")["random_state"]
+        seed = self._param("random_state")
         summary = SampleSummary(rows, seed if isinstance(seed, int) else 0, device.n_threads)
         if isinstance(labels, NamedLabels) and labels.name:
             summary.label_column = Column(labels.name, "label")

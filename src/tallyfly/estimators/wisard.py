@@ -48,7 +48,7 @@ class WiSARDClassifier(TallyClassifier):
         self._keep(locals())
 
     def _needs_sample(self) -> bool:
-        return self._params("thermometer")["thermometer"] is not None
+        return self._param("thermometer") is not None
 
     def _agrees(self, plan: Plan, name: str, value: Any) -> bool:
         spec = plan.encoder

@@ -5,8 +5,8 @@ integers, whose sums are twice as many to a vector and lie within a known margin
 clear the k-th largest integer sum by that margin win, those that miss it by as much lose, and only the few in
 between are summed in float32 and ranked.
 
-wiring[block, t, j] is input t of cell block * BLOCK + j, as column * STEP. The cells of a block add their first
-n_added[block] inputs and subtract the rest. Scratch arrays are laid out [item * LANES + row].
+wiring[block, t, j] is input t of cell block * BLOCK + j, as column * STEP, plus 1 if it is subtracted. The cells of a
+block add their first n_added[block] inputs and subtract the rest. Scratch arrays are laid out [item * LANES + row].
 """
 
 from typing import Any
@@ -28,10 +28,11 @@ NARROW_COUNT = 2**14 - 1
 LARGEST = float(np.finfo(np.float32).max)
 
 
-def pack_wiring(inputs: np.ndarray, n_columns: int) -> np.ndarray:
+def pack_wiring(inputs: np.ndarray, subtracts: np.ndarray, n_columns: int) -> np.ndarray:
     """Lays out (cells, fan-in) column numbers for `fly_winners`."""
-    packed = np.zeros((-(-len(inputs) // BLOCK) * BLOCK, inputs.shape[1]), np.uint32)
-    packed[: len(inputs)] = inputs * STEP
+    packed = np.empty((-(-len(inputs) // BLOCK) * BLOCK, inputs.shape[1]), np.uint32)
+    packed[: len(inputs)] = inputs * STEP + subtracts
+    packed[len(inputs) :] = subtracts[-1]
     dtype = np.uint16 if n_columns * STEP <= 2**16 else np.uint32
     return np.ascontiguousarray(packed.reshape(-1, BLOCK, inputs.shape[1]).transpose(0, 2, 1), dtype)
 
@@ -124,14 +125,14 @@ def _project(tile: np.ndarray, wiring: np.ndarray, n_added: np.ndarray, sums: np
             g = g + load(tile, wiring[block, t, 6] * unit, LANES)
             h = h + load(tile, wiring[block, t, 7] * unit, LANES)
         for t in range(n_added[block], wiring.shape[1]):
-            a = a - load(tile, wiring[block, t, 0] * unit, LANES)
-            b = b - load(tile, wiring[block, t, 1] * unit, LANES)
-            c = c - load(tile, wiring[block, t, 2] * unit, LANES)
-            d = d - load(tile, wiring[block, t, 3] * unit, LANES)
-            e = e - load(tile, wiring[block, t, 4] * unit, LANES)
-            f = f - load(tile, wiring[block, t, 5] * unit, LANES)
-            g = g - load(tile, wiring[block, t, 6] * unit, LANES)
-            h = h - load(tile, wiring[block, t, 7] * unit, LANES)
+            a = a - load(tile, wiring[block, t, 0] * unit - unit, LANES)
+            b = b - load(tile, wiring[block, t, 1] * unit - unit, LANES)
+            c = c - load(tile, wiring[block, t, 2] * unit - unit, LANES)
+            d = d - load(tile, wiring[block, t, 3] * unit - unit, LANES)
+            e = e - load(tile, wiring[block, t, 4] * unit - unit, LANES)
+            f = f - load(tile, wiring[block, t, 5] * unit - unit, LANES)
+            g = g - load(tile, wiring[block, t, 6] * unit - unit, LANES)
+            h = h - load(tile, wiring[block, t, 7] * unit - unit, LANES)
         for j, total in enumerate((a, b, c, d, e, f, g, h)):
             store(sums, (block * BLOCK + j) * LANES, total)
         store(peaks, block * LANES, max(max(max(a, b), max(c, d)), max(max(e, f), max(g, h))))
@@ -206,31 +207,29 @@ def _deal(hits: np.ndarray, sums: np.ndarray, top: int, held: np.ndarray, pool: 
 
 
 @helper
-def exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, n_added: np.ndarray, cell: int) -> Any:
+def exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, cell: int) -> Any:
     block, j = np.uint64(cell // BLOCK), np.uint64(cell % BLOCK)
     total = np.float32(0)
     for t in range(wiring.shape[1]):
         value = features[np.uint64(row), np.uint64(wiring[block, t, j] // STEP)]
-        total += value if t < n_added[block] else -value
+        total += -value if wiring[block, t, j] & 1 else value
     return total
 
 
 @kernel
-def activations(features: np.ndarray, wiring: np.ndarray, n_added: np.ndarray, out: np.ndarray) -> None:
-    """Every cell's float32 sum, a row at a time: quicker than a tile that would be nearly empty."""
-    spaced = np.empty(features.shape[1] * STEP, np.float32)  # each value, then its negative
-    for row in range(len(features)):
-        spaced[::STEP], spaced[1::STEP] = features[row], -features[row]
-        for block in range(len(wiring)):
-            a = b = c = d = e = f = g = h = np.float32(0)
-            for t in range(wiring.shape[1]):
-                sign = np.uint64(t >= n_added[block])
-                a, b = a + spaced[sign + wiring[block, t, 0]], b + spaced[sign + wiring[block, t, 1]]
-                c, d = c + spaced[sign + wiring[block, t, 2]], d + spaced[sign + wiring[block, t, 3]]
-                e, f = e + spaced[sign + wiring[block, t, 4]], f + spaced[sign + wiring[block, t, 5]]
-                g, h = g + spaced[sign + wiring[block, t, 6]], h + spaced[sign + wiring[block, t, 7]]
-            for j, total in enumerate((a, b, c, d, e, f, g, h)):
-                out[row, np.uint64(block * BLOCK + j)] = total
+def activations(features: np.ndarray, wiring: np.ndarray, out: np.ndarray) -> None:
+    """Every cell's float32 sum for one row: quicker than a tile that would be nearly empty."""
+    signed = np.empty(len(features) * STEP, np.float32)
+    signed[::STEP], signed[1::STEP] = features, -features
+    for block in range(len(wiring)):
+        a = b = c = d = e = f = g = h = np.float32(0)
+        for t in range(wiring.shape[1]):
+            a, b = a + signed[wiring[block, t, 0]], b + signed[wiring[block, t, 1]]
+            c, d = c + signed[wiring[block, t, 2]], d + signed[wiring[block, t, 3]]
+            e, f = e + signed[wiring[block, t, 4]], f + signed[wiring[block, t, 5]]
+            g, h = g + signed[wiring[block, t, 6]], h + signed[wiring[block, t, 7]]
+        for j, total in enumerate((a, b, c, d, e, f, g, h)):
+            out[np.uint64(block * BLOCK + j)] = total
 
 
 @kernel
@@ -274,7 +273,7 @@ def fly_winners(
                         keys[i] = HIGHEST_KEY
                     else:
                         if slack:
-                            keys[i] = order_key(exact_sum(features, first + lane, wiring, n_added, ids[i]))
+                            keys[i] = order_key(exact_sum(features, first + lane, wiring, ids[i]))
                         low, high = min(low, keys[i]), max(high, keys[i])
                 keep_largest(keys, ids, np.int64(n), k, low, high)
             for i in range(k):

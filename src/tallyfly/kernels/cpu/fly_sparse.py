@@ -25,16 +25,16 @@ def _add_entries(changed: np.ndarray, features: np.ndarray, fan_out: Any, sums: 
 
 
 @helper
-def _sum_again(changed: np.ndarray, features: np.ndarray, fan_out: Any, wiring: Any, sums: np.ndarray) -> None:
+def _sum_again(changed: np.ndarray, features: np.ndarray, fan_out: Any, wiring: np.ndarray, sums: np.ndarray) -> None:
     starts, readers = fan_out
     for column in changed:
         for cell in readers[starts[2 * column] : starts[2 * column + 2]]:
-            sums[0, np.uint64(cell)] = exact_sum(features, 0, wiring[0], wiring[1], cell)
+            sums[0, np.uint64(cell)] = exact_sum(features, 0, wiring, cell)
 
 
 @kernel
 def sparse_winners(
-    entries: Any, scaling: Any, alarm: float, blank: Any, is_zero: bool, fan_out: Any, wiring: Any, out: np.ndarray
+    entries: Any, scaling: Any, alarm: float, blank: Any, is_zero: bool, fan_out: Any, wiring: np.ndarray, out: np.ndarray
 ) -> None:
     """Writes the winners of CSR rows. `blank` is the features and sums of a row of zeros; those may be all zero."""
     (row_starts, columns, values), (centre, gain, reach) = entries, scaling
