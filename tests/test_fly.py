@@ -102,3 +102,14 @@ def test_unwired_features_are_skipped_with_no_change_in_cells():
     model = tf.FlyNNClassifier(300, 9, offset=1, scale=False).fit(X, y)
     assert model.plan_.wired.narrowed
     np.testing.assert_array_equal(model.share("a", None).counts, naive.Model(model.plan_, X, y).table())
+
+
+@pytest.mark.parametrize("values", VALUES)
+@pytest.mark.parametrize("pilot_rank", [None, 1])
+def test_a_floor_guessed_from_a_pilot_changes_no_cell(values, pilot_rank):
+    X = VALUES[values](np.random.default_rng(0), (45, 30))
+    hasher = tf.FlyHash(4101, 40, 7, signed=True).fit(X)
+    tiling = hasher.encoder_._tiling
+    assert tiling.pilot_rank < 40
+    hasher.encoder_._tiling = tiling._replace(pilot_rank=pilot_rank or tiling.pilot_rank)  # 1 guesses too high
+    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.encoder_, X))

@@ -13,13 +13,15 @@ from tallyfly.encoders.draws import Purpose
 from tallyfly.encoders.fly_sparse import SparseFly
 from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
 from tallyfly.kernels.cells import N_ALARMS
-from tallyfly.kernels.cpu import fly as kernels
-from tallyfly.kernels.cpu import select
+from tallyfly.kernels.cpu.features import LARGEST, standardise
+from tallyfly.kernels.cpu.fly import fly_winners, tiling_for
+from tallyfly.kernels.cpu.projection import BLOCK, activations, pack_wiring
+from tallyfly.kernels.cpu.select import winner_take_all
 from tallyfly.records import Within
 
 N_OFFSETS = 64
 MAX_ACTIVATION = 1e30  # keeps the offsets within float32
-Reach = Annotated[float, Within(least=0, most=kernels.LARGEST)]
+Reach = Annotated[float, Within(least=0, most=LARGEST)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +40,7 @@ class FlySpec(Spec):
     alarm: Annotated[float, Within(least=0, most=1e37)] = 0.0  # see `FlyEncoder`
     centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
     gains: tuple[float, ...] = (1.0,)
-    reaches: tuple[Reach, ...] = (kernels.LARGEST,)  # scaled values are clipped to ± these
+    reaches: tuple[Reach, ...] = (LARGEST,)  # scaled values are clipped to ± these
 
     @property
     def n_wired(self) -> int:
@@ -91,8 +93,8 @@ class FlyEncoder:
         self.used_features, self.narrowed = None, _narrowed(spec)
         if self.narrowed:
             self.used_features, self.cost = np.array(spec.wired), self.narrowed.cost
-        self.wiring = kernels.pack_wiring(self.inputs, self.subtracts(), self.n_columns)
-        self._rounding = kernels.rounding_for(self.inputs.shape[1], spec.n_active)
+        self.wiring = pack_wiring(self.inputs, self.subtracts(), self.n_columns)
+        self._tiling = tiling_for(spec.n_features, spec.n_cells, spec.n_active, self.inputs.shape[1], spec.repeats)
 
     @cached_property
     def sparse(self) -> SparseFly:
@@ -114,33 +116,33 @@ class FlyEncoder:
     def features(self, X: np.ndarray) -> np.ndarray:
         features = np.empty((len(X), self.n_columns), np.float32)
         features[:, self.spec.n_features :] = self.constants
-        kernels.standardise(
-            X, self.centres, self.gains, self.reaches, self.spec.center == "rows", self.spec.alarm, features
-        )
+        standardise(X, self.centres, self.gains, self.reaches, self.spec.center == "rows", self.spec.alarm, features)
         features.flags.writeable = False
         return features
 
     def sums(self, features: np.ndarray) -> np.ndarray:
         """Of every cell, for one row."""
-        sums = np.empty((1, len(self.n_added) * kernels.BLOCK), np.float32)
-        kernels.activations(features[0], self.wiring, sums[0])
+        sums = np.empty((1, len(self.n_added) * BLOCK), np.float32)
+        activations(features[0], self.wiring, sums[0])
         return sums[:, : self.n_cells]
 
     def winners(self, features: np.ndarray, out: np.ndarray) -> None:
         """Writes out[row], the winning cells in ascending order."""
         if len(features) == 1:
-            select.winner_take_all(self.sums(features), out)
+            winner_take_all(self.sums(features), out)
         else:
-            sizes = self.n_cells, self.spec.repeats
-            kernels.fly_winners(features, self.wiring, self.n_added, *sizes, *self._rounding, out)
+            fly_winners(features, (self.wiring, self.n_added), self._tiling, False, out, 0)
 
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]. X has the used features."""
         if self.narrowed:
-            return self.narrowed.encode(X, out, first)
-        winners = np.empty((len(X), self.n_slots), np.int32)
-        self.winners(self.features(X), winners)
-        out[:, first : first + len(X)] = winners.T
+            self.narrowed.encode(X, out, first)
+        elif len(X) == 1:
+            winners = np.empty((1, self.n_slots), np.int32)
+            self.winners(self.features(X), winners)
+            out[:, first] = winners
+        else:
+            fly_winners(self.features(X), (self.wiring, self.n_added), self._tiling, True, out, first)
 
 
 def _narrowed(spec: FlySpec) -> FlyEncoder | None:
@@ -155,7 +157,7 @@ def _narrowed(spec: FlySpec) -> FlyEncoder | None:
 
 
 def _wire(spec: FlySpec) -> tuple[np.ndarray, np.ndarray]:
-    seed, n_blocks = spec.random_state, -(-spec.n_cells // kernels.BLOCK)
+    seed, n_blocks = spec.random_state, -(-spec.n_cells // BLOCK)
     picks = draws.distinct_below(spec.n_wired * spec.repeats, seed, Purpose.INPUTS, spec.n_cells, spec.fan_in)
     features = np.arange(spec.n_features) if spec.wired is None else spec.wired
     picks = np.tile(np.array(features, np.int32), spec.repeats)[picks]
@@ -170,4 +172,4 @@ def _wire(spec: FlySpec) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _subtracts(n_added: np.ndarray, n_cells: int, fan_in: int) -> np.ndarray:
-    return np.arange(fan_in) >= np.repeat(n_added, kernels.BLOCK)[:n_cells, None]
+    return np.arange(fan_in) >= np.repeat(n_added, BLOCK)[:n_cells, None]

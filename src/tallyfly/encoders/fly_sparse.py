@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse
 
-from tallyfly.kernels.cpu.fly import LANES
 from tallyfly.kernels.cpu.fly_sparse import sparse_winners
+from tallyfly.kernels.cpu.lanewise import LANES
 
 if TYPE_CHECKING:
     from tallyfly.encoders.fly import FlyEncoder

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tallyfly.encoders.fly import MAX_ACTIVATION, FlySpec
-from tallyfly.kernels.cpu.fly import LARGEST
+from tallyfly.kernels.cpu.features import LARGEST
 from tallyfly.plan import Family
 from tallyfly.planning.design import TALLY_ENTRIES, USUAL_ROWS, Design, Shape, compact, power_of_two
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tallyfly.kernels.cells import N_ALARMS
-from tallyfly.kernels.cpu.fly import as_feature, exact_sum, scaled
+from tallyfly.kernels.cpu.features import as_feature, scaled
 from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.projection import exact_sum
 from tallyfly.kernels.cpu.select import winner_take_all
 
 
@@ -34,7 +35,14 @@ def _sum_again(changed: np.ndarray, features: np.ndarray, fan_out: Any, wiring: 
 
 @kernel
 def sparse_winners(
-    entries: Any, scaling: Any, alarm: float, blank: Any, is_zero: bool, fan_out: Any, wiring: np.ndarray, out: np.ndarray
+    entries: Any,
+    scaling: Any,
+    alarm: float,
+    blank: Any,
+    is_zero: bool,
+    fan_out: Any,
+    wiring: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Writes the winners of CSR rows. `blank` is the features and sums of a row of zeros; those may be all zero."""
     (row_starts, columns, values), (centre, gain, reach) = entries, scaling

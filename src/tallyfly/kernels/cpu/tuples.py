@@ -11,7 +11,7 @@ import numpy as np
 from tallyfly.kernels.cells import IGNORED, MIX_1, MIX_2
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.tiles import aligned, fill_tile
-from tallyfly.kernels.cpu.vectors import convert, count_true, full, load, reinterpret, store, where
+from tallyfly.kernels.cpu.vectors import bitmask, convert, count_bits, full, load, reinterpret, store, where
 
 LANES, CUT_LANES = 64, 32
 
@@ -50,7 +50,7 @@ def levels_reached(X: np.ndarray, cuts: np.ndarray, out: np.ndarray) -> None:
         for column in range(X.shape[1]):
             value, n = full(np.float64, X[row, column], CUT_LANES), 0
             for at in range(column * cuts.shape[1], (column + 1) * cuts.shape[1], CUT_LANES):
-                n += count_true(value > load(cuts, at, CUT_LANES))
+                n += count_bits(bitmask(value > load(cuts, at, CUT_LANES)))
             out[row, column] = n
 
 

@@ -125,6 +125,22 @@ def load(_: Any, array: Any, at: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def load_packed(_: Any, array: Any, at: Any, i: Any) -> Any:
+    """Unsigned array[at + i], cut from a 64-bit load that its neighbours share, since loads are the scarcer."""
+    bits = array.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word, within = values[1].type, builder.and_(values[2], values[2].type(64 // bits - 1))
+        start = builder.add(values[1], builder.sub(values[2], within))
+        pointer = _pointer(context, builder, array, values[0], start, 64 // bits)
+        loaded = builder.load(builder.bitcast(pointer, word.as_pointer()), align=1)
+        return builder.and_(builder.lshr(loaded, builder.mul(within, word(bits))), word(2**bits - 1))
+
+    if _is_flat(array):
+        return types.int64(array, types.int64, types.int64), emit
+
+
+@intrinsic
 def take(_: Any, array: Any, indices: Any) -> Any:
     """array[indices], for indices of 0 or more. Plain loads, which beat the gather instruction on many CPUs."""
     vector = Vector(array.dtype, indices.lanes)
@@ -212,11 +228,8 @@ def bitmask(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def count_true(_: Any, mask: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.ctpop(builder.bitcast(values[0], ir.IntType(mask.lanes))), ir.IntType(64))
-
-    return types.int64(mask), emit
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
 @intrinsic

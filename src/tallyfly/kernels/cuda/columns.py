@@ -7,7 +7,7 @@ import numpy as np
 from numba import cuda
 
 from tallyfly.kernels.cells import N_ALARMS
-from tallyfly.kernels.cpu.fly import LARGEST
+from tallyfly.kernels.cpu.features import LARGEST
 from tallyfly.kernels.cuda import warp
 from tallyfly.kernels.cuda.jit import WARP, helper, kernel, launch_over
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from tallyfly.kernels.cpu.fly import BLOCK
+from tallyfly.kernels.cpu.projection import BLOCK
 from tallyfly.kernels.cuda import jit, select, warp
 from tallyfly.kernels.cuda.jit import WARP, helper, kernel
 from tallyfly.kernels.cuda.select import RUN, keep_largest, make_room
