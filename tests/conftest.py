@@ -1,6 +1,4 @@
-import hashlib
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +6,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
-
-# Numba's cache misses changes to a kernel's helpers in other files, so each state of the kernels gets its own.
-_kernels = b"".join(path.read_bytes() for path in sorted((ROOT / "src/tallyfly/kernels/cpu").glob("*.py")))
-_state = hashlib.sha256(_kernels + f"{os.environ.get('NUMBA_BOUNDSCHECK')}{sys.prefix}".encode()).hexdigest()[:12]
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache" / f"numba-{_state}")
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)

@@ -1,16 +1,24 @@
 """The two ways that a CPU function is compiled."""
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
 
 _compile = partial(numba.njit, nogil=True, error_model="numpy")
 
+# Numba's cache misses changes to a kernel's helpers in other files, so each state of the kernels gets its own names.
+_HERE = Path(__file__).parent
+_SOURCES = b"".join(path.read_bytes() for path in sorted([*_HERE.glob("*.py"), *_HERE.parent.glob("*.py")]))
+_STATE = hashlib.sha256(_SOURCES + str(numba.config.BOUNDSCHECK).encode()).hexdigest()[:8]
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled on first use and kept on disk."""
+    function.__qualname__ += f"_{_STATE}"
     try:
         return _compile(cache=True)(function)
     except RuntimeError:  # no folder is writable, so each process compiles for itself

@@ -51,7 +51,7 @@ def floor_for(sums: np.ndarray, n_cells: int, k: int, top: int, peaks: np.ndarra
 
 
 @helper
-def find_hits(sums: np.ndarray, n_cells: int, floors: np.ndarray, words: np.ndarray, hits: np.ndarray) -> int:
+def find_hits(sums: np.ndarray, n_cells: int, floors: np.ndarray, words: np.ndarray, hits: np.ndarray) -> Any:
     """Lists the places in `sums` that reach their lane's floor, which `floors` holds twice."""
     n_words, floor, n = -(-n_cells // 2), load(floors, 0, WORD), np.uint64(0)
     for word in range(n_words):
