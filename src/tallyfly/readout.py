@@ -72,12 +72,17 @@ class Readout:
             if level > most:  # it may not fit the counts' type, and no count reaches it
                 level, most = 1, 0
             return Rule(BLEACH, np.array([level], np.float64), most, self.bleach == "rising" and level == 1)
-        powers = [float(self.decay_at(tally.class_rows.sum(), tally.noise))]
-        if powers[0] == 0:  # the same votes, with less work
+        squares = self.squares(tally)
+        if squares[0] == 0:  # the same votes, with less work
             return Rule(BLEACH, np.ones(1), most)
-        while 2 ** len(powers) <= most and powers[-1] > _NEGLIGIBLE:
-            powers.append(powers[-1] ** 2)
-        return Rule(DECAY, np.array(powers), min(most, 2 ** len(powers) - 1))
+        return Rule(DECAY, squares, min(most, 2 ** len(squares) - 1))
+
+    def squares(self, tally: Tally) -> np.ndarray:
+        """decay^1, decay^2, decay^4…, as far as the counts reach or until it is negligible."""
+        squares, most = [float(self.decay_at(tally.class_rows.sum(), tally.noise))], tally.most
+        while 2 ** len(squares) <= most and squares[-1] > _NEGLIGIBLE:
+            squares.append(squares[-1] ** 2)
+        return np.array(squares)
 
     def evidence(self, votes: np.ndarray, n_units: int) -> np.ndarray:
         """Bayes votes as they are; others as the log-odds of a unit's vote, whose gaps hold as a tally fills up."""

@@ -11,7 +11,7 @@ from tallyfly.encoders.spec import require
 from tallyfly.estimators.base import NotFittedError
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.io import container
-from tallyfly.kernels.cpu.counts import counts_on_arrival, novelty_to_others, recovering_weights
+from tallyfly.kernels.cpu.novelty import counts_on_arrival, novelty_to_others, recovering_weights
 from tallyfly.plan import Plan
 from tallyfly.planning.fly import NoveltyDesign
 from tallyfly.readout import Readout
@@ -19,7 +19,6 @@ from tallyfly.rows import Rows
 from tallyfly.share import Share
 from tallyfly.tally import Tally
 
-_TABULATED = 4096  # powers of the decay
 _RECOVERING_DECAY = 0.5  # "auto" with recovery, where a weight's past cannot be rescaled
 
 
@@ -163,13 +162,10 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         if self._weights is not None:
             return -self.novelty(X)
         device, rows = self._fitted_rows(X)
-        tally, out = self.tally_, np.empty(len(rows))
-        decay = float(self._decay_readout(self.plan_).decay_at(tally.class_rows[0], tally.noise))
-        weights = decay ** np.arange(min(tally.table.max(initial=0), _TABULATED) + 1)
+        counts, out = self.tally_.table.ravel(), np.empty(len(rows))
+        squares = self._decay_readout(self.plan_).squares(self.tally_)
         for batch in device.batches(self.plan_.wired, rows):
-            novelty_to_others(
-                device.encode(self.plan_.wired, rows, batch), tally.table.ravel(), weights, decay, out[batch]
-            )
+            novelty_to_others(device.encode(self.plan_.wired, rows, batch), counts, squares, out[batch])
         return -out
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -14,3 +14,4 @@ CLASS_LANES = 16
 N_ALARMS = 4  # how many of a Fly encoder's constants an alarm replaces
 
 BLEACH, DECAY, BAYES = range(3)
+GROUP = 8  # RAMs whose bayes votes are multiplied before the exponent is moved aside

@@ -4,6 +4,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.tiles import CACHED_BYTES
 from tallyfly.kernels.cpu.vectors import bitmask, convert, lane, load, prefetch
 
 LANES = 8
@@ -25,8 +26,12 @@ def add_counts(cells: np.ndarray, labels: np.ndarray, step: int, counts: np.ndar
     lowest, flat, n_rows, whole = 0, counts.ravel(), len(labels), len(labels) - len(labels) % LANES
     for slot in range(len(cells)):
         for row in range(0, whole, LANES):  # places are read before any store, since a load may wait behind one
-            found = convert(load(cells, slot * n_rows + row, LANES), np.int64)
-            places = found * counts.shape[1] + convert(load(labels, row, LANES), np.int64)
+            own = convert(load(labels, row, LANES), np.int64)
+            places = convert(load(cells, slot * n_rows + row, LANES), np.int64) * counts.shape[1] + own
+            if counts.nbytes > CACHED_BYTES and slot + 1 < len(cells):  # the next slot's counts arrive while these are added
+                coming = convert(load(cells, (slot + 1) * n_rows + row, LANES), np.int64) * counts.shape[1] + own
+                for i in range(LANES):
+                    prefetch(flat, lane(coming, i))
             for i in range(LANES):
                 lowest = _add(flat, lane(places, i), step, lowest)
         for row in range(whole, n_rows):
@@ -76,55 +81,3 @@ def any_in_rows(counts: np.ndarray) -> np.ndarray:
             bits |= counts[cell, label]
         found[cell] = bits != 0
     return found
-
-
-@kernel
-def counts_on_arrival(cells: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
-    """What each row would find in its cells if the rows before it had been counted. `counts` ends as it began."""
-    for row in range(cells.shape[1]):
-        for slot in range(len(cells)):
-            out[row, slot] = counts[cells[slot, row]]
-            counts[cells[slot, row]] += 1
-    for cell in cells.ravel():
-        counts[cell] -= 1
-
-
-@kernel
-def novelty_to_others(cells: np.ndarray, counts: np.ndarray, powers: np.ndarray, decay: float, out: np.ndarray) -> None:
-    """Each row's mean decay^count, with one count less if no cell is empty. powers[c] is decay^c."""
-    own, out[:] = np.ones(len(out), np.int64), 0
-    for slot in range(len(cells)):
-        for row in range(len(out)):
-            own[row] &= counts[np.uint64(cells[slot, row])] > 0
-    for slot in range(len(cells)):
-        for row in range(len(out)):
-            count = max(counts[np.uint64(cells[slot, row])] - own[row], 0)
-            out[row] += powers[count] if count < len(powers) else decay ** np.float64(count)
-    out /= len(cells)
-
-
-@kernel
-def recovering_weights(
-    cells: np.ndarray,
-    weights: np.ndarray,
-    as_of: np.ndarray,
-    clock: int,
-    decay: float,
-    recovery: float,
-    learn: bool,
-    out: np.ndarray,
-) -> None:
-    """Each row's mean weight, then its lesson if `learn`.
-
-    weights[cell] held when `as_of[cell]` rows had been seen; the recovery since is added when the cell is read.
-    """
-    for row in range(cells.shape[1]):
-        total = 0.0
-        for slot in range(len(cells)):
-            cell = cells[slot, row]
-            weight = min(1.0, weights[cell] + recovery * (clock - as_of[cell]))
-            total += weight
-            if learn:
-                weights[cell], as_of[cell] = weight * decay, clock + 1
-        out[row] = total / len(cells)
-        clock += learn

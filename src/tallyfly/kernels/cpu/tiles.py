@@ -8,6 +8,7 @@ from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.vectors import SQUARE, transpose_square
 
 CACHE_LINE = 64
+CACHED_BYTES = 2**23  # entries of a larger table are asked for before they are needed
 
 
 @kernel

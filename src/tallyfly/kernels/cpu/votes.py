@@ -8,35 +8,72 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY
+from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY, GROUP
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.tiles import aligned
+from tallyfly.kernels.cpu.tiles import CACHED_BYTES, aligned
 from tallyfly.kernels.cpu.vectors import convert, full, load, prefetch, reinterpret, store, where
 
 LANES = CLASS_LANES
-GROUP = 8
-CACHED_BYTES, AHEAD = 2**22, 12  # a larger tally's counts are asked for this many rows ahead
+AHEAD = 24  # rows
 _ONE = 1023 << 52  # the bits of 1.0
 _MANTISSA = (1 << 52) - 1
 
 
 @helper
-def _count(cells: np.ndarray, ram: int, row: int, depth: int, buffer: np.ndarray, n: int, at: int, cap: Any) -> Any:
-    """The least of a RAM's probes, for 16 classes from `at` of n."""
-    count = min(cap, load(buffer, max(cells[np.uint64(ram * depth), np.uint64(row)] + 1, 0) * n + at, LANES))
-    for slot in range(ram * depth + 1, (ram + 1) * depth):
-        count = min(count, load(buffer, max(cells[np.uint64(slot), np.uint64(row)] + 1, 0) * n + at, LANES))
-    return max(count, 0)  # noise makes some negative
+def _start(cell: int, n: int) -> int:
+    return max(cell + 1, 0) * n
 
 
 @helper
-def _power(count: int, powers: np.ndarray, terms: np.ndarray, bits_known: int) -> float:
-    """γ^count, by its bits from the lowest up: the same product, however many of them `powers` covers."""
-    if count < len(powers):
-        return powers[np.uint64(count)]
-    weight = powers[np.uint64(count & (len(powers) - 1))]
-    for i in range(bits_known, len(terms)):
-        weight *= terms[i] if count >> i & 1 else 1.0
+def _find_starts(cells: np.ndarray, first: int, n: int, starts: np.ndarray) -> None:
+    """starts[probe, ram, row] is where the counts are for a group of RAMs. Those past the last read zeros."""
+    for probe in range(len(starts)):
+        for ram in range(GROUP):
+            slot, line = (first + ram) * len(starts) + probe, starts[probe, ram]
+            for row in range(cells.shape[1]):
+                line[row] = _start(cells[np.uint64(slot), row], n) if slot < len(cells) else 0
+
+
+@helper
+def _ask_for(starts: np.ndarray, row: int, buffer: np.ndarray) -> None:
+    for probe in range(len(starts)):
+        for ram in range(GROUP):
+            start = starts[np.uint64(probe), ram, np.uint64(row)]
+            prefetch(buffer, start)
+            prefetch(buffer, start + LANES - 1)  # a vector mostly straddles two lines
+
+
+@helper
+def _counts(starts: np.ndarray, row: int, buffer: np.ndarray, at: int, cap: Any) -> Any:
+    """For each RAM of the group, the least of its probes, for 16 classes from `at`."""
+    a = b = c = d = e = f = g = h = cap
+    for probe in range(len(starts)):
+        found = starts[probe, :, np.uint64(row)]
+        a, b = min(a, load(buffer, found[0] + at, LANES)), min(b, load(buffer, found[1] + at, LANES))
+        c, d = min(c, load(buffer, found[2] + at, LANES)), min(d, load(buffer, found[3] + at, LANES))
+        e, f = min(e, load(buffer, found[4] + at, LANES)), min(f, load(buffer, found[5] + at, LANES))
+        g, h = min(g, load(buffer, found[6] + at, LANES)), min(h, load(buffer, found[7] + at, LANES))
+    return a, b, c, d, e, f, g, h
+
+
+@kernel
+def tabulate_powers(squares: np.ndarray) -> np.ndarray:
+    """powers[i, byte] = γ^(byte × 256^i), given squares[j] = γ^(2^j)."""
+    powers = np.ones((max(1, -(-len(squares) // 8)), 256))
+    for j in range(len(squares)):
+        line, size = powers[j // 8], 1 << j % 8
+        for low in range(size):
+            line[size + low] = line[low] * squares[j]
+    return powers
+
+
+@helper
+def power(count: int, powers: np.ndarray) -> float:
+    weight = powers[0, count & 255]
+    if len(powers) > 1:
+        weight *= powers[1, count >> 8 & 255]
+        for i in range(2, len(powers) if count >> 16 else 0):
+            weight *= powers[i, count >> 8 * i & 255]
     return weight
 
 
@@ -56,43 +93,38 @@ def sum_votes(
     BLEACH: c ≥ terms[0]. DECAY: 1 - γ^c, where terms[i] = γ^(2^i). BAYES: log(1 + c × terms[class]), as a product
     whose exponent is moved aside after each group, so that one logarithm serves all RAMs.
     """
-    (n_rows, n), n_rams, cap = out.shape, len(cells) // depth, full(buffer.dtype, most, LANES)
+    (n_rows, n), cap = out.shape, full(buffer.dtype, most, LANES)
     padded, far = -(-n // LANES) * LANES, buffer.nbytes > CACHED_BYTES
     sums, products = aligned(n_rows * padded, np.float64), aligned(n_rows * padded * (kind == BAYES), np.float64)
     sums[:], products[:] = 0.0, 1.0
-    bits_known = min(len(terms), 12 if cells.size > 2**13 else 8) * (kind == DECAY)
-    powers, found = np.ones(2**bits_known), np.empty(GROUP * LANES, buffer.dtype)
-    for i in range(bits_known):
-        for low in range(2**i):
-            powers[2**i + low] = powers[low] * terms[i]
-    for first in range(0, n_rams, GROUP):
-        rams = range(first, min(first + GROUP, n_rams))
+    powers, found = tabulate_powers(terms[: len(terms) * (kind == DECAY)]), np.empty(GROUP * LANES, buffer.dtype)
+    starts = np.zeros((depth, GROUP, (n_rows + AHEAD) | 8), np.int64)  # lines a power of two apart would collide
+    for first in range(0, len(cells) // depth, GROUP):
+        _find_starts(cells, first, n, starts)
         for row in range(n_rows):
-            for slot in range(rams.start * depth, rams.stop * depth if far and row + AHEAD < n_rows else 0):
-                prefetch(buffer, (cells[np.uint64(slot), np.uint64(row + AHEAD)] + 1) * n)
+            if far:
+                _ask_for(starts, row + AHEAD, buffer)
             for at in range(0, n, LANES):
-                total = load(sums, row * padded + at, LANES)
+                total, counts = load(sums, row * padded + at, LANES), _counts(starts, row, buffer, at, cap)
                 if kind == BLEACH:
                     votes = full(buffer.dtype, 0, LANES)
-                    for ram in rams:
-                        count = _count(cells, ram, row, depth, buffer, n, at, cap)
-                        votes = where(count >= np.int64(terms[0]), votes + 1, votes)
+                    for ram in range(GROUP):
+                        votes = where(counts[ram] >= np.int64(terms[0]), votes + 1, votes)
                     total = total + convert(votes, np.float64)
                 elif kind == BAYES:
                     product, gain = load(products, row * padded + at, LANES), load(terms, at, LANES)
-                    for ram in rams:
-                        count = _count(cells, ram, row, depth, buffer, n, at, cap)
-                        product = product * (convert(count, np.float64) * gain + 1)
+                    for ram in range(GROUP):  # noise makes some counts negative
+                        product = product * (convert(max(counts[ram], 0), np.float64) * gain + 1)
                     bits = reinterpret(product, np.int64)
                     store(products, row * padded + at, reinterpret((bits & _MANTISSA) | _ONE, np.float64))
                     total = total + convert(convert((bits - _ONE) >> 52, np.int32), np.float64)
                 else:
-                    for ram in rams:
-                        store(found, (ram - first) * LANES, _count(cells, ram, row, depth, buffer, n, at, cap))
+                    for ram in range(GROUP):
+                        store(found, ram * LANES, max(counts[ram], 0))
                     for label in range(min(LANES, n - at)):
                         vote = sums[np.uint64(row * padded + at + label)]
-                        for i in range(len(rams)):
-                            vote += 1 - _power(found[np.uint64(i * LANES + label)], powers, terms, bits_known)
+                        for ram in range(GROUP):
+                            vote += 1 - power(found[np.uint64(ram * LANES + label)], powers)
                         sums[np.uint64(row * padded + at + label)] = vote
                     continue
                 store(sums, row * padded + at, total)
@@ -131,7 +163,9 @@ def break_ties(
             for at in range(0, n, LANES):
                 total, least = full(np.int32, 0, LANES), cap
                 for ram in range(n_rams):
-                    count = _count(cells, ram, row, depth, buffer, n, at, cap)
+                    count = cap
+                    for slot in range(ram * depth, (ram + 1) * depth):
+                        count = min(count, load(buffer, _start(cells[np.uint64(slot), np.uint64(row)], n) + at, LANES))
                     total = where(count > bleach, total + 1, total)
                     least = where(count > bleach, min(least, count), least)
                 store(raised, at, total)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from tallyfly.kernels.cells import BAYES, BLEACH
-from tallyfly.kernels.cpu.votes import GROUP
+from tallyfly.kernels.cells import BAYES, BLEACH, GROUP
 from tallyfly.kernels.cuda import warp
 from tallyfly.kernels.cuda.jit import WARP, helper, kernel, launch_over
 
@@ -28,13 +27,15 @@ def _count(cells: Any, ram: int, row: int, depth: int, buffer: Any, n: int, labe
 
 @helper
 def _power(count: int, squares: Any) -> float:
-    """γ^count, where squares[i] = γ^(2^i)."""
-    weight, i = 1.0, 0
+    """γ^count, where squares[i] = γ^(2^i): the product of a factor for each byte of the count."""
+    weight, factor, i = 1.0, 1.0, 0
     while count and i < len(squares):
         if count & 1:
-            weight = warp.times(weight, squares[i])
+            factor = warp.times(factor, squares[i])
         count, i = count >> 1, i + 1
-    return weight
+        if i % 8 == 0:
+            weight, factor = warp.times(weight, factor), 1.0
+    return warp.times(weight, factor)
 
 
 @kernel()
