@@ -43,10 +43,14 @@ class Index:
         parts = threads.even_spans(n_rams, _LEAST_TASK * n_rams // max(work, 1), n_rams, n_threads)
         threads.run(lambda rams: task(rams, slice(rams.start, rams.stop + 1)), parts, n_threads)
 
-    def look_up(self, addresses: np.ndarray, starts: np.ndarray, ignore_zero: bool) -> np.ndarray:
+    def look_up(self, addresses: np.ndarray, starts: np.ndarray, ignore_zero: bool, n_threads: int) -> np.ndarray:
         cells, n_unseen = np.empty(addresses.shape[1], np.int32), np.empty_like(self._held)
-        held = self._tables, self._keys, self._salt
-        kernels.look_up(addresses, starts, starts[1:], *held, ignore_zero, cells, n_unseen)
+
+        def find(rams: slice, edges: slice) -> None:
+            held = self._tables[rams], self._keys, self._salt
+            kernels.look_up(addresses, starts[edges], starts[1:][rams], *held, ignore_zero, cells, n_unseen[rams])
+
+        self._each_ram(find, len(cells), n_threads)
         return cells
 
     def insert(

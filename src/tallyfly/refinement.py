@@ -55,7 +55,7 @@ class Support:
 
     def places(self, device: Cpu, rows: Rows, batch: slice) -> np.ndarray:
         """The positions of the rows' cells, [slot, row]."""
-        cells = self.tally.cells_of(device.encode(self.plan.wired, rows, batch))
+        cells = self.tally.cells_of(device.encode(self.plan.wired, rows, batch), n_threads=device.n_threads)
         parts = threads.even_spans(len(cells), _LEAST_TASK // cells.shape[1], len(cells), device.n_threads)
         threads.run(lambda slots: kernels.locate(cells[slots], self.positions), parts, device.n_threads)
         return cells

@@ -97,7 +97,7 @@ class Tally:
         if insert:
             cells = self.index.insert(addresses, starts, self.layout.skips_zero, self._reserve, n_threads)
         else:
-            cells = self.index.look_up(addresses, starts, self.layout.skips_zero)
+            cells = self.index.look_up(addresses, starts, self.layout.skips_zero, n_threads)
         return cells.reshape(n_rams, n_rows)
 
     def count(self, cells: np.ndarray, labels: np.ndarray, step: int, n_threads: int) -> None:

@@ -28,7 +28,9 @@ def add_counts(cells: np.ndarray, labels: np.ndarray, step: int, counts: np.ndar
         for row in range(0, whole, LANES):  # places are read before any store, since a load may wait behind one
             own = convert(load(labels, row, LANES), np.int64)
             places = convert(load(cells, slot * n_rows + row, LANES), np.int64) * counts.shape[1] + own
-            if counts.nbytes > CACHED_BYTES and slot + 1 < len(cells):  # the next slot's counts arrive while these are added
+            if counts.nbytes > CACHED_BYTES and slot + 1 < len(
+                cells
+            ):  # the next slot's counts arrive while these are added
                 coming = convert(load(cells, (slot + 1) * n_rows + row, LANES), np.int64) * counts.shape[1] + own
                 for i in range(LANES):
                     prefetch(flat, lane(coming, i))

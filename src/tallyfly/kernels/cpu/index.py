@@ -11,8 +11,10 @@ import numpy as np
 
 from tallyfly.kernels.cells import IGNORED, UNSEEN
 from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.vectors import prefetch
 
 _ONE, _HALF, _LOW = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
+_AHEAD = np.uint64(16)  # entries
 
 
 @helper
@@ -73,6 +75,8 @@ def look_up(
     for ram in range(len(tables)):
         table, n = tables[ram], 0
         for entry in range(np.uint64(starts[ram]), np.uint64(stops[ram])):
+            coming = _tag(addresses, min(entry + _AHEAD, np.uint64(stops[ram] - 1)), salt)
+            prefetch(table, _scramble(coming, salt) & np.uint64(len(table) - 1))
             place = _place(table, np.uint64(0), _tag(addresses, entry, salt), addresses, entry, keys, salt)
             cell: Any = np.int64(table[place] & _LOW) - 1
             if ignore_zero:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.vectors import convert, full, load, store, take
+from tallyfly.kernels.cpu.vectors import convert, full, load, prefetch, store, take
 
 LANES, WIDEST = 4, 16
 GROUP = 8  # slots whose tables stay in cache together
+AHEAD = 16  # rows
 
 
 @kernel
@@ -30,7 +31,14 @@ def locate(cells: np.ndarray, positions: np.ndarray) -> None:
 
 @helper
 def _start(places: np.ndarray, slot: int, row: int, width: int) -> Any:
-    return places[np.uint64(slot), np.uint64(row)] * width if slot < len(places) else 0
+    return places[np.uint64(slot), np.uint64(row)] * width
+
+
+@helper
+def _ask_for(table: np.ndarray, start: int, lanes: int) -> None:
+    prefetch(table, start)
+    prefetch(table, start + lanes // 2)
+    prefetch(table, start + lanes - 1)
 
 
 def padded_width(n_classes: int) -> int:
@@ -47,24 +55,30 @@ def products(lanes: int) -> tuple[Callable[..., None], Callable[..., None]]:
         """out += H table, for the rows of places[slot, row] from `first`."""
         n_rows, width = out.shape
         for group in range(0, len(places), GROUP):
-            for at in range(0, width, lanes):
-                for row in range(n_rows):
+            slots = range(group, min(group + GROUP, len(places)))
+            for row in range(n_rows):
+                coming = first + min(row + AHEAD, n_rows - 1)
+                for at in range(0, width, lanes):
                     total = load(out, row * width + at, lanes)
-                    for slot in range(group, min(group + GROUP, len(places))):
+                    for slot in slots:
+                        _ask_for(table, _start(places, slot, coming, width) + at, lanes)
                         total = total + load(table, _start(places, slot, first + row, width) + at, lanes)
                     store(out, row * width + at, total)
 
     @kernel
     def scatter(places: np.ndarray, values: np.ndarray, table: np.ndarray) -> None:
-        """table += Hᵀ values. Four places are read before any store, since a load may have to wait behind one."""
+        """table += Hᵀ values."""
         n_rows, width = values.shape
-        for slot in range(0, len(places), 4):
-            for at in range(0, width, lanes):
-                for row in range(n_rows):
+        for group in range(0, len(places), GROUP):
+            slots = range(group, min(group + GROUP, len(places)))
+            for row in range(n_rows):
+                coming = min(row + AHEAD, n_rows - 1)
+                for at in range(0, width, lanes):
                     value = convert(load(values, row * width + at, lanes), np.int64)
-                    a, b = _start(places, slot, row, width), _start(places, slot + 1, row, width)
-                    c, d = _start(places, slot + 2, row, width), _start(places, slot + 3, row, width)
-                    for start in (a, b, c, d):
+                    for slot in slots:
+                        _ask_for(table, _start(places, slot, coming, width) + at, lanes)
+                    for slot in slots:
+                        start = _start(places, slot, row, width)
                         if start:
                             store(table, start + at, load(table, start + at, lanes) + value)
 
