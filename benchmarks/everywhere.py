@@ -1,6 +1,7 @@
 """Every public operation, for each family and memory, varying one axis at a time from a base of 10,000 × 20 floats."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ from common import arguments, seconds, table
 
 import tallyfly as tf
 
+MEMORIES = ("dict", "count-min", "counting-bloom", "bloom")
 MODELS = {
     "table": tf.WiSARDClassifier,
-    **{memory: lambda memory=memory: tf.WiSARDClassifier(memory=memory) for memory in ("dict", "count-min", "bloom")},
+    **{memory: partial(tf.WiSARDClassifier, memory=memory) for memory in MEMORIES},
     "FlyNN": tf.FlyNNClassifier,
     "filter": tf.FlyBloomFilter,
 }

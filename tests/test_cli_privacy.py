@@ -55,3 +55,16 @@ def test_no_row_decides_how_another_is_read(separator, doubtful):
     ok(*SHARE, "a", "--no-privacy", "-o", "a.share")
     assert "--decimal" in refused(*SHARE, "a", "--epsilon", 1, "-o", "a.share")
     ok(*SHARE, "a", "--epsilon", 1, "--decimal", ",", "-o", "a.share")
+
+
+def test_leading_zeros_do_not_split_a_person():
+    Path("rows.csv").write_text("who,age,ill\n" + "".join(f"0A{i},20,no\na{i},70,yes\n" for i in range(50)))
+    result = ok(*SHARE, "a", "--epsilon", 1, "--person", "who", "--rows-per-person", 1, "-o", "a.share")
+    assert "50 rows are left out" in result.err
+
+
+def test_no_cell_of_a_workbook_decides_the_type_of_another():
+    for ages in ([True, False], [True, "n/a"]):
+        pd.DataFrame({"age": ages, "ill": ["no", "yes"]}).to_excel("rows.xlsx", index=False)
+        error = refused("share", "plan.json", "rows.xlsx", "--party", "a", "--epsilon", 1, "-o", "a.share")
+        assert "'true' is not a number" in error

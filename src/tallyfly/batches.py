@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from tallyfly import threads
 from tallyfly.columns.cells import Cells
 from tallyfly.columns.column import Column, Columns
 from tallyfly.columns.matching import MISSING, find_columns, loose, name_key, tidy
@@ -23,12 +23,11 @@ from tallyfly.io.tables.opening import open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import Piece, Table
 from tallyfly.labels import Label
+from tallyfly.people import person_key
 from tallyfly.plan import Plan
 from tallyfly.rows import ColumnRows, is_frame
 from tallyfly.surveys import warn_unlabelled
-from tallyfly.threads import spans
 
-Item = TypeVar("Item")
 BATCH_VALUES = 2**21  # in a batch's columns, or in its scores for each class
 _LEAST_TO_NOTE = 20  # rows
 
@@ -123,7 +122,7 @@ class Batches:
         if isinstance(self.table, MemoryTable):
             return batches
         regrouped = _regrouped(batches, max(256, BATCH_VALUES // max(len(self.columns), len(self.classes))))
-        return _ahead(regrouped) if ahead else regrouped
+        return threads.ahead(regrouped) if ahead else regrouped
 
     def _batch(self, piece: Piece) -> Batch | None:
         numbers, n = None, len(self.columns)
@@ -233,28 +232,19 @@ def _persons(cells: Cells) -> np.ndarray:
     for position, text in enumerate(cells.texts):
         if tidy(text) in MISSING:
             raise cells.refusal(position, "names no person; every row needs one for --person")
-    return text_hashes(map(loose, cells.texts))[cells.positions]
+    return text_hashes(map(person_key, map(loose, cells.texts)))[cells.positions]
 
 
 def _regrouped(batches: Iterator[Batch], height: int) -> Iterator[Batch]:
-    """Text is parsed fastest in pieces that fit the cache, and rows are counted fastest in larger batches."""
+    """Rows are counted fastest in batches larger than a piece of text."""
     waiting: list[Batch] = []
     for batch in batches:
         if waiting and sum(len(part.X) for part in waiting) + len(batch.X) > height:
             yield Batch.joined(waiting)
             waiting = []
         if len(batch.X) > height:
-            yield from (Batch.joined([batch], rows) for rows in spans(len(batch.X), height))
+            yield from (Batch.joined([batch], rows) for rows in threads.spans(len(batch.X), height))
         else:
             waiting.append(batch)
     if waiting:
         yield Batch.joined(waiting)
-
-
-def _ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Makes each item on a thread while the one before is in use."""
-    with ThreadPoolExecutor(1, "tallyfly-reader") as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item

@@ -83,8 +83,7 @@ def survey(
         labels = as_labels(y, table.n_rows)
         name = getattr(labels, "name", None)
         choices, position = choices.without_label(name, table.names), table.add_column(name or "", np.asarray(labels))
-    found = profile_table(table, label or position, choices)
-    found.named = named
+    found = profile_table(table, label or position, choices, named=named)
     return fit_to_send(found) if named else found
 
 
@@ -96,7 +95,7 @@ def _has_names(X: Any) -> bool:
 
 
 def profile_table(
-    table: Table, label: str | int | None, choices: Choices, progress: Progress = lambda _: None
+    table: Table, label: str | int | None, choices: Choices, progress: Progress = lambda _: None, named: bool = True
 ) -> Survey:
     """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
     label_at = table.find([label])[0] if isinstance(label, str) else label
@@ -107,13 +106,15 @@ def profile_table(
     require(profiles, f"{table.title} has no column to learn from; if it has several, name their --separator")
     choices.apply(list(profiles.values()), table.title)
     for profile in profiles.values():
-        if not (profile.kept or profile.left_out):
+        if not named:  # an array's columns are numbers, never categories
+            profile.texts = None
+        elif not (profile.kept or profile.left_out):
             profile.left_out = identifiers.reason_in_name(profile.name)
     used = [at for at, profile in profiles.items() if not profile.left_out]
     twice = [name for name, n in Counter(names[at] for at in used).items() if n > 1]
     table.find(twice)  # refuses them
     require(used, NONE_LEFT)
-    found, n_read = Survey(list(profiles.values())), 0
+    found, n_read = Survey(list(profiles.values()), named=named), 0
     found.label = None if label_at is None else tidy(table.names[label_at]) or None
     for piece in table.pieces(used if label_at is None else [*used, label_at]):
         n_read += len(piece.cells[0])

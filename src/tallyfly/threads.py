@@ -1,7 +1,7 @@
 """One pool of threads for kernels that release the GIL."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
@@ -71,3 +71,12 @@ def run(task: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -
     if failures:
         raise failures[min(failures)]
     return [results[i] for i in range(len(items))]
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Makes each item on a thread while the one before is in use."""
+    with ThreadPoolExecutor(1, "tallyfly-reader") as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

@@ -44,7 +44,7 @@ class Profile:
 
     def read(self, cells: Cells) -> None:
         if self.texts is not None:
-            self._add_texts(count_texts(cells) if cells.n_distinct <= 4 * self.most_texts else None)
+            self._add_texts(count_texts(cells, self.most_texts) if cells.n_distinct <= 4 * self.most_texts else None)
         if self.categorical or cells.array.type == "bool":
             self.n_text += sum(count_texts(cells).values())
         elif (numbers := cells.plain_numbers()) is not None:
@@ -105,10 +105,12 @@ class Profile:
         return InvalidValueError(f"column {self.name!r} {fault}")
 
 
-def count_texts(cells: Cells) -> Counter[str]:
-    """How often each value occurs; missing ones are not counted."""
+def count_texts(cells: Cells, most: int | None = None) -> Counter[str]:
+    """How often each value occurs; missing ones are not counted. It stops once there are more than `most`."""
     counts: Counter[str] = Counter()
     for text, count in zip(map(canonical, cells.texts), cells.counts.tolist(), strict=True):
         if text not in MISSING:
             counts[text] += count
+        if most and len(counts) > most:
+            break
     return counts

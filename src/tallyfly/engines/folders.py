@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tallyfly.batches import Batch, Batches, Selection
 from tallyfly.columns.choosing import Choices
 from tallyfly.columns.matching import listed
@@ -21,7 +19,7 @@ from tallyfly.io import files
 from tallyfly.io.tables.opening import PARQUET, open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.parquet import ParquetTable
-from tallyfly.io.tables.table import PIECE_CELLS, Piece, RawPiece, Table
+from tallyfly.io.tables.table import Piece, RawPiece, Table
 from tallyfly.plan import Plan
 from tallyfly.surveys import Survey, profile_table
 
@@ -78,13 +76,7 @@ class _RowGroups(ParquetTable):
 
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
         yield next(super()._raw_pieces(wanted))
-        names = [self.names[i] for i in wanted]
-        height = min(2**17, max(256, PIECE_CELLS // len(wanted)))
-        with self._opened() as file:
-            n_read = sum(file.metadata.row_group(group).num_rows for group in range(self._groups.start))
-            for batch in file.iter_batches(height, list(self._groups), list(dict.fromkeys(names)), use_threads=False):
-                row_numbers, n_read = n_read + 1 + np.arange(len(batch)), n_read + len(batch)
-                yield RawPiece(list(map(batch.column, names)), row_numbers, n_read / file.metadata.num_rows)
+        yield from self._pieces_of(wanted, self._groups)
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,7 @@ from tallyfly.columns.matching import MISSING, loose, tidy
 from tallyfly.columns.numbers import parse_number
 from tallyfly.columns.reader import ColumnReader, LabelReader
 from tallyfly.errors import TallyflyWarning
-from tallyfly.io.tables.frames import text_of
 from tallyfly.io.tables.table import Grid, RawPiece, Table, plain
-from tallyfly.io.tables.workbook import WorkbookTable
 from tallyfly.people import person_key
 from tallyfly.rows import ColumnRows
 
@@ -41,15 +39,14 @@ class ForgivenTable(Table):
         table = self._table
         for raw in table._grid_pieces() if isinstance(table, Grid) else table._raw_pieces(wanted):
             arrays = [raw.arrays[at] for at in wanted] if isinstance(table, Grid) else raw.arrays
-            yield raw._replace(arrays=list(map(self._legible, arrays)))
+            yield raw._replace(arrays=list(map(_legible, arrays)))
         yield RawPiece([pa.nulls(1)] * len(wanted), np.zeros(1, np.int64), 1)  # a blank row, since one is required
 
-    def _legible(self, array: pa.Array) -> pa.Array:
-        if isinstance(self._table, WorkbookTable):  # its column has a type only while no cell is of another
-            return pa.array(map(text_of, array.to_pylist()), pa.string())
-        array = plain(array)
-        opaque = pa.types.is_nested(array.type) or "binary" in str(array.type)  # only some bytes can be read as text
-        return pa.nulls(len(array)) if opaque else array
+
+def _legible(array: pa.Array) -> pa.Array:
+    array = plain(array)
+    opaque = pa.types.is_nested(array.type) or "binary" in str(array.type)  # only some bytes can be read as text
+    return pa.nulls(len(array)) if opaque else array
 
 
 class _Reader(ColumnReader):

@@ -1,5 +1,7 @@
 """What a node with a table computes: its survey, its share, and its part of a round of refinement."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tallyfly import release
@@ -29,7 +31,7 @@ from tallyfly.threads import thread_count
 
 def open_own_table(config: NodeConfig) -> Table:
     """Only the operator's names find the header: a plan's could be made to match a row."""
-    table = open_table(config.table, config.reading, config.names)
+    table = open_table(config.table, replace(config.reading, infer=not config.privacy), config.names)
     table.find(config.names)
     return table
 

@@ -16,14 +16,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from tallyfly import threads
 from tallyfly.errors import InvalidFileError, InvalidValueError
 from tallyfly.io import files
 from tallyfly.io.tables.header import HEAD_ROWS, find_header, names_found
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import Grid, RawPiece, plain
 
-PIECE_CHARACTERS = 2**22  # the first piece, which shows the table's conventions; the rest fit the cache if they can
+PIECE_CHARACTERS = 2**22  # the first piece, which shows the table's conventions; a wide table's others are larger
 MAX_ROW_CHARACTERS = 2**24
+_MOST_GROWTH = 8
 _HEAD_CHARACTERS = 2**20
 _SEPARATORS = ",;\t|"
 _END = "end"
@@ -81,16 +83,19 @@ class DelimitedTable(Grid):
         return start + rest
 
     def _grid_pieces(self) -> Iterator[RawPiece]:
+        return threads.ahead(self._parsed_pieces())
+
+    def _parsed_pieces(self) -> Iterator[RawPiece]:
         with self._opened() as (raw, text):
             size, first_row = os.fstat(raw.fileno()).st_size, self._first_row
             for _ in range(self._n_skipped_lines):
                 text.readline()
-            sizes = chain([PIECE_CHARACTERS], repeat(PIECE_CHARACTERS * min(max(self._width, 32), 256) // 128 + 1))
+            sizes = chain([PIECE_CHARACTERS], repeat(PIECE_CHARACTERS * min(1 + self._width // 128, _MOST_GROWTH)))
             while lines := self._lines(text, next(sizes)):
                 lines += self._rest_of_quote(text, lines)
                 while (parsed := self._parse(lines, first_row)) is None:  # a stray quote misled the count
                     more = self._lines(text, len(lines))
-                    if not more or len(lines) > PIECE_CHARACTERS + MAX_ROW_CHARACTERS:
+                    if not more or len(lines) > _MOST_GROWTH * PIECE_CHARACTERS + MAX_ROW_CHARACTERS:
                         rows, _ = _head(io.StringIO(lines), self.separator, None)
                         raise self._open_quote_refusal(first_row + len(rows) - 1)
                     lines += more

@@ -35,7 +35,7 @@ def array_of(values: Any) -> pa.Array:
         array = pa.array(values, from_pandas=True)
         if not _is_mixed(values, array):
             return array
-    return _as_text(values)
+    return as_text(values)
 
 
 def _is_mixed(values: Any, array: pa.Array) -> bool:
@@ -46,7 +46,7 @@ def _is_mixed(values: Any, array: pa.Array) -> bool:
     return len(kinds) > 1 and (bool in kinds or not all(issubclass(kind, Number) for kind in kinds))
 
 
-def _as_text(values: Any) -> pa.Array:
+def as_text(values: Any) -> pa.Array:
     return pa.array([text and text.encode(errors="replace") for text in map(text_of, values)], pa.string())
 
 

@@ -33,9 +33,13 @@ class ParquetTable(Table):
             raise InvalidFileError(f"{os.fspath(self._path)} is not a sound Parquet file: {error}") from None
 
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
-        names, n_read = [self.names[i] for i in wanted], 0
+        return self._pieces_of(wanted, None)
+
+    def _pieces_of(self, wanted: Sequence[int], groups: range | None) -> Iterator[RawPiece]:
+        names = [self.names[i] for i in wanted]
         height = min(2**17, max(256, PIECE_CELLS // len(wanted)))
         with self._opened() as file:
-            for batch in file.iter_batches(height, columns=list(dict.fromkeys(names)), use_threads=False):
+            n_read = sum(file.metadata.row_group(group).num_rows for group in range(groups.start if groups else 0))
+            for batch in file.iter_batches(height, groups, list(dict.fromkeys(names)), use_threads=False):
                 row_numbers, n_read = n_read + 1 + np.arange(len(batch)), n_read + len(batch)
                 yield RawPiece(list(map(batch.column, names)), row_numbers, n_read / max(file.metadata.num_rows, 1))

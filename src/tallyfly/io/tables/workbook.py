@@ -16,7 +16,7 @@ from tallyfly.columns.matching import Matcher, listed
 from tallyfly.encoders.spec import require, require_at_most
 from tallyfly.errors import InvalidFileError, InvalidValueError
 from tallyfly.io import files
-from tallyfly.io.tables.frames import array_of, text_of
+from tallyfly.io.tables.frames import array_of, as_text, text_of
 from tallyfly.io.tables.header import HEAD_ROWS, find_header, names_found
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import PIECE_CELLS, Grid, RawPiece
@@ -47,7 +47,8 @@ class WorkbookTable(Grid):
     def _grid_pieces(self) -> Iterator[RawPiece]:
         body = self._rows[self._header + 1 :]
         for rows in spans(len(body), max(256, PIECE_CELLS // len(self.names))):
-            arrays = [array_of(list(cells)) for cells in zip(*body[rows], strict=True)]
+            # A column has a type only while no cell is of another, so without `infer`, each cell is read by itself.
+            arrays = [(array_of if self.reading.infer else as_text)(list(c)) for c in zip(*body[rows], strict=True)]
             yield RawPiece(arrays, self._header + 2 + np.arange(rows.start, rows.stop), rows.stop / len(body))
 
 
