@@ -146,6 +146,14 @@ def test_novelty_needs_no_label(frame):
         assert list(predictions("joint.tally", "odd.csv")) == columns
 
 
+def test_the_outliers_are_those_that_python_flags():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)).round(3), columns=list("abc"))
+    rows.to_csv("plain.csv", index=False)
+    ok("fit", "plain.csv", "--model", "novelty", "-o", "m.tally")
+    flagged = predictions("m.tally", "plain.csv").prediction == "outlier"
+    assert flagged.sum() == 20 and flagged.tolist() == (tf.load("m.tally").predict(rows) < 0).tolist()
+
+
 def test_inspect_tells_what_each_file_reveals(model, tmp_path):
     ok("survey", "all.csv", "--label", "species", "--no-privacy", "-o", "a.survey")
     ok("plan", "all.csv", "--label", "species", "--public", "--set", "n_rams=8", "--set", "width=16", "-o", "p.json")

@@ -50,7 +50,7 @@ def _answers(model: Any, X: Any, proba: bool, novelty: bool) -> dict[str, Any]:
         scores = model.novelty(X)
         if not hasattr(model, "offset_"):
             return {"novelty": scores}
-        return {"prediction": np.where(-scores < model.offset_, "outlier", "ordinary"), "novelty": scores}
+        return {"prediction": np.where(model.predict(X) < 0, "outlier", "ordinary"), "novelty": scores}
     answers = {"prediction": model.predict(X)}
     if proba:
         answers |= {
