@@ -20,6 +20,7 @@ TRUTH = {
 }
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,40}(\.[0-9]{0,40}|,[0-9]{1,2})?(e[+-]?[0-9]{1,2})?")
+_SHORTEST_NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 _EXACT = Context(prec=100)
 _GENOTYPE = re.compile(r"[a-z]|(([a-z])\2[ /]?)+")  # A and a, or Aa and aa: their case is what they say
 
@@ -39,6 +40,8 @@ def loose(text: str) -> str:
 
 def canonical(text: str) -> str:
     """Tidy, with a spreadsheet's 1.0 as 1."""
+    if _SHORTEST_NUMERAL.fullmatch(text):
+        return text
     text = tidy(text)
     return loose(text) if ("." in text or "," in text) and _NUMERAL.fullmatch(text) else text
 

@@ -1,6 +1,9 @@
 """A table's decimal mark and order of day and month, from the values in its first piece that allow only one."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import compress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,19 +17,22 @@ from tallyfly.io.tables.options import Reading
 class _Evidence:
     def __init__(self, arrays: Sequence[pa.Array], patterns: Mapping[str, str], marks: Sequence[bytes]) -> None:
         self._arrays, self._patterns, self._marks = arrays, patterns, marks
-        self._found: dict[int | None, set[str]] = {}
+
+    @cached_property
+    def _found(self) -> dict[int | None, set[str]]:
+        """All columns are searched at once, since Arrow compiles a pattern anew for each call."""
+        marked = {at: array for at, array in enumerate(self._arrays) if any(holds(array, m) for m in self._marks)}
+        found: dict[int | None, set[str]] = defaultdict(set)
+        for name, regex in self._patterns.items() if marked else ():
+            matches = pc.match_substring_regex(pa.concat_arrays(list(marked.values())), regex).fill_null(False)
+            by_column = matches.to_numpy(zero_copy_only=False).reshape(len(marked), -1).any(axis=1)
+            for at in compress(marked, by_column):
+                found[at].add(name)
+                found[None].add(name)
+        return found
 
     def of(self, column: int | None) -> set[str]:
         """The conventions that the column shows, or with None, that any does."""
-        if column not in self._found:
-            if column is None:
-                self._found[None] = set().union(*map(self.of, range(len(self._arrays))))
-            else:
-                array = self._arrays[column]
-                patterns = self._patterns if any(holds(array, mark) for mark in self._marks) else {}
-                self._found[column] = {
-                    name for name, regex in patterns.items() if pc.any(pc.match_substring_regex(array, regex)).as_py()
-                }
         return self._found[column]
 
 
