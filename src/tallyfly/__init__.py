@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tallyfly.estimators.wisard import WiSARDClassifier
     from tallyfly.plan import Plan
     from tallyfly.share import Share
-    from tallyfly.surveys import Survey, survey
+    from tallyfly.tabular.surveys import Survey, survey
 
 __all__ = [
     "FlyBloomFilter",
@@ -47,13 +47,13 @@ _HOMES = {
     "Ledger": "ledger",
     "Plan": "plan",
     "Share": "share",
-    "Survey": "surveys",
+    "Survey": "tabular.surveys",
     "WiSARDClassifier": "estimators.wisard",
     "load": "estimators.entry",
     "make_plan": "estimators.make_plan",
     "read_table": "batches",
     "refine": "estimators.refining",
-    "survey": "surveys",
+    "survey": "tabular.surveys",
     "winner_take_all": "estimators.flyhash",
 }
 

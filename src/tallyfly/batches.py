@@ -13,9 +13,8 @@ from tallyfly.columns.cells import Cells
 from tallyfly.columns.column import Column, Columns
 from tallyfly.columns.matching import MISSING, find_columns, loose, name_key, tidy
 from tallyfly.columns.reader import ColumnReader, LabelReader
-from tallyfly.encoders.spec import require
-from tallyfly.errors import InvalidValueError, TallyflyWarning
-from tallyfly.holdout import Holdout, row_hashes, text_hashes
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
+from tallyfly.inputs import is_frame
 from tallyfly.io import files
 from tallyfly.io.tables.frames import MemoryTable
 from tallyfly.io.tables.header import names_found
@@ -25,8 +24,9 @@ from tallyfly.io.tables.table import Piece, Table
 from tallyfly.labels import Label
 from tallyfly.people import person_key
 from tallyfly.plan import Plan
-from tallyfly.rows import ColumnRows, is_frame
-from tallyfly.surveys import warn_unlabelled
+from tallyfly.rows import ColumnRows
+from tallyfly.tabular.holdout import Holdout, row_hashes, text_hashes
+from tallyfly.tabular.surveys import warn_unlabelled
 
 BATCH_VALUES = 2**21  # in a batch's columns, or in its scores for each class
 _LEAST_TO_NOTE = 20  # rows

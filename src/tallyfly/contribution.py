@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Annotated
 
 from tallyfly.counts import Layout, Rows
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.privacy import Noise, Privacy
 from tallyfly.records import Within
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 
 from tallyfly import limits
-from tallyfly.encoders.spec import Positive, require
-from tallyfly.errors import InvalidValueError
+from tallyfly.encoders.spec import Positive
+from tallyfly.errors import InvalidValueError, require
 from tallyfly.kernels.cpu.bitmaps import partition_totals
 from tallyfly.privacy import Noise
 from tallyfly.records import Within
@@ -22,9 +22,7 @@ class Layout:
 
     n_classes: Annotated[int, Within(least=1, most=limits.MAX_CLASSES)]
     n_cells: Annotated[int, Within(least=1, most=limits.MAX_CELLS)] | None  # None: a dict, which grows
-    n_partitions: Annotated[
-        int, Within(least=1, most=limits.MAX_RAMS * limits.MAX_DEPTH)
-    ]  # equal, disjoint runs of cells
+    n_partitions: Annotated[int, Within(least=1, most=limits.MAX_RAMS * limits.MAX_DEPTH)]  # equal runs of cells
     cells_each: Positive  # how many cells a row counts in, in each partition
     skips_zero: bool = False  # a row counts in none where its address is zero
     by_class: bool = False  # or where the RAM is another class's

@@ -31,3 +31,12 @@ class FileAccessError(TallyflyError, OSError):
 
 class TallyflyWarning(UserWarning):
     """Something was done as asked, but is unlikely to serve."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InvalidValueError(message)
+
+
+def require_at_most(value: int, limit: int, name: str) -> None:
+    require(value <= limit, f"{name} is {value:,}, which is too large: the limit is {limit:,}")

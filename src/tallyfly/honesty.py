@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallyfly.counts import Counts, Layout
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.kernels.cpu.bitmaps import first_impossible, partition_totals
 from tallyfly.privacy import Noise
 

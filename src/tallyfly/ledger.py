@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tallyfly import records
-from tallyfly.encoders.spec import require
-from tallyfly.errors import BudgetError, InvalidFileError, InvalidValueError
+from tallyfly.errors import BudgetError, InvalidFileError, InvalidValueError, require
 from tallyfly.io import files
 from tallyfly.people import folded
 from tallyfly.privacy import Privacy

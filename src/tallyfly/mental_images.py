@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse
 
 from tallyfly.counts import Counts
-from tallyfly.encoders.spec import require
 from tallyfly.encoders.tuples import TupleEncoder
+from tallyfly.errors import require
 
 
 def mental_images(encoder: TupleEncoder, counts: Counts) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tallyfly import packing
 from tallyfly.contribution import Contribution, total_noise
 from tallyfly.counts import Extent
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.io import container
 from tallyfly.noisy_tally import empty_tally
 from tallyfly.plan import Plan

@@ -9,7 +9,7 @@ import numpy as np
 
 from tallyfly import honesty, limits
 from tallyfly.counts import Counts, Extent, Layout
-from tallyfly.encoders.spec import require, require_at_most
+from tallyfly.errors import require, require_at_most
 from tallyfly.io import container
 from tallyfly.kernels.cpu.bitmaps import from_planes, set_bits, where_set
 from tallyfly.privacy import Noise

@@ -11,6 +11,7 @@ from tallyfly.encoders.spec import Positive
 from tallyfly.encoders.tuples import Index, Memory
 from tallyfly.errors import InvalidValueError
 from tallyfly.labels import Label
+from tallyfly.privacy import RowsPerPerson
 from tallyfly.readout import Kind
 from tallyfly.records import Within
 
@@ -64,7 +65,7 @@ _RULES: dict[str, tuple[Any, str]] = {
     "device": (Literal["cpu", "cuda"], "'cpu' or 'cuda'"),
     "k": _COUNT,
     "rounds": (Annotated[int, Within(least=1, most=1000)], "an integer from 1 to 1000"),
-    "rows_per_person": (Annotated[int, Within(least=1, most=limits.MAX_ROWS_PER_PERSON)] | None, "a positive integer"),
+    "rows_per_person": (RowsPerPerson | None, "a positive integer"),
     "budget": (Annotated[float, Within(above=0, most=1e300)] | None, "a total epsilon above 0, or None"),
     "max_rows": (Positive | None, "a positive integer or None"),
     "expected_rows": (Annotated[int, Within(least=1, most=limits.MAX_ROWS)] | None, "a positive integer or None"),

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.encoders.spec import require
-from tallyfly.errors import InvalidValueError
+from tallyfly.errors import InvalidValueError, require
 from tallyfly.rows import Rows
 
 

@@ -12,9 +12,8 @@ from tallyfly import limits, records
 from tallyfly.columns.column import Column, Columns, in_feature_order
 from tallyfly.counts import Layout
 from tallyfly.encoders.fly import FlyEncoder, FlySpec
-from tallyfly.encoders.spec import require, require_at_most
 from tallyfly.encoders.tuples import TupleEncoder, TupleSpec
-from tallyfly.errors import InvalidFileError
+from tallyfly.errors import InvalidFileError, require, require_at_most
 from tallyfly.io import files
 from tallyfly.labels import Label
 from tallyfly.readout import Kind, Readout

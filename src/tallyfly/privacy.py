@@ -12,13 +12,14 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from tallyfly import limits, threads
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.records import Within
 
 MAX_NOISE_SCALE = 1e13
 _ROUNDING = 1 + 1e-9  # covers OpenDP's outward rounding
 _LARGEST_CONVERTED_EPSILON = 100  # OpenDP's conversion from zCDP overflows a little above this
 _DRAWS_AT_ONCE = 2**14
+RowsPerPerson = Annotated[int, Within(least=1, most=limits.MAX_ROWS_PER_PERSON)]
 
 
 class Noise(NamedTuple):
@@ -49,9 +50,7 @@ class Noise(NamedTuple):
 class Privacy:
     epsilon: Annotated[float, Within(above=0, most=1e300)]
     delta: Annotated[float, Within(least=0, below=1)] = 0.0
-    rows_per_person: Annotated[int, Within(least=1, most=limits.MAX_ROWS_PER_PERSON)] | None = (
-        None  # None: protects a row
-    )
+    rows_per_person: RowsPerPerson | None = None  # None: protects a row
 
     def scale(self, k: int) -> float:
         """The Laplace scale, or the Gaussian's standard deviation."""

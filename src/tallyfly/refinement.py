@@ -14,7 +14,7 @@ import numpy as np
 
 from tallyfly import limits, threads
 from tallyfly.devices import Cpu
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.kernels.cpu import refine as kernels
 from tallyfly.plan import Plan
 from tallyfly.readout import prior_offsets
@@ -138,7 +138,7 @@ class Solver:
     def __init__(self, support: Support, n_threads: int = 1) -> None:
         tally, layout = support.tally, support.plan.layout
         limits.require_memory(32 * support.shape[0] * support.shape[1], "refinement", "use fewer cells or RAMs")
-        self._support, self._n_threads, k = support, n_threads, layout.n_partitions * layout.cells_each
+        self._support, self._n_threads, k = support, n_threads, layout.k
         self._ridge, n_rows = RIDGE * k, max(1, int(tally.class_rows.sum()))
         self._largest = min(2**31 // k, 2**63 // (k * n_rows)) - 1  # so that H D fits 32 bits, and Hᵀ H D 64
         require(self._largest >= 2**7, "there are too many rows and cells to refine exactly")

@@ -5,8 +5,7 @@ import warnings
 from tallyfly import limits
 from tallyfly.contribution import Contribution
 from tallyfly.counts import Counts
-from tallyfly.encoders.spec import require
-from tallyfly.errors import TallyflyWarning
+from tallyfly.errors import TallyflyWarning, require
 from tallyfly.plan import Plan
 from tallyfly.privacy import Privacy
 from tallyfly.share import Share

@@ -1,14 +1,11 @@
-"""Whatever a caller passes as X, read a block at a time so that no large input is ever copied whole."""
+"""Tables of numbers, read a block at a time so that no large input is ever copied whole."""
 
-from importlib import import_module
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from sklearn.utils import check_array
 
-from tallyfly.columns.column import Column, Columns, column_numbers, feature_order, in_feature_order
-from tallyfly.errors import InvalidTypeError, InvalidValueError
+from tallyfly.columns.column import Columns, column_numbers, feature_order
+from tallyfly.errors import InvalidValueError
 from tallyfly.threads import spans
 
 BLOCK_BYTES = 2**22
@@ -130,7 +127,7 @@ class SparseRows(Rows):
         return max(32, BLOCK_BYTES // (width * self.dtype.itemsize))
 
 
-class _FrameRows(Rows):
+class FrameRows(Rows):
     """Holds a frame's columns as arrays, which for columns of plain numbers copies nothing."""
 
     def __init__(self, arrays: list[np.ndarray], columns: Columns | None) -> None:
@@ -207,89 +204,3 @@ def in_encoder_order(rows: Rows, columns: Columns | None) -> Rows:
     if not columns or columns[0].rank is None or rows.columns or rows.n_features != len(column_numbers(columns)):
         return rows
     return _ReorderedRows(rows, feature_order(columns))
-
-
-def is_frame(X: Any) -> bool:
-    return hasattr(X, "shape") and hasattr(X, "columns") and hasattr(X, "dtypes")
-
-
-def is_categorical(dtype: Any) -> bool:
-    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
-
-
-def as_rows(X: Any, columns: Columns | None = None) -> Rows:
-    """If the `columns` are known, those of a data frame are picked by name and read by their kinds."""
-    if isinstance(X, Rows):
-        return X
-    if hasattr(X, "__dask_graph__"):
-        raise InvalidTypeError("X is a Dask collection, whose rows would all gather here; use tallyfly.engines.dask")
-    if is_frame(X):
-        if not all(X.shape):
-            raise InvalidValueError(f"X has {X.shape[0]} rows and {X.shape[1]} columns; it needs at least one of each")
-        return _frame_rows(X, columns)
-    if columns and (cells := _cells_with_text(X, columns)) is not None:
-        return import_module("tallyfly.batches").rows_in_memory(cells, columns)
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
-    is_plain = isinstance(X, np.ndarray | scipy.sparse.csr_array | scipy.sparse.csr_matrix)
-    if not (is_plain and X.ndim == 2 and all(X.shape) and X.dtype.kind in "biuf"):
-        X = _checked(X)
-    return Rows(np.asarray(X), X.dtype) if isinstance(X, np.ndarray) else SparseRows(X, X.dtype)
-
-
-def _checked(X: Any) -> Any:
-    try:
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
-        if X.dtype.kind in "mM":
-            raise TypeError("it holds dates or durations")
-        return X if X.dtype.kind in "biuf" else X.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InvalidTypeError(f"X must be a table of numbers: {error}") from None
-
-
-def _cells_with_text(X: Any, columns: Columns) -> np.ndarray | None:
-    """A list of rows, or an array of objects, that has a cell for each column."""
-    listed = isinstance(X, list | tuple) and not all(column.kind == "number" for column in columns)
-    if not (listed or (isinstance(X, np.ndarray) and X.dtype.kind in "OU")):
-        return None
-    cells = np.asarray(X, object)
-    return cells if cells.ndim == 2 and cells.size and cells.shape[1] == len(columns) else None
-
-
-def _frame_rows(frame: Any, columns: Columns | None) -> Rows:
-    """A frame of plain numbers under its exact names is read in place. Any other is read as a file would be."""
-    labels = list(frame.columns)
-    if len(set(labels)) < len(labels):
-        raise InvalidValueError(f"X has two columns named {next(x for x in labels if labels.count(x) > 1)!r}")
-    if not all(isinstance(label, str) for label in labels):
-        by_number = columns is not None and {column.name for column in columns} <= set(map(str, labels))
-        if not by_number and (arrays := _numbers(frame, labels)):
-            return _FrameRows(arrays, None)
-        if columns and not by_number and len(columns) == len(labels):
-            return as_rows(frame.to_numpy(object), columns)
-    elif columns is None:
-        if arrays := _numbers(frame, labels):
-            kinds: list[Any] = ["boolean" if array.dtype == bool else "number" for array in arrays]
-            return _FrameRows(arrays, tuple(map(Column, labels, kinds)))
-    elif {column.name for column in columns}.issubset(labels):
-        ordered = tuple(in_feature_order(columns))
-        arrays = _numbers(frame, [column.name for column in ordered])
-        if arrays and all(map(_is_read_as_it_is, ordered, arrays)):
-            return _FrameRows(arrays, ordered)
-    if columns is None:
-        return import_module("tallyfly.sample").frame_rows(frame)
-    return import_module("tallyfly.batches").rows_in_memory(frame, columns)
-
-
-def _is_read_as_it_is(column: Column, array: np.ndarray) -> bool:
-    return not column.missing and (column.kind == "number" or (column.kind == "boolean" and array.dtype == bool))
-
-
-def _numbers(frame: Any, labels: list[Any]) -> list[np.ndarray] | None:
-    arrays = []
-    for label in labels:
-        series = frame[label]
-        if is_categorical(series.dtype) or (array := np.asarray(series)).dtype.kind not in "biuf":
-            return None
-        arrays.append(array)
-    return arrays

@@ -8,7 +8,7 @@ import numpy as np
 from tallyfly import packing
 from tallyfly.contribution import Contribution, Digest, total_noise
 from tallyfly.counts import Counts, Extent, Layout
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.io import container, files
 from tallyfly.records import Within
 

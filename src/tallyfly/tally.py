@@ -88,10 +88,10 @@ class Tally:
 
     def cells_of(self, codes: np.ndarray, insert: bool = False, n_threads: int = 1) -> np.ndarray:
         """An encoder's output as [slot, row] cells, which it already is unless the memory is a dict."""
-        if insert:
-            self._make_writable()
         if self.index is None:
             return codes
+        if insert:
+            self._make_writable()
         n_rams, n_rows = self.layout.n_partitions, codes.shape[1]
         addresses, starts = codes.view(np.uint32).reshape(-1, n_rams * n_rows), np.arange(n_rams + 1) * n_rows
         if insert:

@@ -23,9 +23,9 @@ def fit(
 ) -> None:
     """Learn a model from one party's rows."""
     from tallyfly.cli import listings, steps, talk
+    from tallyfly.cli.describing import FAMILIES
     from tallyfly.cli.sources import Sources
     from tallyfly.columns.choosing import Choices
-    from tallyfly.describing import FAMILIES
 
     with talk.talking():
         sources = Sources(data, scheduler, reading, steps.selection(fraction, person), label)

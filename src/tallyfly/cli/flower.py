@@ -59,9 +59,9 @@ def write_app(
 ) -> None:
     """Write the app for `flwr run`, on a SuperLink that you already have."""
     from tallyfly.cli import talk
-    from tallyfly.encoders.spec import require
     from tallyfly.engines.flower import bundle
     from tallyfly.engines.flower.run_config import RunConfig
+    from tallyfly.errors import require
 
     RunConfig.load(settings)
     require(not output.is_dir() or not any(output.iterdir()), f"{output} is not empty; name a new folder")

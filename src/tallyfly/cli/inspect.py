@@ -24,10 +24,9 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Say in plain words what a file holds and reveals."""
-    from tallyfly import describing
-    from tallyfly.cli import listings, steps, talk
+    from tallyfly.cli import describing, listings, steps, talk
+    from tallyfly.cli.plotting import save_mental_images
     from tallyfly.estimators.entry import load
-    from tallyfly.plotting import save_mental_images
 
     with talk.talking():
         held = load(file)
@@ -54,8 +53,8 @@ def inspect(
 
 
 def _show_summary(facts: dict[str, Any]) -> None:
+    from tallyfly.cli.describing import FAMILIES
     from tallyfly.cli.talk import show
-    from tallyfly.describing import FAMILIES
 
     if "fingerprint" in facts:
         show(f"Plan: {facts['fingerprint']}")

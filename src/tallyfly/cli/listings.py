@@ -3,11 +3,10 @@
 import sys
 from typing import Any, TextIO
 
-from tallyfly import describing
-from tallyfly.cli import talk
+from tallyfly.cli import describing, talk
 from tallyfly.columns.matching import listed
 from tallyfly.plan import Plan
-from tallyfly.surveys import Survey
+from tallyfly.tabular.surveys import Survey
 
 _MOST_COLUMNS_SHOWN = 60
 

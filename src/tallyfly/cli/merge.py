@@ -24,8 +24,8 @@ def merge(
 ) -> None:
     """Add shares up to a model, or to a share to pass on."""
     from tallyfly.cli import listings, steps, talk
-    from tallyfly.describing import FAMILIES, party_facts
-    from tallyfly.encoders.spec import require
+    from tallyfly.cli.describing import FAMILIES, party_facts
+    from tallyfly.errors import require
     from tallyfly.share import Share
 
     with talk.talking():

@@ -34,9 +34,9 @@ def plan(
     """Make the plan that every party will count under."""
     from tallyfly.batches import Selection
     from tallyfly.cli import listings, steps, talk
+    from tallyfly.cli.describing import FAMILIES
     from tallyfly.columns.choosing import Choices, choose_classes
-    from tallyfly.describing import FAMILIES
-    from tallyfly.encoders.spec import require
+    from tallyfly.errors import require
     from tallyfly.estimators.make_plan import make_plan
 
     with talk.talking():

@@ -34,7 +34,7 @@ def predict(
     from tallyfly.batches import Selection
     from tallyfly.cli import predictions, steps, talk
     from tallyfly.cli.sources import Sources
-    from tallyfly.encoders.spec import require
+    from tallyfly.errors import require
     from tallyfly.io.tables.opening import PARQUET, WORKBOOKS
 
     with talk.talking():

@@ -24,8 +24,8 @@ def score(
     """Judge a model on a table with labels, or on its held-out rows."""
     from tallyfly.batches import Batches
     from tallyfly.cli import steps, talk
-    from tallyfly.encoders.spec import require
-    from tallyfly.scoring import Scorecard
+    from tallyfly.cli.scoring import Scorecard
+    from tallyfly.errors import require
 
     with talk.talking():
         model = o.with_settings(steps.open_file(model_file, "model"), settings)

@@ -8,9 +8,9 @@ from typing import Any
 from tallyfly.batches import Batches, Selection
 from tallyfly.cli import steps, talk
 from tallyfly.columns.choosing import Choices
-from tallyfly.encoders.spec import require
 from tallyfly.engines import partwise
 from tallyfly.engines.folders import FilePart, FolderBatches, table_files
+from tallyfly.errors import require
 from tallyfly.io.tables.opening import open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.plan import Plan

@@ -7,20 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly import describing
 from tallyfly.batches import Batches, Selection, gather
-from tallyfly.cli import talk
+from tallyfly.cli import describing, talk
 from tallyfly.cli.options import Family, with_settings
 from tallyfly.columns.choosing import Choices
 from tallyfly.columns.matching import listed
-from tallyfly.encoders.spec import require
-from tallyfly.errors import FileAccessError, InvalidValueError
+from tallyfly.errors import FileAccessError, InvalidValueError, require
 from tallyfly.estimators.entry import ESTIMATORS, load
-from tallyfly.holdout import Holdout
 from tallyfly.io.tables.opening import PARQUET, WORKBOOKS, open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.rows import Rows
-from tallyfly.sample import labelled_rows, sample_batches
+from tallyfly.tabular.holdout import Holdout
+from tallyfly.tabular.sample import labelled_rows, sample_batches
 
 _TABLES = (".csv", ".tsv", ".gz", *PARQUET, *WORKBOOKS)
 

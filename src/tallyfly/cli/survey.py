@@ -30,7 +30,7 @@ def survey(
     from tallyfly.cli import listings, steps, talk
     from tallyfly.columns.choosing import Choices
     from tallyfly.io.tables.opening import open_table
-    from tallyfly.surveys import fit_to_send, profile_table
+    from tallyfly.tabular.surveys import fit_to_send, profile_table
 
     with talk.talking():
         steps.check_output(output, [data])

@@ -12,8 +12,7 @@ from tallyfly.columns.column import MAX_CATEGORIES, Column, Kind
 from tallyfly.columns.matching import TRUTH, find_columns, listed, loose, merge_spellings
 from tallyfly.columns.profile import Profile
 from tallyfly.columns.reader import FIX_OR_SKIP
-from tallyfly.encoders.spec import require
-from tallyfly.errors import InvalidValueError, TallyflyWarning
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 
 IGNORED = "it was asked to be"
 NONE_LEFT = "no column is left to learn from; --keep keeps one that looks like an identifier"

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tallyfly.columns.matching import name_key
-from tallyfly.encoders.spec import require, require_at_most
+from tallyfly.errors import require, require_at_most
 
 Kind = Literal["number", "category", "boolean", "date", "label"]
 MAX_CATEGORIES = 2**12

@@ -9,11 +9,12 @@ import scipy.sparse
 from tallyfly import threads
 from tallyfly.encoders.fly import FlyEncoder
 from tallyfly.errors import InvalidValueError
+from tallyfly.inputs import as_rows
 from tallyfly.kernels.cells import IGNORED
 from tallyfly.kernels.cpu import select, votes
 from tallyfly.plan import Encoder
 from tallyfly.readout import Rule
-from tallyfly.rows import Rows, as_rows, read_only
+from tallyfly.rows import Rows, read_only
 from tallyfly.tally import Tally
 
 TILE = 64  # spans of rows are multiples of the kernels' tiles

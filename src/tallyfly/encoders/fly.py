@@ -11,7 +11,8 @@ from tallyfly import limits
 from tallyfly.encoders import draws
 from tallyfly.encoders.draws import Purpose
 from tallyfly.encoders.fly_sparse import SparseFly
-from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
+from tallyfly.encoders.spec import Positive, Spec
+from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.features import LARGEST, standardise
 from tallyfly.kernels.cpu.fly import fly_winners, tiling_for

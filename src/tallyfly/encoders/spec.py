@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from tallyfly.errors import InvalidValueError
 from tallyfly.records import Within
 
 Seed = Annotated[int, Within(least=0, most=2**63 - 1)]
@@ -19,12 +18,3 @@ class Spec:
 
     n_features: Positive
     random_state: Seed
-
-
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise InvalidValueError(message)
-
-
-def require_at_most(value: int, limit: int, name: str) -> None:
-    require(value <= limit, f"{name} is {value:,}, which is too large: the limit is {limit:,}")

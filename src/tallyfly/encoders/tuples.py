@@ -10,12 +10,14 @@ import numpy as np
 from tallyfly import limits
 from tallyfly.encoders import draws, wiring
 from tallyfly.encoders.draws import Purpose
-from tallyfly.encoders.spec import Positive, Spec, require, require_at_most
+from tallyfly.encoders.spec import Positive, Spec
+from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cpu.tuples import CUT_LANES, levels_reached, tuple_codes
 from tallyfly.records import Within
 
 Memory = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
 Index = Annotated[int, Within(least=0)]
+Weight = Annotated[int, Within(least=1, most=wiring.MAX_WEIGHT)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +38,7 @@ class TupleSpec(Spec):
     capacity: int | None = None
     owners: tuple[Index, ...] | None = None  # the class that each RAM serves, if classes are wired apart
     mapping: tuple[tuple[Index, ...], ...] | None = None
-    weights: tuple[Annotated[int, Within(least=1, most=wiring.MAX_WEIGHT)], ...] | None = (
-        None  # each feature's part of the wires
-    )
+    weights: tuple[Weight, ...] | None = None  # each feature's part of the wires
     thresholds: tuple[tuple[float, ...], ...]  # for each feature, or once for all
 
     @property

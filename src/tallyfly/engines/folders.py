@@ -12,16 +12,15 @@ from typing import Any
 from tallyfly.batches import Batch, Batches, Selection
 from tallyfly.columns.choosing import Choices
 from tallyfly.columns.matching import listed
-from tallyfly.encoders.spec import require
 from tallyfly.engines.parts import Findings
-from tallyfly.errors import InvalidValueError, TallyflyWarning
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.io import files
 from tallyfly.io.tables.opening import PARQUET, open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.parquet import ParquetTable
 from tallyfly.io.tables.table import Piece, RawPiece, Table
 from tallyfly.plan import Plan
-from tallyfly.surveys import Survey, profile_table
+from tallyfly.tabular.surveys import Survey, profile_table
 
 PART_ROWS = 2**20  # a Parquet file is cut between row groups, after at least this many rows
 _SUFFIXES = (*PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz")

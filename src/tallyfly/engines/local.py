@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.plan import Plan
 from tallyfly.tally import Tally
 

@@ -9,7 +9,7 @@ from tallyfly.batches import Batches
 from tallyfly.columns.choosing import Choices
 from tallyfly.columns.reader import ColumnReader
 from tallyfly.plan import Plan
-from tallyfly.surveys import Survey
+from tallyfly.tabular.surveys import Survey
 
 _OF_A_READER = ("n_rows", "n_missing", "n_unknown", "n_outside")
 

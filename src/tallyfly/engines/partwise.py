@@ -11,14 +11,14 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from tallyfly.columns.choosing import Choices
-from tallyfly.encoders.spec import require
 from tallyfly.engines.local import model_of, require_additive
 from tallyfly.engines.parts import Findings, Part
+from tallyfly.errors import require
 from tallyfly.estimators.entry import load
 from tallyfly.estimators.make_plan import make_plan
 from tallyfly.plan import Plan
 from tallyfly.refinement import Support, solve
-from tallyfly.surveys import Survey, add_surveys
+from tallyfly.tabular.surveys import Survey, add_surveys
 from tallyfly.tally import Tally
 from tallyfly.threads import thread_count
 

@@ -7,7 +7,7 @@ from sklearn.base import OutlierMixin
 
 from tallyfly.contribution import Contribution
 from tallyfly.devices import Cpu
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.estimators.base import NotFittedError
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.io import container

@@ -9,8 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from tallyfly.contribution import Contribution
-from tallyfly.encoders.spec import require
-from tallyfly.errors import InvalidValueError, TallyflyWarning
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.io import container
 from tallyfly.labels import Label, as_labels, classes_in

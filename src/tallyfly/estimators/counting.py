@@ -10,10 +10,10 @@ from tallyfly.columns.column import Columns
 from tallyfly.contribution import Contribution, require_party_name
 from tallyfly.devices import Cpu
 from tallyfly.encoders.fly import FlySpec
-from tallyfly.encoders.spec import require
 from tallyfly.encoders.tuples import TupleSpec
-from tallyfly.errors import InvalidValueError
+from tallyfly.errors import InvalidValueError, require
 from tallyfly.estimators.planned import READOUT_PARAMETERS, PlannedEstimator
+from tallyfly.inputs import is_frame
 from tallyfly.io import container, files
 from tallyfly.kernels.cells import IGNORED
 from tallyfly.labels import class_numbers
@@ -26,7 +26,7 @@ from tallyfly.planning.search import settle
 from tallyfly.planning.summary import Summary
 from tallyfly.privacy import Privacy
 from tallyfly.readout import Readout, chosen_readouts
-from tallyfly.rows import Rows, is_frame
+from tallyfly.rows import Rows
 from tallyfly.share import Share
 from tallyfly.tally import Tally
 from tallyfly.threads import thread_count

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tallyfly import model_file
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.estimators.bloom_filter import FlyBloomFilter
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.estimators.flynn import FlyNNClassifier
@@ -47,7 +47,7 @@ def load(source: files.Source) -> Any:
         if envelope.kind == "share":
             return Share.from_envelope(envelope, source)
         if envelope.kind == "survey":
-            from tallyfly.surveys import Survey  # it imports Arrow
+            from tallyfly.tabular.surveys import Survey  # it imports Arrow
 
             return Survey.from_envelope(envelope)
         saved = model_file.read(envelope)

@@ -8,15 +8,15 @@ from math import prod
 from typing import Any
 
 from tallyfly.columns.column import Column
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.estimators.counting import TallyEstimator
+from tallyfly.inputs import is_frame
 from tallyfly.labels import as_labels, class_numbers, classes_in
 from tallyfly.parameters import checked
 from tallyfly.plan import Plan
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.summary import BoundsSummary, Summary
-from tallyfly.rows import is_frame
-from tallyfly.schema import read_schema
+from tallyfly.tabular.schema import read_schema
 
 
 def make_plan(
@@ -80,7 +80,9 @@ def make_plan(
     else:
         device = estimator._open_device()
         if has_names:
-            X, y = import_module("tallyfly.sample").table_sample(X, y, label, choices, estimator._reads_by_position())
+            X, y = import_module("tallyfly.tabular.sample").table_sample(
+                X, y, label, choices, estimator._reads_by_position()
+            )
         rows = device.rows(X)
         labels = as_labels(device.labels(y), len(rows)) if classifies and y is not None else None
         summary, source = estimator._sample_summary(rows, device, labels), "public sample" if public else "sample"

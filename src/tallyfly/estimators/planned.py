@@ -11,9 +11,8 @@ from tallyfly import records
 from tallyfly.columns.column import Column
 from tallyfly.devices import Cpu
 from tallyfly.encoders.fly import FlySpec
-from tallyfly.encoders.spec import require
 from tallyfly.encoders.tuples import TupleSpec
-from tallyfly.errors import InvalidValueError, TallyflyWarning
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.estimators.base import Estimator
 from tallyfly.labels import Label, NamedLabels
 from tallyfly.plan import Family, Plan

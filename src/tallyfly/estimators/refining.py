@@ -4,8 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from tallyfly.encoders.spec import require
-from tallyfly.errors import InvalidTypeError
+from tallyfly.errors import InvalidTypeError, require
 from tallyfly.estimators.classifier import TallyClassifier
 from tallyfly.parameters import checked
 from tallyfly.refinement import Support, refine_here

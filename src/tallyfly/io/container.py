@@ -1,4 +1,4 @@
-"""The envelope of shares and models: a JSON header and named arrays, compressed and checksummed.
+"""The envelope of surveys, shares and models: a JSON header and named arrays, compressed and checksummed.
 
 magic (8 bytes) | version (u16) | kind (8 bytes) | header's size (u32) | zstd(JSON) | zstd(safetensors) | SHA-256
 
@@ -54,7 +54,8 @@ def seal(kind: str, header: object, payload: bytes) -> bytes:
 
 def unseal(data: bytes) -> Envelope:
     if not data.startswith(MAGIC):
-        raise InvalidFileError("it is empty" if not data else "it is not a tallyfly share or model")
+        found = "a plan or other JSON, not a survey, share or model" if is_json(data) else "not a tallyfly file"
+        raise InvalidFileError(f"it is {found if data else 'empty'}")
     if len(data) < _PREFIX.size + _CHECKSUM_SIZE:
         raise InvalidFileError("it is cut short")
     if len(data) > limits.MAX_FILE_BYTES:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 
 _SIZED_BY = {
     "table": {"width"},

@@ -9,10 +9,10 @@ from tallyfly.columns.choosing import Choices, choose_columns
 from tallyfly.columns.column import Column, ranked
 from tallyfly.columns.matching import TRUTH, loose, merge_spellings
 from tallyfly.columns.profile import Profile
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.io import files
 from tallyfly.planning.spreads import Counted, SpreadSummary
-from tallyfly.surveys import Survey, add_surveys
+from tallyfly.tabular.surveys import Survey, add_surveys
 
 
 def pooled_survey(surveys: Any) -> Survey:

@@ -10,8 +10,8 @@ import numpy as np
 
 from tallyfly import limits
 from tallyfly.encoders import wiring
-from tallyfly.encoders.spec import require, require_at_most
 from tallyfly.encoders.tuples import TupleSpec
+from tallyfly.errors import require, require_at_most
 from tallyfly.labels import Label
 from tallyfly.planning.design import TALLY_ENTRIES, Design, Shape, compact, power_of_two
 from tallyfly.planning.memory import memory_fields

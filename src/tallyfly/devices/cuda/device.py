@@ -11,7 +11,7 @@ from tallyfly.devices.cuda.arrays import DeviceRows, device_view, indices_like, 
 from tallyfly.devices.cuda.encoders import on_gpu
 from tallyfly.devices.cuda.streams import Finish, Workspace, each_chunk, refusing_what_does_not_fit
 from tallyfly.encoders.fly import FlyEncoder
-from tallyfly.encoders.spec import require, require_at_most
+from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cuda import counts, select, votes
 from tallyfly.kernels.cuda.columns import transpose
 from tallyfly.plan import Encoder

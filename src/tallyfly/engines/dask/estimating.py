@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from tallyfly.columns.choosing import Choices
-from tallyfly.encoders.spec import require
 from tallyfly.engines import partwise
 from tallyfly.engines.dask.partitions import blocks, has_names, partitions, table_reader, whole_rows
 from tallyfly.engines.dask.runner import OnDask, held
+from tallyfly.errors import require
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.estimators.refining import copy_to_refine
 from tallyfly.parameters import checked

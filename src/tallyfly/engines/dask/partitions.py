@@ -12,16 +12,15 @@ import pandas as pd
 
 from tallyfly.batches import Batches
 from tallyfly.columns.choosing import Choices
-from tallyfly.encoders.spec import require
 from tallyfly.engines.parts import Findings
-from tallyfly.errors import InvalidTypeError, InvalidValueError
+from tallyfly.errors import InvalidTypeError, InvalidValueError, require
+from tallyfly.inputs import as_rows, is_frame
 from tallyfly.io import files
 from tallyfly.io.tables.frames import MemoryTable
 from tallyfly.io.tables.options import Reading
 from tallyfly.labels import as_labels
 from tallyfly.plan import Plan
-from tallyfly.rows import as_rows, is_frame
-from tallyfly.surveys import Survey, profile_table
+from tallyfly.tabular.surveys import Survey, profile_table
 
 
 def has_names(X: Any) -> bool:

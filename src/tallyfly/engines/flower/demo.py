@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_wine
 
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.io import files
 
 PARTIES = ("north", "south", "west")

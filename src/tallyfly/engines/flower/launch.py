@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from tallyfly.encoders.spec import require
 from tallyfly.engines import EngineError, require_extra
 from tallyfly.engines.flower import log
 from tallyfly.engines.flower.bundle import toml_text, write_app
@@ -16,6 +15,7 @@ from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.processes import LOOPBACK, Child, Processes, free_ports, processes
 from tallyfly.engines.flower.run_config import Listener, RunConfig
 from tallyfly.engines.flower.table_work import open_own_table
+from tallyfly.errors import require
 from tallyfly.io import files
 from tallyfly.share import Share
 

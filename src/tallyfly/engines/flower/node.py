@@ -5,10 +5,9 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from tallyfly.encoders.spec import require
 from tallyfly.engines.flower.messages import Fields, Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
-from tallyfly.errors import TallyflyError
+from tallyfly.errors import TallyflyError, require
 
 
 def answer(config_path: Path, request: Fields, say: Callable[[str], None]) -> Fields:

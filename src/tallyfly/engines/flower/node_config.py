@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tallyfly.contribution import require_party_name
-from tallyfly.encoders.spec import require
 from tallyfly.engines.flower import settings
+from tallyfly.errors import require
 from tallyfly.io.tables.options import Reading
 from tallyfly.parameters import checked
 from tallyfly.privacy import Privacy

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tallyfly.encoders.spec import require
 from tallyfly.engines.flower import settings
+from tallyfly.errors import require
 from tallyfly.parameters import checked
 
 

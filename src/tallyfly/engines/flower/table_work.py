@@ -9,13 +9,12 @@ from tallyfly.batches import Batches, Selection
 from tallyfly.columns.choosing import Choices
 from tallyfly.columns.column import Column
 from tallyfly.columns.matching import tidy
-from tallyfly.encoders.spec import require
 from tallyfly.engines.flower.forgiving import forgiving_batches
 from tallyfly.engines.flower.messages import Fields, Refusal, Refused, field, pack_table, unpack_table
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.permission import permitted_plan, require_classes
 from tallyfly.engines.local import model_of
-from tallyfly.errors import BudgetError, TallyflyError
+from tallyfly.errors import BudgetError, TallyflyError, require
 from tallyfly.io.tables.opening import open_table
 from tallyfly.io.tables.table import Table
 from tallyfly.ledger import Ledger, Release
@@ -25,7 +24,7 @@ from tallyfly.plan import Plan
 from tallyfly.privacy import Privacy
 from tallyfly.refinement import Support
 from tallyfly.share import Share
-from tallyfly.surveys import fit_to_send, profile_table
+from tallyfly.tabular.surveys import fit_to_send, profile_table
 from tallyfly.threads import thread_count
 
 

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from tallyfly.columns.numbers import text_of_number
+from tallyfly.inputs import is_categorical
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import PIECE_CELLS, RawPiece, Table
-from tallyfly.rows import Rows, is_categorical
+from tallyfly.rows import Rows
 from tallyfly.threads import spans
 
 

@@ -5,14 +5,13 @@ import stat
 from collections.abc import Sequence
 from typing import Any
 
-from tallyfly.encoders.spec import require
-from tallyfly.errors import InvalidTypeError
+from tallyfly.errors import InvalidTypeError, require
+from tallyfly.inputs import is_frame
 from tallyfly.io import files
 from tallyfly.io.tables.delimited import DelimitedTable
 from tallyfly.io.tables.frames import MemoryTable
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import Table
-from tallyfly.rows import is_frame
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -16,8 +16,7 @@ from tallyfly.columns.cells import Cells
 from tallyfly.columns.column import MAX_COLUMNS
 from tallyfly.columns.matching import find_columns, tidy
 from tallyfly.columns.numbers import text_of_number
-from tallyfly.encoders.spec import require, require_at_most
-from tallyfly.errors import InvalidValueError
+from tallyfly.errors import InvalidValueError, require, require_at_most
 from tallyfly.io.tables.conventions import Conventions
 from tallyfly.io.tables.options import Reading
 

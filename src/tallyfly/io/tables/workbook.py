@@ -13,8 +13,7 @@ import numpy as np
 import python_calamine as calamine
 
 from tallyfly.columns.matching import Matcher, listed
-from tallyfly.encoders.spec import require, require_at_most
-from tallyfly.errors import InvalidFileError, InvalidValueError
+from tallyfly.errors import InvalidFileError, InvalidValueError, require, require_at_most
 from tallyfly.io import files
 from tallyfly.io.tables.frames import array_of, as_text, text_of
 from tallyfly.io.tables.header import HEAD_ROWS, find_header, names_found

@@ -12,7 +12,7 @@ from tallyfly.contribution import Contribution
 from tallyfly.counts import Layout
 from tallyfly.plan import Plan
 from tallyfly.share import Share
-from tallyfly.surveys import Survey
+from tallyfly.tabular.surveys import Survey
 
 FAMILIES = {"wisard": "WiSARD classifier", "fly": "FlyNN classifier", "novelty": "novelty detector"}
 _LEARNED = "the column names, categories and classes, and each column's range and typical values"

@@ -10,22 +10,21 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from tallyfly import survey_file
 from tallyfly.columns import identifiers
 from tallyfly.columns.cells import Cells
 from tallyfly.columns.choosing import IGNORED, NONE_LEFT, Choices, choose_classes, kind_of, refuse_strays, warn_left_out
 from tallyfly.columns.column import MAX_CATEGORIES
 from tallyfly.columns.matching import MISSING, name_key, tidy
 from tallyfly.columns.profile import Profile, count_texts
-from tallyfly.encoders.spec import require
-from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning
+from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning, require
+from tallyfly.inputs import as_rows, is_frame
 from tallyfly.io import container, files
 from tallyfly.io.tables.frames import MemoryTable
 from tallyfly.io.tables.opening import open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import Table
 from tallyfly.labels import Label, as_labels
-from tallyfly.rows import as_rows, is_frame
+from tallyfly.tabular import survey_file
 
 Progress = Callable[[float], None]
 

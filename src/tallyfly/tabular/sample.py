@@ -10,12 +10,13 @@ from tallyfly.columns.choosing import Choices, choose_columns
 from tallyfly.columns.column import Column, ranked
 from tallyfly.columns.matching import tidy
 from tallyfly.columns.reader import ColumnReader
+from tallyfly.inputs import is_categorical, is_frame
 from tallyfly.io.tables.opening import open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.io.tables.table import Table
 from tallyfly.labels import named
-from tallyfly.rows import ColumnRows, is_categorical, is_frame
-from tallyfly.surveys import Progress, profile_table
+from tallyfly.rows import ColumnRows
+from tallyfly.tabular.surveys import Progress, profile_table
 
 
 def sample_batches(

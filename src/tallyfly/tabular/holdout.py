@@ -9,7 +9,7 @@ import numpy as np
 from tallyfly.columns.column import Columns
 from tallyfly.columns.matching import loose, name_key
 from tallyfly.encoders.draws import mix
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 
 
 @dataclass(frozen=True)

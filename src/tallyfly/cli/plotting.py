@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly.columns.column import feature_names, in_feature_order
-from tallyfly.encoders.spec import require, require_at_most
-from tallyfly.errors import InvalidValueError
+from tallyfly.errors import InvalidValueError, require, require_at_most
 from tallyfly.io import files
 from tallyfly.io.csv_output import printable
 

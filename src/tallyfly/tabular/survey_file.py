@@ -10,7 +10,7 @@ from tallyfly import limits, records
 from tallyfly.columns.column import MAX_CATEGORIES, MAX_COLUMNS
 from tallyfly.columns.histogram import Histogram
 from tallyfly.columns.profile import Profile
-from tallyfly.encoders.spec import require
+from tallyfly.errors import require
 from tallyfly.io import container
 from tallyfly.records import Within
 

@@ -15,8 +15,7 @@ from tallyfly.columns.column import MAX_COLUMNS, Column
 from tallyfly.columns.dates import parse_date
 from tallyfly.columns.faults import Unreadable
 from tallyfly.columns.matching import canonical, name_key, tidy
-from tallyfly.encoders.spec import require, require_at_most
-from tallyfly.errors import InvalidFileError, InvalidTypeError, InvalidValueError
+from tallyfly.errors import InvalidFileError, InvalidTypeError, InvalidValueError, require, require_at_most
 from tallyfly.io import files
 from tallyfly.labels import Label, classes_in
 from tallyfly.planning.spreads import Counted, Declared, Spread, SpreadSummary
