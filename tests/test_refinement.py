@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import tallyfly as tf
 import tallyfly.refinement
+import tallyfly.tally
 
 small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 refinable = flies() | wisards(MEMORIES[:-1])
@@ -76,3 +77,18 @@ def test_what_cannot_be_refined_is_refused(digits):
     plan = tf.make_plan(tf.WiSARDClassifier(2, n_rams=4), X, y, public=True)
     with pytest.raises(tf.TallyflyError, match="noisy"):
         tf.refine(plan.merge([plan.estimator().fit(X, y).share("a", epsilon=1e9)]), [(X, y)])
+
+
+def test_a_refined_dict_outlives_an_interrupted_batch(digits, monkeypatch):
+    X, y = digits[:2]
+    model = SMALL["dict"](refine_rounds=2).fit(X[:20], y[:20])
+    expected, n_cells = model.predict_proba(X), model.tally_.n_cells
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tallyfly.tally.Tally, "count", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(X, np.full(len(X), y[0]))
+    assert model.tally_.n_cells > n_cells
+    np.testing.assert_array_equal(model.predict_proba(X), expected)

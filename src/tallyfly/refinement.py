@@ -35,7 +35,7 @@ class Support:
         require(not plan.layout.one_bit, "a bloom memory cannot be refined; use memory='counting-bloom'")
         require(not plan.layout.by_class, "refinement needs one mapping for all classes")
         self.plan, self.tally, self.cells = plan, tally, tally.occupied()
-        self.positions = np.zeros(tally.n_cells + 1, np.int32)
+        self.positions = np.zeros(tally.n_cells + 2, np.int32)  # a dict keeps the empty cells of a call that failed
         self.positions[self.cells + 1] = np.arange(1, len(self.cells) + 1)
         self.shape = len(self.cells) + 1, kernels.padded_width(plan.n_classes)
 

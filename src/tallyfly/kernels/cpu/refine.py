@@ -1,7 +1,7 @@
 """Products with the 0/1 code matrix H, and the steps of conjugate gradients.
 
 Tables are [position, class], with the classes padded by `padded_width`. positions[cell + 1] is a cell's
-position, and position 0 takes every cell that has none.
+position, and position 0 takes every cell that has none. Cells past the end of `positions` share its last entry.
 """
 
 from collections.abc import Callable
@@ -21,12 +21,12 @@ AHEAD = 16  # rows
 @kernel
 def locate(cells: np.ndarray, positions: np.ndarray) -> None:
     """Replaces each cell by its position."""
-    flat = cells.ravel()
+    flat, last = cells.ravel(), len(positions) - 1
     whole = len(flat) - len(flat) % GROUP
     for at in range(0, whole, GROUP):
-        store(flat, at, take(positions, max(load(flat, at, GROUP) + 1, 0)))
+        store(flat, at, take(positions, min(max(load(flat, at, GROUP) + 1, 0), last)))
     for at in range(whole, len(flat)):
-        flat[at] = positions[max(flat[at] + 1, 0)]
+        flat[at] = positions[min(max(flat[at] + 1, 0), last)]
 
 
 @helper
