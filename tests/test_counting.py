@@ -122,3 +122,21 @@ def test_class_priors(make, digits):
 @pytest.mark.parametrize("model", [tf.FlyNNClassifier(), tf.WiSARDClassifier()])
 def test_defaults_learn_digits(model, digits):
     assert model.fit(*digits[:2]).score(*digits[2:]) > 0.95
+
+
+@pytest.mark.parametrize("memory", ["fly", "table", "dict"])
+def test_forgetting_a_stranger_never_leaves_a_model_that_cannot_be_opened(memory):
+    X, y = np.random.default_rng(0).standard_normal((100, 8)), np.zeros(100, int)
+    wisard = tf.WiSARDClassifier(2, 1, n_rams=3, ignore_zero=True, memory=memory)
+    plan = tf.make_plan(tf.FlyNNClassifier(8, 4, 2) if memory == "fly" else wisard, X, y)
+    refusals = []
+    for i in range(90):
+        model = plan.estimator().fit(X[i : i + 3], y[:3])
+        before = model.to_bytes()
+        try:
+            model.forget(X[i + 3 : i + 4], y[:1])
+        except tf.TallyflyError as error:
+            refusals.append(str(error))
+            assert model.to_bytes() == before
+        assert counts_of(tf.load(model.to_bytes())) == counts_of(model)
+    assert any("more counts than rows" in refusal for refusal in refusals)

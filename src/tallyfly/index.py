@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -105,12 +105,14 @@ class Index:
             self._each_ram(move, self.n_cells, n_threads)
             self._tables = tables
 
+    def cells_by_ram(self) -> Iterator[np.ndarray]:
+        return (table[table > 0].astype(np.uint32) - 1 for table in self._tables)
+
     def sorted_cells(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The cells where `wanted` is true, ordered by RAM and address; their keys; and each RAM's start."""
         by_ram = []
-        for table in self._tables:
-            cells = table[table > 0].astype(np.uint32) - 1
-            cells = cells[wanted[cells]]
+        for held in self.cells_by_ram():
+            cells = held[wanted[held]]
             keys = self._keys[:, cells]
             by_ram.append(cells[np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys)])
         order = np.concatenate(by_ram)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallyfly import limits, threads
 from tallyfly.counts import Counts, Layout
-from tallyfly.errors import InvalidValueError
+from tallyfly.errors import InvalidValueError, require
 from tallyfly.index import Index
 from tallyfly.kernels.cells import CLASS_LANES, UNSEEN
 from tallyfly.kernels.cpu.counts import add_at, add_counts, any_in_rows, nonzero
@@ -112,11 +112,28 @@ class Tally:
             lowest = threads.run(lambda s: add_counts(cells[s], labels, step, table, applied[s]), parts, n_threads)
             if min(lowest) < 0:
                 raise InvalidValueError(NOT_LEARNED)
+            if step < 0:
+                self.require_left_by(class_rows)
             self.class_rows, done = class_rows, True
         except BaseException:
             if not done:
                 add_counts(cells[applied], labels, -step, table, applied)
             raise
+
+    def require_left_by(self, class_rows: np.ndarray) -> None:
+        """Forgetting a row that was never learned can leave more counts than rows, which no file may hold.
+
+        That needs a row with several cells in a partition, or none: otherwise each partition sums to the rows.
+        """
+        layout, table = self.layout, self.table
+        if layout.cells_each > 1:
+            fits = table.max() <= class_rows.min() or (table <= class_rows).all()
+        elif layout.skips_zero:
+            rams = (table[cells] for cells in self.index.cells_by_ram()) if self.index else None
+            fits = all((ram.sum(axis=0) <= class_rows).all() for ram in rams or np.split(table, layout.n_partitions))
+        else:
+            return
+        require(fits, "cannot forget these rows: more counts than rows would be left, so not all of them were learned")
 
     def add(self, other: "Tally") -> None:
         if other.index:

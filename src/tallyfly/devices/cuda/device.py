@@ -143,6 +143,8 @@ class Cuda(Cpu):
         table, change = tally.table, found.copy_to_host().reshape(tally.table.shape)
         require(step > 0 or bool((table >= change).all()), NOT_LEARNED)
         (np.add if step > 0 else np.subtract)(table, change, out=table)
+        if step < 0:
+            tally.require_left_by(class_rows)
         tally.class_rows = class_rows
         return tally
 
