@@ -92,3 +92,18 @@ def test_a_refined_dict_outlives_an_interrupted_batch(digits, monkeypatch):
         model.partial_fit(X, np.full(len(X), y[0]))
     assert model.tally_.n_cells > n_cells
     np.testing.assert_array_equal(model.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("change", ["partial_fit", "forget"])
+def test_bad_rounds_are_refused_before_the_counts_change(change, digits):
+    model = SMALL["table"](refine_rounds=2).fit(*digits[:2])
+    before = model.to_bytes()
+    with pytest.raises(tf.TallyflyError, match="refine_rounds must be"):
+        getattr(model.set_params(refine_rounds=-1), change)(*digits[:2])
+    assert model.set_params(refine_rounds=2).to_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["is_refined_", "weights_", "class_count_"])
+def test_an_unfitted_model_says_so(name):
+    with pytest.raises(AttributeError, match="not fitted yet"):
+        getattr(tf.WiSARDClassifier(), name)

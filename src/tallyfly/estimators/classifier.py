@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from tallyfly.contribution import Contribution
+from tallyfly.devices import Cpu
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.io import container
@@ -41,14 +42,25 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         device, rows = self._fitted_rows(X)
         labels = as_labels(device.labels(y), len(rows))
         admission = self._admit(device, rows, groups, rows_per_person, fresh=False)
-        tally = self._count(device, self.plan_, self.tally_, admission.rows, admission.of(labels), 1)
-        return self._take(tally, admission)
+        return self._change_counts(device, admission, labels, 1)
 
     def forget(self, X: Any, y: Any) -> Self:
         """Takes out rows that were learned, as if they never had been. The plan keeps what it took from them."""
         device, rows = self._fitted_rows(X)
         labels = as_labels(device.labels(y), len(rows))
-        return self._take(self._count(device, self.plan_, self.tally_, rows, labels, -1))
+        return self._change_counts(device, Admission(rows), labels, -1)
+
+    def _change_counts(self, device: Cpu, admission: Admission, labels: np.ndarray, step: int) -> Self:
+        was_refined = self.is_refined_  # this can refuse a parameter, so it comes before any count changes
+        tally = self._count(device, self.plan_, self.tally_, admission.rows, admission.of(labels), step)
+        self._weights = None
+        self._take(tally, admission)
+        if was_refined:
+            message = (
+                "the counts changed, so the refined weights were dropped; predictions are one-pass until refined again"
+            )
+            warnings.warn(message, TallyflyWarning, stacklevel=3)
+        return self
 
     def _fit(self, X: Any, y: Any, classes: Any, groups: Any, rows_per_person: int | None, more: bool) -> Self:
         device, rounds = self._open_device(), self._param("refine_rounds")
@@ -77,24 +89,16 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         self.classes_, self._weights = np.array(plan.classes), None
         return super()._adopt(plan, tally, contributions)
 
-    def _take(self, tally: Tally, admission: Admission | None = None) -> Self:
-        was_refined, self._weights = self.is_refined_, None
-        super()._take(tally, admission)
-        if was_refined:
-            message = (
-                "the counts changed, so the refined weights were dropped; predictions are one-pass until refined again"
-            )
-            warnings.warn(message, TallyflyWarning, stacklevel=3)
-        return self
-
     @property
     def is_refined_(self) -> bool:
         """Whether predictions come from refined weights. Setting `refine_rounds=0` turns back to the readout."""
+        self._require_fitted()
         return self._weights is not None and self._param("refine_rounds") > 0
 
     @property
     def weights_(self) -> np.ndarray:
         """The refined weights, [cell, class], for the cells that have a count."""
+        self._require_fitted()
         if self._weights is None:
             raise AttributeError("only a refined model has weights_")
         return self._weights.values
@@ -123,6 +127,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
     @property
     def class_count_(self) -> np.ndarray:
         """The number of rows of each class in the tally."""
+        self._require_fitted()
         return self.tally_.class_rows.copy()
 
     def _prior(self, classes: Any, class_rows: np.ndarray) -> np.ndarray | None:

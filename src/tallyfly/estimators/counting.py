@@ -92,7 +92,7 @@ class TallyEstimator(PlannedEstimator):
         return self
 
     def _take(self, tally: Tally, admission: Admission | None = None) -> Self:
-        """Takes changed counts, and drops what was derived from the old ones."""
+        """Takes changed counts, which no longer come from private shares alone."""
         self.tally_, self._all_from_private_shares = tally, False
         if admission:
             self._people = admission.commit()
