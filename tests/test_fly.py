@@ -113,3 +113,18 @@ def test_a_floor_guessed_from_a_pilot_changes_no_cell(values, pilot_rank):
     assert tiling.pilot_rank < 40
     hasher.encoder_._tiling = tiling._replace(pilot_rank=pilot_rank or tiling.pilot_rank)  # 1 guesses too high
     np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.encoder_, X))
+
+
+def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):
+    X, unfitted = digits[0], tf.FlyBloomFilter(512, 16)
+    model = tf.FlyBloomFilter(512, 16).fit(X[:100])
+    before = model.to_bytes()
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tf.FlyBloomFilter, "score_samples", interrupted)
+    for learn in (model.fit, unfitted.partial_fit):
+        with pytest.raises(KeyboardInterrupt):
+            learn(X)
+    assert model.to_bytes() == before and not hasattr(unfitted, "plan_")

@@ -1,5 +1,7 @@
 """The fly Bloom filter: how new is this row?"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -53,14 +55,28 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, rows_per_person: int | None = None) -> Self:
         """Learns the rows afresh, then calibrates on them. `groups` limits each person's rows, as for a classifier."""
-        self._learn(X, True, groups, rows_per_person, more=False)
-        return self.calibrate(X)
+        with self._restored_on_failure():
+            self._learn(X, True, groups, rows_per_person, more=False)
+            return self.calibrate(X)
 
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None, rows_per_person: int | None = None) -> Self:
         """Adds rows. The first call also calibrates on them."""
-        fresh = not hasattr(self, "plan_")
-        self._learn(X, fresh, groups, rows_per_person)
-        return self.calibrate(X) if fresh else self
+        if hasattr(self, "plan_"):
+            self._learn(X, False, groups, rows_per_person)
+            return self
+        with self._restored_on_failure():
+            self._learn(X, True, groups, rows_per_person)
+            return self.calibrate(X)
+
+    @contextmanager
+    def _restored_on_failure(self) -> Iterator[None]:
+        """Learning afresh replaces attributes and alters none, so it is enough to put the old ones back."""
+        before = dict(self.__dict__)
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def observe(self, X: Any) -> np.ndarray:
         """Each row's novelty given every row before it; then the rows are learned."""
