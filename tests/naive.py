@@ -150,9 +150,9 @@ class Model:
         return np.array([min(np.mean(decay**c) if len(c) else 1 for c in row) for row in self.found(X)])
 
 
-def fly_bloom_stream(cells, n_cells, decay, recovery):
+def fly_bloom_stream(cells, n_cells, decay, recovery, start=1):
     """Dasgupta, Sheehan, Stevens and Navlakha's filter: each row's novelty on arrival, and the final weights."""
-    weights, novelty = np.ones(n_cells), []
+    weights, novelty = np.ones(n_cells) * start, []
     for row in cells:
         novelty.append(weights[row].mean())
         shrunk = weights[row] * decay

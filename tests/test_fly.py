@@ -128,3 +128,15 @@ def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             learn(X)
     assert model.to_bytes() == before and not hasattr(unfitted, "plan_")
+
+
+@pytest.mark.parametrize("recovery", [0, 0.2])
+def test_a_new_recovery_applies_only_to_later_rows(digits, recovery):
+    X = digits[0][:200]
+    model = tf.FlyBloomFilter(512, 16, decay=0.7, recovery=0.01).fit(X[:150])
+    cells = naive.fly_cells(model.plan_.wired, X)
+    weights = naive.fly_bloom_stream(cells[:150], 512, 0.7, 0.01)[1]
+    on_arrival = naive.fly_bloom_stream(cells[150:], 512, 0.7, recovery, weights)[0]
+    for each in (tf.load(model.set_params(recovery=recovery).to_bytes()), model):
+        np.testing.assert_allclose(each.novelty(X), weights[cells].mean(axis=1), atol=1e-12)
+        np.testing.assert_allclose(each.observe(X[150:]), on_arrival, atol=1e-12)

@@ -102,6 +102,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:
         self.__dict__.pop("offset_", None)
         self._weights: tuple[np.ndarray, np.ndarray] | None = None  # see `recovering_weights`
+        self._recovery = 0.0  # the rate since the weights' `as_of`
         return super()._adopt(plan, tally, contributions)
 
     def _learn(
@@ -112,7 +113,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             plan, rows, _ = self._start(X, device, lambda _: None, lambda _: None, more)
             tally, weights = Tally(plan.layout), None
         else:
-            plan, rows, tally, weights = self.plan_, self._fitted_rows(X)[1], self.tally_, self._weights
+            plan, rows, tally, weights = self.plan_, self._fitted_rows(X)[1], self.tally_, self._weights_for(recovery)
         admission, novelty = self._admit(device, rows, groups, rows_per_person, fresh), np.empty(len(rows) * score)
         if recovery or weights or score:
             tally, weights = self._learn_in_order(device, plan, tally, weights, admission.rows, novelty)
@@ -120,8 +121,16 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             tally = self._count(device, plan, tally, admission.rows, None, 1)
         if fresh:
             self._adopt(plan, tally)._note_frame(rows)
-        self._take(tally, admission)._weights = weights
+        self._take(tally, admission)
+        self._weights, self._recovery = weights, recovery
         return novelty
+
+    def _weights_for(self, recovery: float) -> tuple[np.ndarray, np.ndarray] | None:
+        """Recovery is added when a cell is read, so what is owed at the old rate is paid before a new one applies."""
+        if self._weights is None or recovery == self._recovery:
+            return self._weights
+        (weights, as_of), seen = self._weights, self.tally_.class_rows[0]
+        return np.minimum(1, weights + self._recovery * (seen - as_of)), np.full_like(as_of, seen)
 
     def _learn_in_order(
         self, device: Cpu, plan: Plan, tally: Tally, weights: Any, rows: Rows, novelty: np.ndarray
@@ -155,7 +164,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         if self._weights is None:
             return super().novelty(X)
         device, rows = self._fitted_rows(X)
-        out, seen, recovery = np.empty(len(rows)), int(self.tally_.class_rows[0]), self._param("recovery")
+        out, seen, recovery = np.empty(len(rows)), int(self.tally_.class_rows[0]), self._recovery
         weights = [np.require(array, requirements="W") for array in self._weights]
         for batch in device.batches(self.plan_.wired, rows):
             cells = device.encode(self.plan_.wired, rows, batch)
@@ -196,7 +205,8 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def _extras(self) -> dict[str, np.ndarray]:
-        extras = super()._extras() | dict(zip(("weights", "as_of"), self._weights or (), strict=False))
+        weights = self._weights_for(self._param("recovery")) or ()
+        extras = super()._extras() | dict(zip(("weights", "as_of"), weights, strict=False))
         return extras | ({"threshold": np.array([self.offset_])} if hasattr(self, "offset_") else {})
 
     def _restore(self, extras: dict[str, np.ndarray]) -> None:
@@ -209,7 +219,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             as_of = container.array(extras, "as_of", np.int64, self.tally_.n_cells)
             in_range = (weights >= 0) & (weights <= 1) & (as_of >= 0) & (as_of <= self.tally_.class_rows[0])
             require(in_range.all(), "its weights are out of range")
-            self._weights = weights, as_of
+            self._weights, self._recovery = (weights, as_of), self._param("recovery")
 
 
 def _fixed_decay(readout: Readout) -> float:
