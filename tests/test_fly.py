@@ -113,3 +113,30 @@ def test_a_floor_guessed_from_a_pilot_changes_no_cell(values, pilot_rank):
     assert tiling.pilot_rank < 40
     hasher.encoder_._tiling = tiling._replace(pilot_rank=pilot_rank or tiling.pilot_rank)  # 1 guesses too high
     np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.encoder_, X))
+
+
+def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):
+    X, unfitted = digits[0], tf.FlyBloomFilter(512, 16)
+    model = tf.FlyBloomFilter(512, 16).fit(X[:100])
+    before = model.to_bytes()
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tf.FlyBloomFilter, "score_samples", interrupted)
+    for learn in (model.fit, unfitted.partial_fit):
+        with pytest.raises(KeyboardInterrupt):
+            learn(X)
+    assert model.to_bytes() == before and not hasattr(unfitted, "plan_")
+
+
+@pytest.mark.parametrize("recovery", [0, 0.2])
+def test_a_new_recovery_applies_only_to_later_rows(digits, recovery):
+    X = digits[0][:200]
+    model = tf.FlyBloomFilter(512, 16, decay=0.7, recovery=0.01).fit(X[:150])
+    cells = naive.fly_cells(model.plan_.wired, X)
+    weights = naive.fly_bloom_stream(cells[:150], 512, 0.7, 0.01)[1]
+    on_arrival = naive.fly_bloom_stream(cells[150:], 512, 0.7, recovery, weights)[0]
+    for each in (tf.load(model.set_params(recovery=recovery).to_bytes()), model):
+        np.testing.assert_allclose(each.novelty(X), weights[cells].mean(axis=1), atol=1e-12)
+        np.testing.assert_allclose(each.observe(X[150:]), on_arrival, atol=1e-12)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import tallyfly as tf
 import tallyfly.refinement
+import tallyfly.tally
 
 small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 refinable = flies() | wisards(MEMORIES[:-1])
@@ -76,3 +77,33 @@ def test_what_cannot_be_refined_is_refused(digits):
     plan = tf.make_plan(tf.WiSARDClassifier(2, n_rams=4), X, y, public=True)
     with pytest.raises(tf.TallyflyError, match="noisy"):
         tf.refine(plan.merge([plan.estimator().fit(X, y).share("a", epsilon=1e9)]), [(X, y)])
+
+
+def test_a_refined_dict_outlives_an_interrupted_batch(digits, monkeypatch):
+    X, y = digits[:2]
+    model = SMALL["dict"](refine_rounds=2).fit(X[:20], y[:20])
+    expected, n_cells = model.predict_proba(X), model.tally_.n_cells
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tallyfly.tally.Tally, "count", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(X, np.full(len(X), y[0]))
+    assert model.tally_.n_cells > n_cells
+    np.testing.assert_array_equal(model.predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("change", ["partial_fit", "forget"])
+def test_bad_rounds_are_refused_before_the_counts_change(change, digits):
+    model = SMALL["table"](refine_rounds=2).fit(*digits[:2])
+    before = model.to_bytes()
+    with pytest.raises(tf.TallyflyError, match="refine_rounds must be"):
+        getattr(model.set_params(refine_rounds=-1), change)(*digits[:2])
+    assert model.set_params(refine_rounds=2).to_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["is_refined_", "weights_", "class_count_"])
+def test_an_unfitted_model_says_so(name):
+    with pytest.raises(AttributeError, match="not fitted yet"):
+        getattr(tf.WiSARDClassifier(), name)

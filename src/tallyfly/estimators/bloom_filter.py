@@ -1,5 +1,7 @@
 """The fly Bloom filter: how new is this row?"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -53,14 +55,28 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, rows_per_person: int | None = None) -> Self:
         """Learns the rows afresh, then calibrates on them. `groups` limits each person's rows, as for a classifier."""
-        self._learn(X, True, groups, rows_per_person, more=False)
-        return self.calibrate(X)
+        with self._restored_on_failure():
+            self._learn(X, True, groups, rows_per_person, more=False)
+            return self.calibrate(X)
 
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None, rows_per_person: int | None = None) -> Self:
         """Adds rows. The first call also calibrates on them."""
-        fresh = not hasattr(self, "plan_")
-        self._learn(X, fresh, groups, rows_per_person)
-        return self.calibrate(X) if fresh else self
+        if hasattr(self, "plan_"):
+            self._learn(X, False, groups, rows_per_person)
+            return self
+        with self._restored_on_failure():
+            self._learn(X, True, groups, rows_per_person)
+            return self.calibrate(X)
+
+    @contextmanager
+    def _restored_on_failure(self) -> Iterator[None]:
+        """Learning afresh replaces attributes and alters none, so it is enough to put the old ones back."""
+        before = dict(self.__dict__)
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def observe(self, X: Any) -> np.ndarray:
         """Each row's novelty given every row before it; then the rows are learned."""
@@ -86,6 +102,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
     def _adopt(self, plan: Plan, tally: Tally, contributions: tuple[Contribution, ...] = ()) -> Self:
         self.__dict__.pop("offset_", None)
         self._weights: tuple[np.ndarray, np.ndarray] | None = None  # see `recovering_weights`
+        self._recovery = 0.0  # the rate since the weights' `as_of`
         return super()._adopt(plan, tally, contributions)
 
     def _learn(
@@ -96,7 +113,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             plan, rows, _ = self._start(X, device, lambda _: None, lambda _: None, more)
             tally, weights = Tally(plan.layout), None
         else:
-            plan, rows, tally, weights = self.plan_, self._fitted_rows(X)[1], self.tally_, self._weights
+            plan, rows, tally, weights = self.plan_, self._fitted_rows(X)[1], self.tally_, self._weights_for(recovery)
         admission, novelty = self._admit(device, rows, groups, rows_per_person, fresh), np.empty(len(rows) * score)
         if recovery or weights or score:
             tally, weights = self._learn_in_order(device, plan, tally, weights, admission.rows, novelty)
@@ -104,8 +121,16 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             tally = self._count(device, plan, tally, admission.rows, None, 1)
         if fresh:
             self._adopt(plan, tally)._note_frame(rows)
-        self._take(tally, admission)._weights = weights
+        self._take(tally, admission)
+        self._weights, self._recovery = weights, recovery
         return novelty
+
+    def _weights_for(self, recovery: float) -> tuple[np.ndarray, np.ndarray] | None:
+        """Recovery is added when a cell is read, so what is owed at the old rate is paid before a new one applies."""
+        if self._weights is None or recovery == self._recovery:
+            return self._weights
+        (weights, as_of), seen = self._weights, self.tally_.class_rows[0]
+        return np.minimum(1, weights + self._recovery * (seen - as_of)), np.full_like(as_of, seen)
 
     def _learn_in_order(
         self, device: Cpu, plan: Plan, tally: Tally, weights: Any, rows: Rows, novelty: np.ndarray
@@ -139,7 +164,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         if self._weights is None:
             return super().novelty(X)
         device, rows = self._fitted_rows(X)
-        out, seen, recovery = np.empty(len(rows)), int(self.tally_.class_rows[0]), self._param("recovery")
+        out, seen, recovery = np.empty(len(rows)), int(self.tally_.class_rows[0]), self._recovery
         weights = [np.require(array, requirements="W") for array in self._weights]
         for batch in device.batches(self.plan_.wired, rows):
             cells = device.encode(self.plan_.wired, rows, batch)
@@ -180,7 +205,8 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def _extras(self) -> dict[str, np.ndarray]:
-        extras = super()._extras() | dict(zip(("weights", "as_of"), self._weights or (), strict=False))
+        weights = self._weights_for(self._param("recovery")) or ()
+        extras = super()._extras() | dict(zip(("weights", "as_of"), weights, strict=False))
         return extras | ({"threshold": np.array([self.offset_])} if hasattr(self, "offset_") else {})
 
     def _restore(self, extras: dict[str, np.ndarray]) -> None:
@@ -193,7 +219,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
             as_of = container.array(extras, "as_of", np.int64, self.tally_.n_cells)
             in_range = (weights >= 0) & (weights <= 1) & (as_of >= 0) & (as_of <= self.tally_.class_rows[0])
             require(in_range.all(), "its weights are out of range")
-            self._weights = weights, as_of
+            self._weights, self._recovery = (weights, as_of), self._param("recovery")
 
 
 def _fixed_decay(readout: Readout) -> float:
