@@ -4,6 +4,7 @@ import csv
 import gzip
 import subprocess
 import sys
+import threading
 from datetime import date, datetime
 
 import numpy as np
@@ -257,3 +258,12 @@ def test_arrays_do_not_import_the_table_libraries():
         "sys.exit(any(name.startswith(('tallyfly.io.tables', 'python_calamine')) for name in sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_refusal_leaves_no_reader_running(read, monkeypatch):
+    """While the error is held, as a notebook holds it, an open file could not be corrected on Windows."""
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 500)
+    before = set(threading.enumerate())
+    with pytest.raises(tf.TallyflyError, match="row 52, column 'mass_g'") as held:
+        read(text_of(FRAME.assign(mass_g=FRAME.mass_g.astype(object).mask(FRAME.index == 50, "heavy"))))
+    assert held.value.__traceback__ and set(threading.enumerate()) <= before

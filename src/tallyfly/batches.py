@@ -118,11 +118,16 @@ class Batches:
 
     def unjudged(self, ahead: bool = True) -> Iterator[Batch]:
         """With `ahead`, a file is read on another thread while the caller counts."""
-        batches = filter(None, map(self._batch, self.table.pieces(self._wanted)))
+        batches = self._batches()
         if isinstance(self.table, MemoryTable):
             return batches
         regrouped = _regrouped(batches, max(256, BATCH_VALUES // max(len(self.columns), len(self.classes))))
         return threads.ahead(regrouped) if ahead else regrouped
+
+    def _batches(self) -> Iterator[Batch]:
+        for piece in self.table.pieces(self._wanted):  # unnamed, so that a refusal's traceback keeps no file open
+            if batch := self._batch(piece):
+                yield batch
 
     def _batch(self, piece: Piece) -> Batch | None:
         numbers, n = None, len(self.columns)
