@@ -208,6 +208,15 @@ def test_the_commands_treat_a_folder_as_its_rows(client, folder, tmp_path, monke
     assert written(*private, *cluster) == written(*private)  # one release, found again in the ledger
 
 
+def test_fit_passes_over_a_file_with_no_labelled_row(client, folder, tmp_path):
+    fit = "fit", folder, "--label", "species", "--set", "n_rams=16", "-o", tmp_path / "m.tally"
+    ok(*fit)
+    expected = (tmp_path / "m.tally").read_bytes()
+    birds(7).assign(species=None).to_csv(folder / "pending.csv", index=False)
+    for cluster in ([], ["--scheduler", client.scheduler.address]):
+        assert ok(*fit, *cluster).err.count("7 row(s)") == 1 and (tmp_path / "m.tally").read_bytes() == expected
+
+
 def test_a_person_is_limited_across_files(folder, tmp_path):
     limit = "--person", "island", "--rows-per-person", 5
     share = "share", tmp_path / "plan.json", folder, "--party", "p", "--no-privacy", *limit, "-o", tmp_path / "p.share"

@@ -129,7 +129,8 @@ class FilePart:
         table = self._own(open_table(self.path, self.reading, expected))
         choices = choices.ignoring(self.selection.person).ignoring(None if labelled else self.label)
         with _unless_empty(table):
-            return profile_table(table, self.label if labelled else None, choices)
+            found = profile_table(table, self.label if labelled else None, choices, whole=False)
+            return found if found.n_rows else None
         return None
 
 

@@ -56,4 +56,4 @@ class Part(Protocol):
         """Calls `take(X, y)` on its rows, some at a time and never none. A refusal names the part."""
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
-        """None if it has no rows."""
+        """None if it has no rows to learn from."""

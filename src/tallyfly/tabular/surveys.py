@@ -94,7 +94,12 @@ def _has_names(X: Any) -> bool:
 
 
 def profile_table(
-    table: Table, label: str | int | None, choices: Choices, progress: Progress = lambda _: None, named: bool = True
+    table: Table,
+    label: str | int | None,
+    choices: Choices,
+    progress: Progress = lambda _: None,
+    named: bool = True,
+    whole: bool = True,
 ) -> Survey:
     """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
     label_at = table.find([label])[0] if isinstance(label, str) else label
@@ -123,8 +128,9 @@ def profile_table(
         for at, cells in zip(used, piece.cells, strict=False):
             profiles[at].read(cells)
         progress(piece.done)
-    require(found.n_rows, f"no row of {table.title} has a label")
-    warn_unlabelled(n_read - found.n_rows, table.title)
+    if whole:  # a part's rows with no label are judged with those of the other parts
+        require(found.n_rows, f"no row of {table.title} has a label")
+        warn_unlabelled(n_read - found.n_rows, table.title)
     return found
 
 
