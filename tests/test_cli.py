@@ -154,6 +154,20 @@ def test_the_outliers_are_those_that_python_flags():
     assert flagged.sum() == 20 and flagged.tolist() == (tf.load("m.tally").predict(rows) < 0).tolist()
 
 
+def test_a_setting_that_needs_rows_gets_a_note(frame, model):
+    ok(*FIT, "--model", "novelty", "-o", "novelty.tally")
+    more = "novelty.tally", "all.csv", "--set", "contamination=0.5"
+    assert "--calibrate" in ok("predict", *more).err and not ok("predict", *more, "--calibrate", "all.csv").err
+    assert (predictions(*more, "--calibrate", "all.csv").prediction == "outlier").sum() == 150
+
+    ok(*FIT, "--set", "refine_rounds=2", "--set", "n_rams=16", "-o", "refined.tally")
+    bleached = "score", "refined.tally", "all.csv", "--set", "bleach=3"
+    assert "refine_rounds=0" in ok(*bleached).err and not ok(*bleached, "--set", "refine_rounds=0").err
+
+    ok("share", "m.tally", "all.csv", *CLEAR, "-o", "a.share")
+    assert "not refined" in ok("merge", "m.tally", "a.share", "--set", "refine_rounds=2", "-o", "joint.tally").err
+
+
 def test_inspect_tells_what_each_file_reveals(model, tmp_path):
     ok("survey", "all.csv", "--label", "species", "--no-privacy", "-o", "a.survey")
     ok("plan", "all.csv", "--label", "species", "--public", "--set", "n_rams=8", "--set", "width=16", "-o", "p.json")

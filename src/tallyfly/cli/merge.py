@@ -33,7 +33,7 @@ def merge(
         as_share = output.suffix.lower() == ".share"
         require(not (as_share and (settings or calibrate)), "--set and --calibrate are for a model, not for a share")
         plan = steps.open_file(plan_file, "plan")
-        model = o.with_settings(plan.merge(shares, max_rows=max_rows, allow_noisy=allow_noisy), settings)
+        model = steps.adjusted(plan.merge(shares, max_rows=max_rows, allow_noisy=allow_noisy), settings)
         listings.show_parties(party_facts(model.contributions_, plan.layout), listings.beside_json(as_json))
         whose = f"{len(model.contributions_):,} {'party' if len(model.contributions_) == 1 else 'parties'}"
         if as_share:

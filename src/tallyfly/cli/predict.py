@@ -44,7 +44,7 @@ def predict(
         sources = Sources(data, scheduler, reading, selection, label, needs_labels=False)
         if output:
             steps.check_output(output, [model_file, *sources.paths, calibrate], is_table=True)
-        model = o.with_settings(steps.open_file(model_file, "model"), settings)
+        model = steps.adjusted(steps.open_file(model_file, "model"), settings, bool(calibrate))
         require(model.plan_.classes or not proba, "a novelty model has no classes, and so no --proba")
         if calibrate:
             steps.calibrate(model, calibrate, reading)

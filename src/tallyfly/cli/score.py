@@ -28,7 +28,7 @@ def score(
     from tallyfly.errors import require
 
     with talk.talking():
-        model = o.with_settings(steps.open_file(model_file, "model"), settings)
+        model = steps.adjusted(steps.open_file(model_file, "model"), settings)
         require(model.plan_.classes, f"{model_file} is a novelty model, which has no classes to score; use predict")
         selection = steps.selection(fraction, person, allow_unknown, held_out=True)
         batches, card = Batches.open(data, model.plan_, reading, selection, label=label), Scorecard(model.plan_.classes)

@@ -14,6 +14,7 @@ from tallyfly.columns.choosing import Choices
 from tallyfly.columns.matching import listed
 from tallyfly.errors import FileAccessError, InvalidValueError, require
 from tallyfly.estimators.entry import ESTIMATORS, load
+from tallyfly.estimators.planned import READOUT_PARAMETERS
 from tallyfly.io.tables.opening import PARQUET, WORKBOOKS, open_table
 from tallyfly.io.tables.options import Reading
 from tallyfly.rows import Rows
@@ -49,6 +50,21 @@ def open_file(path: Path, kind: str) -> Any:
 
 def new_estimator(family: Family, settings: list[str] | None) -> Any:
     return with_settings(ESTIMATORS[family](), settings)
+
+
+def adjusted(model: Any, settings: list[str] | None, will_calibrate: bool = False) -> Any:
+    """A fitted model with its settings. Those that need rows to take effect get a note."""
+    before = model.get_params()
+    changed = {name for name, value in with_settings(model, settings).get_params().items() if value != before[name]}
+    if model.family == "novelty":
+        if changed & {"contamination", "decay"} and hasattr(model, "offset_") and not will_calibrate:
+            talk.say("note: --set does not move the model's threshold; --calibrate DATA sets it again")
+    elif model.is_refined_:
+        if changed & set(READOUT_PARAMETERS):
+            talk.say("note: a refined model predicts by its weights; --set refine_rounds=0 turns back to the readout")
+    elif "refine_rounds" in changed and model.refine_rounds:
+        talk.say("note: the model is not refined, since that takes its rows; fit and flower run can refine")
+    return model
 
 
 def selection(
