@@ -78,6 +78,28 @@ def test_a_long_id_from_a_workbook_keeps_its_digits(frame, model):
     assert [line.split(",")[0] for line in lines] == ["id", "123456789012345", "10000000000", ""]
 
 
+def test_a_time_as_an_id_is_the_same_from_every_format(frame, model):
+    times = ["2024-01-02 03:04:05", "2024-01-02 03:04:06"]
+    new = frame[:2].assign(id=pd.to_datetime(times))
+    new.to_csv("new.csv"), new.to_parquet("new.parquet"), new.to_excel("new.xlsx")
+    for table in ("new.csv", "new.parquet", "new.xlsx"):
+        assert predictions("m.tally", table, "--id", "id").id.tolist() == times
+
+
+@pytest.mark.parametrize(("output", "separator"), [("out.csv", ","), ("out.tsv", "\t")])
+def test_awkward_text_survives_the_output(frame, output, separator):
+    frame = frame.assign(species=frame.species.replace({"Auk": 'a,"b"', "Tern": "=鳥"}))
+    frame.to_csv("all.csv", index=False)
+    frame[:7].assign(id=["a,b", '"q"', "", " é ", "a\tb\n", "-5", "+44 1"]).to_csv("new.csv", index=False)
+    ok(*FIT, "--set", "n_rams=16", "-o", "m.tally")
+    ok("predict", "m.tally", "new.csv", "--id", "id", "--proba", "-o", output)
+    found, model = pd.read_csv(output, sep=separator, keep_default_na=False), tf.load("m.tally")
+    assert list(found) == ["id", "prediction", "p_=鳥", "p_Grèbe", 'p_a,"b"']
+    assert found.id.tolist() == ["a,b", '"q"', "", " é ", r"a\tb\n", "-5", "'+44 1"]
+    assert found.prediction.tolist() == [label.replace("=", "'=") for label in model.predict(frame[:7])]
+    np.testing.assert_allclose(found.iloc[:, 2:], model.predict_proba(frame[:7]), rtol=1e-7)
+
+
 def test_predict_says_when_it_skips_an_empty_row(frame, model):
     frame.reindex([0, -1, 1, -1]).to_csv("new.csv", index=False)
     result = ok("predict", "m.tally", "new.csv")

@@ -1,5 +1,6 @@
 """A table read under a plan, in batches that an estimator can count or answer."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ from tallyfly.tabular.surveys import warn_unlabelled
 
 BATCH_VALUES = 2**21  # in a batch's columns, or in its scores for each class
 _LEAST_TO_NOTE = 20  # rows
+_NO_FRACTION = re.compile(r"\.0+(?!\d)")
 
 
 class Batch(NamedTuple):
@@ -228,8 +230,10 @@ def _by_position(table: Table, plan: Plan, others: Sequence[str]) -> Columns:
 
 
 def _carried(cells: Cells) -> np.ndarray:
-    """A workbook has only floats, and Arrow would write a long id as 1.2345678901e+10."""
+    """A workbook has only floats. Arrow would write a long id as 1.2345678901e+10, and a time as 12:30:00.000000."""
     texts = list(map(loose, cells.texts)) if pa.types.is_floating(cells.array.type) else cells.texts
+    if pa.types.is_timestamp(cells.array.type):
+        texts = [_NO_FRACTION.sub("", text) for text in texts]
     return np.array(texts, object)[cells.positions]
 
 
