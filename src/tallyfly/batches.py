@@ -1,5 +1,6 @@
 """A table read under a plan, in batches that an estimator can count or answer."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ from tallyfly.tabular.surveys import warn_unlabelled
 
 BATCH_VALUES = 2**21  # in a batch's columns, or in its scores for each class
 _LEAST_TO_NOTE = 20  # rows
+_NO_FRACTION = re.compile(r"\.0+(?!\d)")
 
 
 class Batch(NamedTuple):
@@ -118,11 +120,16 @@ class Batches:
 
     def unjudged(self, ahead: bool = True) -> Iterator[Batch]:
         """With `ahead`, a file is read on another thread while the caller counts."""
-        batches = filter(None, map(self._batch, self.table.pieces(self._wanted)))
+        batches = self._batches()
         if isinstance(self.table, MemoryTable):
             return batches
         regrouped = _regrouped(batches, max(256, BATCH_VALUES // max(len(self.columns), len(self.classes))))
         return threads.ahead(regrouped) if ahead else regrouped
+
+    def _batches(self) -> Iterator[Batch]:
+        for piece in self.table.pieces(self._wanted):  # unnamed, so that a refusal's traceback keeps no file open
+            if batch := self._batch(piece):
+                yield batch
 
     def _batch(self, piece: Piece) -> Batch | None:
         numbers, n = None, len(self.columns)
@@ -223,8 +230,10 @@ def _by_position(table: Table, plan: Plan, others: Sequence[str]) -> Columns:
 
 
 def _carried(cells: Cells) -> np.ndarray:
-    """A workbook has only floats, and Arrow would write a long id as 1.2345678901e+10."""
+    """A workbook has only floats. Arrow would write a long id as 1.2345678901e+10, and a time as 12:30:00.000000."""
     texts = list(map(loose, cells.texts)) if pa.types.is_floating(cells.array.type) else cells.texts
+    if pa.types.is_timestamp(cells.array.type):
+        texts = [_NO_FRACTION.sub("", text) for text in texts]
     return np.array(texts, object)[cells.positions]
 
 
