@@ -114,3 +114,13 @@ def test_frames_keep_their_names_under_a_plan_from_bounds(digits):
         plain = tf.make_plan(SMALL["table"](), bounds=(np.zeros(64), 16), classes=y).estimator().fit(frame, y)
     for model in (plain, named.fit(frame.iloc[:, ::-1], y)):
         np.testing.assert_array_equal(model.predict(frame.iloc[:, ::-1]), model.predict(digits[0]))
+
+
+def test_score_matches_labels_as_fit_does(digits):
+    X, odd = digits[0], digits[1] % 2
+    model = SMALL["fly"]().fit(X, np.array(["false", "true"])[odd])
+    right = (model.predict(X) == "true") == odd
+    assert model.score(X, odd > 0) == model.score(X, np.array(["FALSE", "True"])[odd]) == right.mean()
+    assert model.score(X, np.array(["false", "maybe"])[odd]) == (right & (odd == 0)).mean()
+    with pytest.raises(tf.TallyflyError, match="does not fit the classes"):
+        model.score(X, odd + 5)

@@ -81,7 +81,8 @@ def _text(label: object) -> str | None:
     return str(label) if isinstance(label, Label) and label == label else None
 
 
-def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int = 0) -> np.ndarray:
+def matched(labels: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
+    """Each label's class number, or -1."""
     number_of, numbers = {label: number for number, label in enumerate(classes)}, np.empty(len(labels), np.int32)
     for span in spans(len(labels), _BLOCK):
         distinct, positions = _factorise(labels[span])
@@ -91,6 +92,11 @@ def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int =
             loosely = [None if text is None else matcher.find(text) for text in map(_text, distinct)]
             found = [n if n >= 0 or other is None else other for n, other in zip(found, loosely, strict=True)]
         numbers[span] = np.array(found, np.int32).take(positions)
+    return numbers
+
+
+def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int = 0) -> np.ndarray:
+    numbers = matched(labels, classes)
     if numbers.min() < 0:
         row = int(np.argmin(numbers))
         shown = ", ".join(map(repr, classes[:10])) + ", …" * (len(classes) > 10)

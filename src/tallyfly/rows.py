@@ -93,8 +93,14 @@ class Rows:
 class SparseRows(Rows):
     is_sparse = True
 
-    def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
+    def _piece(self, rows: slice | np.ndarray) -> Any:
         piece = self._table[rows]
+        if piece.nnz and not 0 <= piece.indices.min() <= piece.indices.max() < self.n_features:
+            raise InvalidValueError("X is a malformed sparse matrix: it has an entry outside its columns")
+        return piece
+
+    def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
+        piece = self._piece(rows)
         return (piece if features is None else piece[:, features]).toarray()
 
     def used_block(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
@@ -102,9 +108,7 @@ class SparseRows(Rows):
         return read_only((piece if features is None else piece[:, features]).toarray())
 
     def sparse_block(self, rows: slice | np.ndarray, finite: bool = False) -> Any:
-        piece = self._table[rows]
-        if piece.nnz and not 0 <= piece.indices.min() <= piece.indices.max() < self.n_features:
-            raise InvalidValueError("X is a malformed sparse matrix: it has an entry outside its columns")
+        piece = self._piece(rows)
         piece.sum_duplicates()
         with np.errstate(over="ignore"):
             piece.data = piece.data.astype(self.dtype, copy=False)

@@ -13,7 +13,7 @@ from tallyfly.devices import Cpu
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.io import container
-from tallyfly.labels import Label, as_labels, classes_in
+from tallyfly.labels import Label, as_labels, classes_in, matched
 from tallyfly.people import Admission
 from tallyfly.plan import Plan
 from tallyfly.readout import readout_for
@@ -173,11 +173,17 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        predicted = self.predict(X)
+        """The accuracy. Labels are matched to the classes as in `fit`; one that matches none counts as an error."""
+        predicted, classes = self._answer(X, lambda scores: scores.argmax(axis=1)), self.classes_.tolist()
+        labels = as_labels(self._open_device().labels(y), len(predicted))
+        numbers = matched(labels, classes)
+        for label in classes_in(labels[numbers < 0])[:1]:
+            alike = isinstance(label, str) == isinstance(classes[0], str)
+            require(alike, f"y does not fit the classes: it has {label!r}, and they are like {classes[0]!r}")
         try:
-            return float(accuracy_score(self._open_device().labels(y), predicted, sample_weight=sample_weight))
+            return float(accuracy_score(numbers, predicted, sample_weight=sample_weight))
         except (TypeError, ValueError) as error:
-            raise InvalidValueError(f"y does not fit X and the classes: {error}") from None
+            raise InvalidValueError(f"sample_weight does not fit X: {error}") from None
 
     def responses(self, X: Any) -> np.ndarray:
         """The readout's raw votes, [row, class]."""

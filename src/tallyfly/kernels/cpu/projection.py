@@ -28,17 +28,17 @@ def pack_wiring(inputs: np.ndarray, subtracts: np.ndarray, n_columns: int) -> np
 @helper
 def _sum_inputs(tile: np.ndarray, wiring: np.ndarray, block: int, start: int, stop: int, sign: int) -> Any:
     """Of each cell in a block."""
-    unit, a = LANES // STEP, full(tile.dtype, 0, LANES)
+    unit, a = np.uint64(LANES // STEP), full(tile.dtype, 0, LANES)
     b = c = d = e = f = g = h = a
     for t in range(block * wiring.shape[1] + start, block * wiring.shape[1] + stop):
-        a = a + load(tile, (load_packed(wiring, t * BLOCK, 0) - sign) * unit, LANES)
-        b = b + load(tile, (load_packed(wiring, t * BLOCK, 1) - sign) * unit, LANES)
-        c = c + load(tile, (load_packed(wiring, t * BLOCK, 2) - sign) * unit, LANES)
-        d = d + load(tile, (load_packed(wiring, t * BLOCK, 3) - sign) * unit, LANES)
-        e = e + load(tile, (load_packed(wiring, t * BLOCK, 4) - sign) * unit, LANES)
-        f = f + load(tile, (load_packed(wiring, t * BLOCK, 5) - sign) * unit, LANES)
-        g = g + load(tile, (load_packed(wiring, t * BLOCK, 6) - sign) * unit, LANES)
-        h = h + load(tile, (load_packed(wiring, t * BLOCK, 7) - sign) * unit, LANES)
+        a = a + load(tile, (load_packed(wiring, t * BLOCK, 0) - np.uint64(sign)) * unit, LANES)
+        b = b + load(tile, (load_packed(wiring, t * BLOCK, 1) - np.uint64(sign)) * unit, LANES)
+        c = c + load(tile, (load_packed(wiring, t * BLOCK, 2) - np.uint64(sign)) * unit, LANES)
+        d = d + load(tile, (load_packed(wiring, t * BLOCK, 3) - np.uint64(sign)) * unit, LANES)
+        e = e + load(tile, (load_packed(wiring, t * BLOCK, 4) - np.uint64(sign)) * unit, LANES)
+        f = f + load(tile, (load_packed(wiring, t * BLOCK, 5) - np.uint64(sign)) * unit, LANES)
+        g = g + load(tile, (load_packed(wiring, t * BLOCK, 6) - np.uint64(sign)) * unit, LANES)
+        h = h + load(tile, (load_packed(wiring, t * BLOCK, 7) - np.uint64(sign)) * unit, LANES)
     return a, b, c, d, e, f, g, h
 
 
@@ -65,14 +65,14 @@ def exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, cell: int) -> 
 @kernel
 def activations(features: np.ndarray, wiring: np.ndarray, out: np.ndarray) -> None:
     """Every cell's float32 sum for one row: quicker than a tile that would be nearly empty."""
-    signed = np.empty(len(features) * STEP, np.float32)
+    signed, size = np.empty(len(features) * STEP, np.float32), wiring.shape[1] * BLOCK
     signed[::STEP], signed[1::STEP] = features, -features
     for block in range(len(wiring)):
         a = b = c = d = e = f = g = h = np.float32(0)
-        for t in range(wiring.shape[1]):
-            a, b = a + signed[wiring[block, t, 0]], b + signed[wiring[block, t, 1]]
-            c, d = c + signed[wiring[block, t, 2]], d + signed[wiring[block, t, 3]]
-            e, f = e + signed[wiring[block, t, 4]], f + signed[wiring[block, t, 5]]
-            g, h = g + signed[wiring[block, t, 6]], h + signed[wiring[block, t, 7]]
+        for at in range(block * size, (block + 1) * size, BLOCK):
+            a, b = a + signed[load_packed(wiring, at, 0)], b + signed[load_packed(wiring, at, 1)]
+            c, d = c + signed[load_packed(wiring, at, 2)], d + signed[load_packed(wiring, at, 3)]
+            e, f = e + signed[load_packed(wiring, at, 4)], f + signed[load_packed(wiring, at, 5)]
+            g, h = g + signed[load_packed(wiring, at, 6)], h + signed[load_packed(wiring, at, 7)]
         for j, total in enumerate((a, b, c, d, e, f, g, h)):
             out[np.uint64(block * BLOCK + j)] = total

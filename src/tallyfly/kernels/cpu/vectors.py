@@ -137,7 +137,7 @@ def load_packed(_: Any, array: Any, at: Any, i: Any) -> Any:
         return builder.and_(builder.lshr(loaded, builder.mul(within, word(bits))), word(2**bits - 1))
 
     if _is_flat(array):
-        return types.int64(array, types.int64, types.int64), emit
+        return types.uint64(array, types.int64, types.int64), emit
 
 
 @intrinsic
