@@ -145,7 +145,7 @@ class Solver:
         self._parts = threads.spans(support.shape[0], max(1, 2**19 // support.shape[1]))  # whatever the threads
 
         counts = tally.table.take(support.cells, 0)
-        totals = counts @ np.ones(layout.n_classes)
+        totals = np.einsum("ij->i", counts, dtype=np.float64)
         self._scaling = np.append(0, 1 / (totals + self._ridge))
         self._residual = support.table(counts - totals[:, None] * (tally.class_rows / n_rows), np.float32)
         self._weights, self.direction = np.zeros(support.shape, np.float32), np.zeros(support.shape, np.int32)

@@ -106,7 +106,8 @@ class Tally:
         if step < 0 and self.index and (cells == UNSEEN).any():
             raise InvalidValueError(NOT_LEARNED)
         n_threads = n_threads if self.layout.cells_each == 1 else 1  # else two slots may hold the same cell
-        parts = threads.even_spans(len(cells), _LEAST_TASK // len(labels), len(cells), n_threads)
+        least = _LEAST_TASK // len(labels)
+        parts = threads.even_spans(len(cells), least, max(2 * least, 16), n_threads)
         table, applied, done = self.table, np.zeros(len(cells), bool), False
         try:
             lowest = threads.run(lambda s: add_counts(cells[s], labels, step, table, applied[s]), parts, n_threads)

@@ -20,7 +20,7 @@ from tallyfly.tally import Tally
 TILE = 64  # spans of rows are multiples of the kernels' tiles
 _LEAST_TASK = 200_000  # nanoseconds: less is not worth waking a thread for
 _MOST_TASK = 50_000_000  # and more delays Ctrl-C
-_BATCH_BYTES = 2**25  # the cells that are counted together
+_BATCH_BYTES = 2**24  # the cells that are counted together
 _SCRATCH_BYTES = 2**26  # cells and votes, for all threads together
 
 LabelsOf = Callable[[slice], np.ndarray]
@@ -95,6 +95,7 @@ class Cpu:
             if encoder.owners is not None:
                 cells[encoder.owners[:, None] != labels] = IGNORED
             tally.count(cells, labels, step, self.n_threads)
+            del cells  # so that the next batch takes its memory, rather than fresh pages
         return tally
 
     def respond(self, encoder: Encoder, tally: Tally, rows: Rows, rule: Rule, emit: Emit) -> None:

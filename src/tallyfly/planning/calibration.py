@@ -28,21 +28,26 @@ def calibrate(
     classes = np.column_stack([labels, np.argpartition(-others, n_rivals - 1, axis=1)[:, :n_rivals]])
     lead = np.take_along_axis(votes - votes.max(axis=1, keepdims=True), classes, 1)
     unit = max(float(np.abs(lead).mean()), 1e-9)
-    terms = np.array([lead / unit, np.log(np.maximum(class_rows, 0.5))[classes]])
-    targets = np.full(classes.shape[1], 0.5 / n / n_rivals)  # some doubt, or a clean sample would give certainty
+    terms = np.array([lead.T / unit, np.log(np.maximum(class_rows, 0.5))[classes.T]], order="C")  # [term, class, row]
+    targets = np.full((1 + n_rivals, 1), 0.5 / n / n_rivals)  # some doubt, or a clean sample would give certainty
     targets[0] = 1 - 0.5 / n
+    aimed = (terms * targets).sum(axis=(1, 2))
 
-    def log_probabilities(weights: np.ndarray) -> np.ndarray:
+    def probabilities(weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """And the sum of the logarithms of what each row's were divided by."""
         scores = weights[0] * terms[0] + weights[1] * terms[1]
-        scores -= scores.max(axis=1, keepdims=True)
-        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+        tops = scores.max(axis=0)
+        odds = np.exp(scores - tops)
+        totals = odds.sum(axis=0)
+        return odds / totals, (tops + np.log(totals)).sum()
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, drift = log_probabilities(weights), weights[1] - usual_weight
-        slope = ((np.exp(logs) - targets) * terms).sum(axis=(1, 2)) + np.array([0, _PULL * drift])
-        return (_PULL * drift**2 / 2 - (logs * targets).sum()) / n, slope / n
+        (found, divided), drift = probabilities(weights), weights[1] - usual_weight
+        slope = np.einsum("cr,tcr->t", found, terms) - aimed + np.array([0, _PULL * drift])
+        return (_PULL * drift**2 / 2 + divided - (weights * aimed).sum()) / n, slope / n
 
-    bounds, options = [(0.05, 1e3), (-5, 5)], {"maxiter": 30, "ftol": 1e-5}
-    weights = minimize(loss, [4, usual_weight], jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
-    errors = (1 - np.exp(log_probabilities(weights)[:, 0])) ** 2
+    # Not L-BFGS-B: it wakes OpenBLAS's threads, which then spin on the cores that counting needs.
+    bounds, options = [(0.05, 1e3), (-5, 5)], {"ftol": 1e-6, "scale": np.array([10.0, 3.0]), "offset": np.zeros(2)}
+    weights = minimize(loss, [4, usual_weight], jac=True, method="TNC", bounds=bounds, options=options).x
+    errors = (1 - probabilities(weights)[0][0]) ** 2
     return float(f"{weights[0] / unit:.3g}"), round(float(weights[1]), 2), errors

@@ -15,6 +15,7 @@ from tallyfly.labels import class_numbers
 from tallyfly.plan import Plan
 from tallyfly.planning.summary import SampleSummary, Summary
 from tallyfly.readout import Readout
+from tallyfly.rows import Rows
 from tallyfly.tally import Tally
 
 _LEAST_ROWS = 20
@@ -22,6 +23,7 @@ _AMPLE_ROWS = 4000
 _MOST_ROWS = 8000
 _MOST_CODES = 2**23  # rows × slots
 _HELD_ROWS = 1000
+_PICKED_VALUES = 2**22
 _RANKING_VALUES = 2**20
 
 
@@ -39,8 +41,16 @@ class Trial:
     @cached_property
     def _picked(self) -> np.ndarray:
         """In random order, so that any stretch is a fair sample."""
-        picked = self._summary.pick_rows(min(_MOST_ROWS, max(1024, 2**22 // self._summary.n_features)))
+        picked = self._summary.pick_rows(min(_MOST_ROWS, max(1024, _PICKED_VALUES // self._summary.n_features)))
         return picked[np.argsort(draws.raw(self._seed, draws.Purpose.SAMPLE, len(picked)))]
+
+    @cached_property
+    def _rows(self) -> Rows:
+        """Copied out once for all trials, unless that would be large."""
+        rows = self._summary.rows
+        if rows.is_sparse or len(self._picked) * rows.n_features > 2 * _PICKED_VALUES:
+            return rows.subset(self._picked)
+        return Rows(rows.block(self._picked), rows.dtype)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -75,10 +85,10 @@ class Trial:
 
     def count(self, plan: Plan, most_rows: int = _MOST_ROWS) -> tuple[Tally, np.ndarray]:
         """The tally of the first rows, and their cells."""
-        rows = self._summary.rows.subset(self._picked[: min(most_rows, self.rows_counted(plan))])
-        codes, tally = Cpu(self.n_threads).encode(plan.wired, rows, slice(0, len(rows))), Tally(plan.layout)
+        n = min(most_rows, self.rows_counted(plan))
+        codes, tally = Cpu(self.n_threads).encode(plan.wired, self._rows, slice(0, n)), Tally(plan.layout)
         cells = tally.cells_of(codes, True, self.n_threads)
-        tally.count(cells, self.labels[: len(rows)], 1, self.n_threads)
+        tally.count(cells, self.labels[:n], 1, self.n_threads)
         return tally, cells
 
     def held_out_evidence(self, plan: Plan, readouts: Sequence[Readout]) -> tuple[np.ndarray, np.ndarray]:
