@@ -29,11 +29,12 @@ def growth():
     for name, kind in FAMILIES.items():
         model = kind().fit(X[:100_000], y[:100_000])
         works[f"{name} fit"] = lambda n, n_jobs, m=model: m.plan_.estimator(n_jobs=n_jobs).fit(X[:n], y[:n])
+        works[f"{name} plan and fit"] = lambda n, n_jobs, kind=kind: kind(n_jobs=n_jobs).fit(X[:n], y[:n])
         works[f"{name} predict"] = lambda n, n_jobs, m=model: m.set_params(n_jobs=n_jobs).predict(X[:n])
     for name, work in works.items():
         cases = (10**5, 1), (10**5, 2), (10**6, 2)
         one, two, many = (
-            seconds(lambda case=case, work=work: work(*case), 5 if case[0] < 10**6 else 3) for case in cases
+            seconds(lambda case=case, work=work: work(*case), 15 if case[0] < 10**6 else 3) for case in cases
         )
         rows.append([name, f"{two * 1e3:.0f}", f"{one / two:.2f}×", f"{many / two:.1f}×"])
     table(["work", "100,000 rows, ms", "two threads against one", "1,000,000 rows take"], rows)

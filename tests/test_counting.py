@@ -140,3 +140,25 @@ def test_forgetting_a_stranger_never_leaves_a_model_that_cannot_be_opened(memory
             assert model.to_bytes() == before
         assert counts_of(tf.load(model.to_bytes())) == counts_of(model)
     assert any("more counts than rows" in refusal for refusal in refusals)
+
+
+@given(classifiers, labelled((30, 70)), st.integers(1, 4))
+def test_threads_that_count_side_by_side_equal_one_batch(model, table, n_jobs):
+    X, y = table
+    plan = model.fit(X, y).plan_
+    first = counts_of(plan.estimator().fit(X[:9], y[:9]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tallyfly.devices.cpu, "_BATCH_BYTES", 16 * plan.wired.n_slots)
+        split = plan.estimator(n_jobs=n_jobs).fit(X, y)
+        assert counts_of(split) == counts_of(model)
+        assert plan.layout.one_bit or counts_of(split.forget(X[9:], y[9:])) == first
+
+
+def test_an_emptied_model_stays_empty_after_a_refusal(digits, monkeypatch):
+    X, y = digits[0].copy(), digits[1]
+    model = SMALL["table"]().fit(X, y).forget(X, y)
+    monkeypatch.setattr(tallyfly.devices.cpu, "_BATCH_BYTES", 2**14)
+    X[-1, 0] = np.inf
+    with pytest.raises(tf.TallyflyError, match="infinity"):
+        model.partial_fit(X, y)
+    assert not model.tally_.buffer.any() and not model.class_count_.any()

@@ -1,6 +1,8 @@
 """The tally: integer counts by cell and class, the only learned state of a one-pass model."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -106,22 +108,37 @@ class Tally:
         if step < 0 and self.index and (cells == UNSEEN).any():
             raise InvalidValueError(NOT_LEARNED)
         n_threads = n_threads if self.layout.cells_each == 1 else 1  # else two slots may hold the same cell
-        least = _LEAST_TASK // len(labels)
-        parts = threads.even_spans(len(cells), least, max(2 * least, 16), n_threads)
+        parts = threads.even_spans(len(cells), _LEAST_TASK // len(labels), len(cells), n_threads)
         table, applied, done = self.table, np.zeros(len(cells), bool), False
         try:
             lowest = threads.run(lambda s: add_counts(cells[s], labels, step, table, applied[s]), parts, n_threads)
             if min(lowest) < 0:
                 raise InvalidValueError(NOT_LEARNED)
             if step < 0:
-                self.require_left_by(class_rows)
+                self._require_left_by(class_rows)
             self.class_rows, done = class_rows, True
         except BaseException:
             if not done:
                 add_counts(cells[applied], labels, -step, table, applied)
             raise
 
-    def require_left_by(self, class_rows: np.ndarray) -> None:
+    @contextmanager
+    def changing(self, change: np.ndarray) -> Iterator[None]:
+        """For a caller that alters `table` itself, by this change in the classes' rows.
+
+        After an error an empty tally is empty again, and any other is of no use.
+        """
+        class_rows = self.prepare_for(change)
+        try:
+            yield
+            if change.min() < 0:
+                self._require_left_by(class_rows)
+        except BaseException:
+            self.buffer[:] = 0
+            raise
+        self.class_rows = class_rows
+
+    def _require_left_by(self, class_rows: np.ndarray) -> None:
         """Forgetting a row that was never learned can leave more counts than rows, which no file may hold.
 
         That needs a row with several cells in a partition, or none: otherwise each partition sums to the rows.

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from tallyfly import threads
+from tallyfly.devices.stripes import Stripes
 from tallyfly.encoders.fly import FlyEncoder
 from tallyfly.errors import InvalidValueError
 from tallyfly.inputs import as_rows
@@ -21,6 +22,7 @@ TILE = 64  # spans of rows are multiples of the kernels' tiles
 _LEAST_TASK = 200_000  # nanoseconds: less is not worth waking a thread for
 _MOST_TASK = 50_000_000  # and more delays Ctrl-C
 _BATCH_BYTES = 2**24  # the cells that are counted together
+_LABELS_AT_ONCE = 2**17
 _SCRATCH_BYTES = 2**26  # cells and votes, for all threads together
 
 LabelsOf = Callable[[slice], np.ndarray]
@@ -88,14 +90,31 @@ class Cpu:
         """The tally with the rows added or subtracted: the same object, or a new one. A failure changes nothing."""
         batches = self.batches(encoder, rows)
         if len(batches) > 1:  # only one batch can be taken back
-            tally = tally.copy() if tally.class_rows.any() else Tally(tally.layout)
+            tally = tally.copy() if tally.index or tally.class_rows.any() else tally
+            if not tally.index:
+                return self._count_side_by_side(encoder, tally, rows, labels_of, step)
         for batch in batches:
             labels = labels_of(batch)
             cells = tally.cells_of(self.encode(encoder, rows, batch), step > 0, self.n_threads)
-            if encoder.owners is not None:
-                cells[encoder.owners[:, None] != labels] = IGNORED
-            tally.count(cells, labels, step, self.n_threads)
+            tally.count(_owned(encoder, cells, labels), labels, step, self.n_threads)
             del cells  # so that the next batch takes its memory, rather than fresh pages
+        return tally
+
+    def _count_side_by_side(self, encoder: Encoder, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
+        """Each thread encodes and counts spans of its own, so none sleeps between the two."""
+        n_classes = tally.layout.n_classes
+        labels, change = np.empty(len(rows), np.min_scalar_type(n_classes)), np.zeros(n_classes, np.int64)
+        for span in threads.spans(len(rows), _LABELS_AT_ONCE):
+            labels[span] = labels_of(span)
+            change += np.bincount(labels[span], minlength=n_classes)
+
+        def add(span: slice) -> None:
+            own = labels[span].astype(np.int32)
+            stripes.count(_owned(encoder, _codes(encoder, rows, span), own), own, step)
+
+        with tally.changing(step * change):
+            stripes, n_bytes = Stripes(tally, self.n_threads), min(_BATCH_BYTES, _SCRATCH_BYTES // self.n_threads)
+            self._each_span(add, len(rows), encoder.cost + encoder.n_slots, n_bytes // (4 * encoder.n_slots))
         return tally
 
     def respond(self, encoder: Encoder, tally: Tally, rows: Rows, rule: Rule, emit: Emit) -> None:
@@ -103,17 +122,28 @@ class Cpu:
         n_classes = tally.layout.n_classes
 
         def answer(span: slice) -> None:
-            codes = np.empty((encoder.n_slots, span.stop - span.start), np.int32)
-            for part in threads.pieces(span, height):
-                _encode(encoder, rows, part, codes, part.start - span.start)
-            cells, out = tally.cells_of(codes), np.empty((codes.shape[1], n_classes))
+            cells, out = tally.cells_of(_codes(encoder, rows, span)), np.empty((span.stop - span.start, n_classes))
             votes.respond(rule, cells, encoder.depth, tally.buffer, out)
             emit(span, out, cells)
 
-        height, vectors = rows.block_height(encoder.used_features), -(-n_classes // 16)
+        vectors = -(-n_classes // 16)
         row_bytes = (8 if tally.index else 4) * encoder.n_slots + 640 * vectors
         most = min(8192, _SCRATCH_BYTES // (self.n_threads * row_bytes))
         self._each_span(answer, len(rows), encoder.cost + 3 * encoder.n_slots * vectors, most)
+
+
+def _owned(encoder: Encoder, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Where each class has RAMs of its own, a row counts only in those."""
+    if encoder.owners is not None:
+        cells[encoder.owners[:, None] != labels] = IGNORED
+    return cells
+
+
+def _codes(encoder: Encoder, rows: Rows, span: slice) -> np.ndarray:
+    codes = np.empty((encoder.n_slots, span.stop - span.start), np.int32)
+    for part in threads.pieces(span, rows.block_height(encoder.used_features)):
+        _encode(encoder, rows, part, codes, part.start - span.start)
+    return codes
 
 
 def _encode(encoder: Encoder, rows: Rows, span: slice, codes: np.ndarray, first: int) -> None:

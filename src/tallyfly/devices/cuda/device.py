@@ -139,13 +139,10 @@ class Cuda(Cpu):
 
         each_chunk(len(rows), _row_bytes(encoder, rows), add)
         tally = tally.copy()
-        class_rows = tally.prepare_for(step * class_rows)
-        table, change = tally.table, found.copy_to_host().reshape(tally.table.shape)
-        require(step > 0 or bool((table >= change).all()), NOT_LEARNED)
-        (np.add if step > 0 else np.subtract)(table, change, out=table)
-        if step < 0:
-            tally.require_left_by(class_rows)
-        tally.class_rows = class_rows
+        with tally.changing(step * class_rows):
+            table, change = tally.table, found.copy_to_host().reshape(tally.table.shape)
+            require(step > 0 or bool((table >= change).all()), NOT_LEARNED)
+            (np.add if step > 0 else np.subtract)(table, change, out=table)
         return tally
 
     @refusing_what_does_not_fit()
