@@ -21,6 +21,7 @@ from tallyfly.rows import Rows
 from tallyfly.share import Share
 from tallyfly.tally import Tally
 
+_LEAST_LOG = -600.0  # of a weight; a result that underflows takes far longer
 _RECOVERING_DECAY = 0.5  # "auto" with recovery, where a weight's past cannot be rescaled
 
 
@@ -152,7 +153,8 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
                 counts = np.empty(cells.shape[::-1])
                 counts_on_arrival(cells, tally.table.ravel(), counts)
                 decay = readout.decay_at(seen + np.arange(len(found))[:, None], tally.noise)
-                found = (decay ** np.maximum(counts, 0)).mean(axis=1)
+                logs = np.maximum(counts, 0, out=counts) * np.log(np.maximum(decay, 1e-300))
+                found = np.exp(np.maximum(logs, _LEAST_LOG, out=logs), out=logs).mean(axis=1)
             if len(novelty):
                 novelty[batch] = found
             tally.count(cells, np.zeros(len(found), np.int32), 1, 1)

@@ -70,10 +70,10 @@ def tabulate_powers(squares: np.ndarray) -> np.ndarray:
 @helper
 def power(count: int, powers: np.ndarray) -> float:
     weight = powers[0, count & 255]
-    if len(powers) > 1:
-        weight *= powers[1, count >> 8 & 255]
-        for i in range(2, len(powers) if count >> 16 else 0):
-            weight *= powers[i, count >> 8 * i & 255]
+    for i in range(1, 8):  # a fixed length, which unrolls into branches that never change
+        if i == len(powers):
+            break
+        weight *= powers[i, count >> 8 * i & 255]
     return weight
 
 
