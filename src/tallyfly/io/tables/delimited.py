@@ -90,12 +90,13 @@ class DelimitedTable(Grid):
             size, first_row = os.fstat(raw.fileno()).st_size, self._first_row
             for _ in range(self._n_skipped_lines):
                 text.readline()
-            sizes = chain([PIECE_CHARACTERS], repeat(PIECE_CHARACTERS * min(1 + self._width // 128, _MOST_GROWTH)))
+            later_size = PIECE_CHARACTERS * min(1 + self._width // 128, _MOST_GROWTH)
+            sizes = chain([PIECE_CHARACTERS], repeat(later_size))
             while lines := self._lines(text, next(sizes)):
                 lines += self._rest_of_quote(text, lines)
                 while (parsed := self._parse(lines, first_row)) is None:  # a stray quote misled the count
                     more = self._lines(text, len(lines))
-                    if not more or len(lines) > _MOST_GROWTH * PIECE_CHARACTERS + MAX_ROW_CHARACTERS:
+                    if not more or len(lines) > later_size + MAX_ROW_CHARACTERS:
                         rows, _ = _head(io.StringIO(lines), self.separator, None)
                         raise self._open_quote_refusal(first_row + len(rows) - 1)
                     lines += more
