@@ -24,13 +24,12 @@ def _add(counts: np.ndarray, place: int, step: int, lowest: int) -> int:
 def add_counts(cells: np.ndarray, labels: np.ndarray, step: int, counts: np.ndarray, applied: np.ndarray) -> int:
     """Adds `step` for each row and slot, and marks the slots done. Returns the lowest count written, at most 0."""
     lowest, flat, n_rows, whole = 0, counts.ravel(), len(labels), len(labels) - len(labels) % LANES
+    far = counts.nbytes > CACHED_BYTES
     for slot in range(len(cells)):
         for row in range(0, whole, LANES):  # places are read before any store, since a load may wait behind one
             own = convert(load(labels, row, LANES), np.int64)
             places = convert(load(cells, slot * n_rows + row, LANES), np.int64) * counts.shape[1] + own
-            if counts.nbytes > CACHED_BYTES and slot + 1 < len(
-                cells
-            ):  # the next slot's counts arrive while these are added
+            if far and slot + 1 < len(cells):  # the next slot's counts arrive while these are added
                 coming = convert(load(cells, (slot + 1) * n_rows + row, LANES), np.int64) * counts.shape[1] + own
                 for i in range(LANES):
                     prefetch(flat, lane(coming, i))
