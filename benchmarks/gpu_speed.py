@@ -49,7 +49,7 @@ def flyhash(n_rows, n_features, n_cells, fan_in, k):
         "shape": [n_features, n_cells, fan_in, k],
         # Like the peers, this leaves the winners on the GPU; `transform` goes on to a SciPy matrix on the host.
         "tallyfly": timed(
-            lambda: device.hash_into(hasher.encoder_, device.rows(X), X.new_empty((n_rows, k), dtype=torch.int32))
+            lambda: device.hash_into(hasher.circuit_, device.rows(X), X.new_empty((n_rows, k), dtype=torch.int32))
         ),
         "transform": timed(lambda: hasher.transform(X)),
         "topk": peer_time(X, M, k, top_k),

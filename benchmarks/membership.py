@@ -18,7 +18,7 @@ def attack(share, plan, X, y, X_known, y_known):
     """A likelihood-ratio test for one more row in each of the candidate's cells."""
     device, part = Cpu(None), share.contributions[0]
     known = plan.estimator().fit(X_known, y_known).share("known", epsilon=None).counts
-    cells, labels = device.encode(plan.wired, device.rows(X), slice(0, len(X))), np.searchsorted(plan.classes, y)
+    cells, labels = device.encode(plan.circuit, device.rows(X), slice(0, len(X))), np.searchsorted(plan.classes, y)
     expected, found = (known[cells, labels] + 0.5) * MEMBERS / len(X_known), share.counts[cells, labels]
     if part.privacy is None:
         return np.log((found + 1e-9) / expected).sum(axis=0)

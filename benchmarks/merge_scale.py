@@ -16,9 +16,9 @@ from common import table
 from sklearn.datasets import make_classification
 
 import tallyfly as tf
-from tallyfly.counts import Counts
-from tallyfly.io import container
-from tallyfly.privacy import Privacy
+from tallyfly.base import container
+from tallyfly.sums.counts import Counts
+from tallyfly.sums.privacy import Privacy
 
 MILLION = 10**6
 
@@ -52,7 +52,7 @@ def renamed(share, prefix):
 def read_and_decompress(paths):
     """The least that any reader does: read, check the checksum, and expand the counts' arrays."""
     for path in paths:
-        container.unpack(container.unseal(path.read_bytes()).payload, 2**40)
+        container.unpack(container.unwrap(path.read_bytes()).payload, 2**40)
 
 
 def least_seconds(work, repeats=3):

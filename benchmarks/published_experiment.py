@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import train_test_split
 
 import tallyfly as tf
-from tallyfly import packing
+from tallyfly.sums import packing
 
 # thermometer, resolution, tuple size, bleaches; then their dict's score and kB, and count-min 50×2's size ÷ dict's
 SETS = {

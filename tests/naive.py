@@ -30,37 +30,39 @@ def published_winner_take_all(A, k, rounds=64, margin=1e-3):
     return middle < A
 
 
-def fly_cells(encoder, X):
+def fly_cells(circuit, X):
     """[row, k] winning cells."""
-    spec = encoder.spec
+    encoder = circuit.encoder
     with np.errstate(over="ignore"):
-        values = np.clip((np.asarray(X, np.float64) - spec.centres) * spec.gains, -encoder.reaches, encoder.reaches)
-        clipped = (np.abs(values) >= encoder.reaches).any(axis=1)
-        if spec.center == "rows":
+        values = np.clip(
+            (np.asarray(X, np.float64) - encoder.centres) * encoder.gains, -circuit.reaches, circuit.reaches
+        )
+        clipped = (np.abs(values) >= circuit.reaches).any(axis=1)
+        if encoder.center == "rows":
             for row in values:
                 present = row[~np.isnan(row)]
                 row -= np.cumsum(present)[-1] / len(present) if len(present) else 0
         features = np.nan_to_num(np.clip(values, -FLOAT32_MAX, FLOAT32_MAX)).astype(np.float32)
-        features = np.hstack([features, np.tile(encoder.constants, (len(features), 1))])
-        if spec.alarm:
-            features[clipped, spec.n_features : spec.n_features + 4] = spec.alarm
-        n_added = np.repeat(encoder.n_added, 8)[: spec.n_cells]
-        activations = np.zeros((len(features), spec.n_cells), np.float32)
-        for t, inputs in enumerate(encoder.inputs.T):
+        features = np.hstack([features, np.tile(circuit.constants, (len(features), 1))])
+        if encoder.alarm:
+            features[clipped, encoder.n_features : encoder.n_features + 4] = encoder.alarm
+        n_added = np.repeat(circuit.n_added, 8)[: encoder.n_cells]
+        activations = np.zeros((len(features), encoder.n_cells), np.float32)
+        for t, inputs in enumerate(circuit.inputs.T):
             activations += np.where(t < n_added, features[:, inputs], -features[:, inputs])
-    return np.sort(np.argsort(-activations, axis=1, kind="stable")[:, : spec.n_active])
+    return np.sort(np.argsort(-activations, axis=1, kind="stable")[:, : encoder.n_active])
 
 
-def thermometer_bits(spec, X):
-    return (np.asarray(X, np.float64)[:, :, None] > np.array(spec.thresholds)).reshape(len(X), -1)
+def thermometer_bits(encoder, X):
+    return (np.asarray(X, np.float64)[:, :, None] > np.array(encoder.thresholds)).reshape(len(X), -1)
 
 
-def addresses(encoder, X):
+def addresses(circuit, X):
     """[row][ram] Python integers."""
-    wiring = encoder.bits.tolist()
+    wiring = circuit.bits.tolist()
     return [
         [sum(bits[bit] << i for i, bit in enumerate(ram) if bit >= 0) for ram in wiring]
-        for bits in thermometer_bits(encoder.spec, X).tolist()
+        for bits in thermometer_bits(circuit.encoder, X).tolist()
     ]
 
 
@@ -70,27 +72,27 @@ def murmur_finaliser(h):
     return h ^ h >> 16
 
 
-def probes(encoder, ram, address):
+def probes(circuit, ram, address):
     """The cells that an address counts in. A dict's only cell is (ram, address) itself."""
-    spec, kept, cells = encoder.spec, encoder.kept, []
-    if spec.memory == "dict":
+    encoder, kept, cells = circuit.encoder, circuit.kept, []
+    if encoder.memory == "dict":
         return [(ram, address)]
-    for probe, h in enumerate(encoder.salts[ram].tolist()):
-        for shift in range(0, spec.tuple_size, 32):
+    for probe, h in enumerate(circuit.salts[ram].tolist()):
+        for shift in range(0, encoder.tuple_size, 32):
             h = murmur_finaliser(h ^ (address >> shift) % 2**32)
-        bucket = h * (spec.width >> kept) >> 32
-        cells.append((ram * spec.depth + probe) * spec.width + (bucket << kept) + address % 2**kept)
+        bucket = h * (encoder.width >> kept) >> 32
+        cells.append((ram * encoder.depth + probe) * encoder.width + (bucket << kept) + address % 2**kept)
     return cells
 
 
 def units(plan, X):
     """For each row, a (RAM or None, its cells) for each unit that votes."""
-    encoder = plan.wired
+    circuit = plan.circuit
     if plan.family != "wisard":
-        return [[(None, [cell]) for cell in cells] for cells in fly_cells(encoder, X).tolist()]
+        return [[(None, [cell]) for cell in cells] for cells in fly_cells(circuit, X).tolist()]
     return [
-        [(ram, probes(encoder, ram, at)) for ram, at in enumerate(row) if at or not plan.encoder.ignore_zero]
-        for row in addresses(encoder, X)
+        [(ram, probes(circuit, ram, at)) for ram, at in enumerate(row) if at or not plan.encoder.ignore_zero]
+        for row in addresses(circuit, X)
     ]
 
 

@@ -6,7 +6,7 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 
 import tallyfly as tf
-from tallyfly import limits
+from tallyfly.base import limits
 
 
 def heavy_tailed():

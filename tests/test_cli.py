@@ -10,7 +10,7 @@ from birds import birds, labelled, ok, refused, run
 from sklearn import metrics
 
 import tallyfly as tf
-from tallyfly.io.tables import delimited
+from tallyfly.tables.formats import delimited
 
 FIT = "fit", "all.csv", "--label", "species"
 CLEAR = "--party", "a", "--no-privacy"
@@ -20,7 +20,7 @@ CLEAR = "--party", "a", "--no-privacy"
 def frame(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 5000)
-    monkeypatch.setattr("tallyfly.batches.BATCH_VALUES", 1)
+    monkeypatch.setattr("tallyfly.tables.batches.BATCH_VALUES", 1)
     frame = birds(300).assign(id=[f"B{i:03}" for i in range(300)])
     frame.to_csv("all.csv", index=False)
     return frame
@@ -126,8 +126,8 @@ def test_score_agrees_with_scikit_learn(model):
 
 @pytest.mark.parametrize("person", [None, "owner"])
 def test_the_holdout_stays_as_a_table_grows(frame, model, person):
-    from tallyfly.batches import Batches, Selection
-    from tallyfly.tabular.holdout import Holdout
+    from tallyfly.tables.batches import Batches, Selection
+    from tallyfly.tables.holdout import Holdout
 
     def held_out(table):
         selection = Selection(person, Holdout(0.3, held_out=True), carry=["id"])
@@ -243,7 +243,7 @@ def test_ctrl_c_or_a_full_disk_leaves_no_partial_file(model, tmp_path, monkeypat
         raise fault
 
     before = set(tmp_path.iterdir())
-    monkeypatch.setattr("tallyfly.io.csv_output.CsvOutput.write", fail)
+    monkeypatch.setattr("tallyfly.tables.csv_output.CsvOutput.write", fail)
     assert run("predict", "m.tally", "all.csv", "-o", "out.csv").status == status and set(tmp_path.iterdir()) == before
 
 

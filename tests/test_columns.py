@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
-from tallyfly.columns.dates import parse_date
-from tallyfly.columns.faults import Ambiguous, Unreadable
-from tallyfly.columns.numbers import parse_number
-from tallyfly.io.csv_output import inert
+from tallyfly.tables.columns.dates import parse_date
+from tallyfly.tables.columns.faults import Ambiguous, Unreadable
+from tallyfly.tables.columns.numbers import parse_number
+from tallyfly.tables.csv_output import inert
 
 pytestmark = pytest.mark.filterwarnings("ignore::tallyfly.errors.TallyflyWarning")
 

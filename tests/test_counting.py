@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tallyfly as tf
 import tallyfly.devices.cpu
-import tallyfly.tally
+import tallyfly.sums.tally
 
 small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 
@@ -67,7 +67,7 @@ def test_a_refused_batch_changes_nothing(make, digits, batch_bytes, monkeypatch)
 @small
 def test_ctrl_c_while_counting_changes_nothing(make, digits, monkeypatch):
     X, y = digits[:2]
-    model, add_counts = make(n_jobs=1).fit(X[:500], y[:500]), tallyfly.tally.add_counts
+    model, add_counts = make(n_jobs=1).fit(X[:500], y[:500]), tallyfly.sums.tally.add_counts
     before = model.to_bytes()
 
     def interrupted(cells, labels, step, counts, applied):
@@ -75,7 +75,7 @@ def test_ctrl_c_while_counting_changes_nothing(make, digits, monkeypatch):
         if step > 0:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(tallyfly.tally, "add_counts", interrupted)
+    monkeypatch.setattr(tallyfly.sums.tally, "add_counts", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y)
     assert model.to_bytes() == before
@@ -148,7 +148,7 @@ def test_threads_that_count_side_by_side_equal_one_batch(model, table, n_jobs):
     plan = model.fit(X, y).plan_
     first = counts_of(plan.estimator().fit(X[:9], y[:9]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tallyfly.devices.cpu, "_BATCH_BYTES", 16 * plan.wired.n_slots)
+        patch.setattr(tallyfly.devices.cpu, "_BATCH_BYTES", 16 * plan.circuit.n_slots)
         split = plan.estimator(n_jobs=n_jobs).fit(X, y)
         assert counts_of(split) == counts_of(model)
         assert plan.layout.one_bit or counts_of(split.forget(X[9:], y[9:])) == first

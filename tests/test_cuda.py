@@ -99,7 +99,7 @@ def test_winners_refusals(cuda, small_chunks):
 def test_flyhash_equals_naive(kind):
     X = VALUES[kind](np.random.default_rng(1), (3, 9)).astype(np.float32)
     hasher = tf.FlyHash(n_cells=77, n_active=5, fan_in=4, signed=True, device="cuda").fit(X)
-    equal(hasher.transform(X).indices.reshape(3, 5), naive.fly_cells(hasher.encoder_, X))
+    equal(hasher.transform(X).indices.reshape(3, 5), naive.fly_cells(hasher.circuit_, X))
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_shapes_that_outgrow_shared_memory(monkeypatch, n_features, room, in_sha
     assert placement.shared_bytes <= room
     X = np.random.default_rng(2).integers(0, 9, (5, n_features))
     hasher = tf.FlyHash(n_cells=70, n_active=10, fan_in=3, device="cuda").fit(X)
-    equal(hasher.transform(X).indices.reshape(5, 10), naive.fly_cells(hasher.encoder_, X))
+    equal(hasher.transform(X).indices.reshape(5, 10), naive.fly_cells(hasher.circuit_, X))
     equal(
         tf.winner_take_all(X.T[:3].repeat(20, 1), 40, device="cuda"), naive.winner_take_all(X.T[:3].repeat(20, 1), 40)
     )
@@ -139,7 +139,7 @@ def test_fly_cells_equal_naive(params):
     plan = fly(**params).fit(X, y).plan_
     X[1], X[2, ::3], X[3, :2] = np.nan, np.nan, (1e300, -1e300)
     device = open_device("cuda", 1)
-    equal(device.encode(plan.wired, device.rows(X), slice(1, 6)).T, naive.fly_cells(plan.wired, X[1:6]))
+    equal(device.encode(plan.circuit, device.rows(X), slice(1, 6)).T, naive.fly_cells(plan.circuit, X[1:6]))
 
 
 @pytest.mark.parametrize("memory", MEMORIES, ids=lambda memory: "-".join(map(str, memory.values())))
@@ -189,7 +189,7 @@ def test_classes_wired_apart():
     X, y = table()
     mapping = {0: [[0, 4], [7, 9]], 1: [[1, 3]], 2: [[5, 16], [2, 12]]}
     cpu, gpu = on_both(tf.WiSARDClassifier(mapping=mapping, resolution=3), X, y)
-    assert cpu.plan_.wired.owners is not None
+    assert cpu.plan_.circuit.owners is not None
     assert counts_of(cpu) == counts_of(gpu)
     equal(gpu.novelty(X), cpu.novelty(X))
 
@@ -295,7 +295,7 @@ def test_unwired_features_and_alarms_equal_the_cpus():
     X, y = table(n_features=45)
     X[:, 9:] *= 1e-3
     cpu, gpu = on_both(fly(fan_in="auto", scale=False), X, y)
-    assert cpu.plan_.wired.narrowed and counts_of(gpu) == counts_of(cpu)
+    assert cpu.plan_.circuit.narrowed and counts_of(gpu) == counts_of(cpu)
     cpu, gpu = on_both(tf.FlyBloomFilter(70, 2, 3), X[:, :6], None)
     equal(gpu.novelty(X[:, :6] ** 4), cpu.novelty(X[:, :6] ** 4))
     assert cpu.plan_.encoder.alarm and counts_of(gpu.partial_fit(X[:, :6] * 9)) == counts_of(
@@ -306,7 +306,7 @@ def test_unwired_features_and_alarms_equal_the_cpus():
 def test_forgetting_may_not_leave_more_counts_than_rows():
     plan = tf.make_plan(fly(n_cells=4, n_active=2, offset=0), bounds=([0] * 6, [1] * 6), classes=[0])
     X = np.random.default_rng(0).random((200, 6))
-    with_cells = dict(zip(map(tuple, naive.fly_cells(plan.wired, X).tolist()), X, strict=True))
+    with_cells = dict(zip(map(tuple, naive.fly_cells(plan.circuit, X).tolist()), X, strict=True))
     model = plan.estimator(device="cuda").fit([with_cells[0, 1], with_cells[0, 2]], [0, 0])
     with pytest.raises(tf.TallyflyError, match="more counts than rows"):
         model.forget([with_cells[1, 2]], [0])

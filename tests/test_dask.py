@@ -179,7 +179,7 @@ def folder(tmp_path):
 
 
 def test_the_commands_treat_a_folder_as_its_rows(client, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("tallyfly.engines.folders.PART_ROWS", 100)
+    monkeypatch.setattr("tallyfly.jobs.folders.PART_ROWS", 100)
     monkeypatch.chdir(tmp_path)
     cluster, out = ("--scheduler", client.scheduler.address), tmp_path / "out"
 
@@ -226,7 +226,7 @@ def test_a_person_is_limited_across_files(folder, tmp_path):
 
 
 def test_faults_in_a_folder_are_named(client, folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("tallyfly.engines.folders.PART_ROWS", 100)
+    monkeypatch.setattr("tallyfly.jobs.folders.PART_ROWS", 100)
     share = "share", tmp_path / "plan.json", "--party", "p", "--no-privacy", "-o", tmp_path / "p.share"
     assert "no Parquet or CSV file" in refused(*share, folder / "*.pq")
     assert "cannot reach a Dask scheduler" in refused(*share, folder, "--scheduler", "nonsense://")

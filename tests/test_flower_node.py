@@ -11,7 +11,7 @@ from federation import CLEAR, COLUMNS, PRIVATE, Federation, public_plan, write_t
 import tallyfly as tf
 from tallyfly.engines.flower.messages import pack_table
 from tallyfly.engines.flower.node_config import NodeConfig
-from tallyfly.refinement import Support
+from tallyfly.model.refinement import Support
 
 NO_NOISE = {"epsilon": 1e9, "budget": 1e12}
 

@@ -16,7 +16,7 @@ def winners(hasher, X):
 def test_flyhash_equals_float32_sums(X, n_cells, signed, seed, data):
     k = data.draw(st.integers(1, n_cells) | st.integers(1, min(n_cells, 8)))
     hasher = tf.FlyHash(n_cells, k, data.draw(st.integers(1, X.shape[1])), signed=signed, random_state=seed).fit(X)
-    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.encoder_, X))
+    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.circuit_, X))
 
 
 @pytest.mark.parametrize("values", ["normal", "ties", "constant rows"])
@@ -27,7 +27,7 @@ def test_flyhash_equals_float32_sums(X, n_cells, signed, seed, data):
 def test_flyhash_beyond_16_bits(shape, values):
     X = VALUES[values](np.random.default_rng(0), (3, shape[0]))
     hasher = tf.FlyHash(n_cells=shape[1], fan_in=shape[2], n_active=shape[3], signed=True).fit(X)
-    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.encoder_, X))
+    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.circuit_, X))
 
 
 @pytest.mark.parametrize("signed", [False, True])
@@ -59,7 +59,7 @@ def test_the_published_flynn(digits):
 def test_a_stream_follows_the_published_filter(model, X, recovery, data):
     plan = tf.make_plan(model.set_params(decay=0.7, recovery=recovery), bounds=([-1] * 4, [1] * 4))
     model, cut = plan.estimator(), data.draw(st.integers(0, len(X) - 1))
-    cells = naive.fly_cells(plan.wired, X)
+    cells = naive.fly_cells(plan.circuit, X)
     on_arrival, weights = naive.fly_bloom_stream(cells, plan.encoder.n_cells, 0.7, recovery)
     if cut:
         model = tf.load(model.partial_fit(X[:cut]).to_bytes())
@@ -100,7 +100,7 @@ def test_unwired_features_are_skipped_with_no_change_in_cells():
     X, y = np.random.default_rng(0).standard_normal((70, 90)), np.arange(70) % 2
     X[:, np.arange(90) % 3 > 0] *= 0.01
     model = tf.FlyNNClassifier(300, 9, offset=1, scale=False).fit(X, y)
-    assert model.plan_.wired.narrowed
+    assert model.plan_.circuit.narrowed
     np.testing.assert_array_equal(model.share("a", None).counts, naive.Model(model.plan_, X, y).table())
 
 
@@ -109,10 +109,10 @@ def test_unwired_features_are_skipped_with_no_change_in_cells():
 def test_a_floor_guessed_from_a_pilot_changes_no_cell(values, pilot_rank):
     X = VALUES[values](np.random.default_rng(0), (45, 30))
     hasher = tf.FlyHash(4101, 40, 7, signed=True).fit(X)
-    tiling = hasher.encoder_._tiling
+    tiling = hasher.circuit_._tiling
     assert tiling.pilot_rank < 40
-    hasher.encoder_._tiling = tiling._replace(pilot_rank=pilot_rank or tiling.pilot_rank)  # 1 guesses too high
-    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.encoder_, X))
+    hasher.circuit_._tiling = tiling._replace(pilot_rank=pilot_rank or tiling.pilot_rank)  # 1 guesses too high
+    np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.circuit_, X))
 
 
 def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):
@@ -134,7 +134,7 @@ def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):
 def test_a_new_recovery_applies_only_to_later_rows(digits, recovery):
     X = digits[0][:200]
     model = tf.FlyBloomFilter(512, 16, decay=0.7, recovery=0.01).fit(X[:150])
-    cells = naive.fly_cells(model.plan_.wired, X)
+    cells = naive.fly_cells(model.plan_.circuit, X)
     weights = naive.fly_bloom_stream(cells[:150], 512, 0.7, 0.01)[1]
     on_arrival = naive.fly_bloom_stream(cells[150:], 512, 0.7, recovery, weights)[0]
     for each in (tf.load(model.set_params(recovery=recovery).to_bytes()), model):

@@ -8,8 +8,8 @@ import pytest
 
 from tallyfly.devices import Cpu
 from tallyfly.encoders import draws
-from tallyfly.encoders.fly import FlyEncoder, FlySpec
-from tallyfly.encoders.tuples import TupleEncoder, TupleSpec
+from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
+from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 
 X = (np.array([z % 2001 for z in naive.splitmix64(1, 70 * 12)])).reshape(70, 12).astype(float) / 700 - 1
 X[::7, 3] = np.nan
@@ -17,13 +17,13 @@ X[::7, 3] = np.nan
 
 def fly(**fields):
     usual = {"n_features": 12, "random_state": 7, "n_cells": 203, "n_active": 9, "fan_in": 5, "signed": True}
-    return FlyEncoder(FlySpec(**usual | fields))
+    return FlyCircuit(FlyEncoder(**usual | fields))
 
 
 def tuples(**fields):
     usual = {"n_features": 12, "random_state": 7, "thermometer": "linear", "resolution": 3, "tuple_size": 7}
     usual |= {"n_rams": 11, "memory": "table", "width": 128, "thresholds": ((-0.3, 0.4, 1.1),)}
-    return TupleEncoder(TupleSpec(**usual | fields))
+    return TupleCircuit(TupleEncoder(**usual | fields))
 
 
 ENCODERS = {
@@ -52,8 +52,8 @@ DIGESTS = {
 }
 
 
-def digest_of(encoder):
-    codes = Cpu(1).encode(encoder, Cpu(1).rows(X), slice(0, len(X)))
+def digest_of(circuit):
+    codes = Cpu(1).encode(circuit, Cpu(1).rows(X), slice(0, len(X)))
     return hashlib.sha256(codes.astype("<i4").tobytes()).hexdigest()[:16]
 
 

@@ -16,15 +16,14 @@ from hypothesis import strategies as st
 from test_privacy import BOUNDS, X, Y, small_model
 
 import tallyfly as tf
-from tallyfly import records
-from tallyfly.counts import Counts
-from tallyfly.io import container
+from tallyfly.base import container, records
+from tallyfly.sums.counts import Counts
 
 
 def opened(data):
-    envelope = container.unseal(data)
-    header, payload = (zstandard.decompress(part) for part in (envelope.packed_header, envelope.payload))
-    return envelope.kind, json.loads(header), {name: x.copy() for name, x in safetensors.numpy.load(payload).items()}
+    opened = container.unwrap(data)
+    header, payload = (zstandard.decompress(part) for part in (opened.packed_header, opened.payload))
+    return opened.kind, json.loads(header), {name: x.copy() for name, x in safetensors.numpy.load(payload).items()}
 
 
 def sealed(kind, header, arrays):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
-from tallyfly.privacy import Privacy
+from tallyfly.sums.privacy import Privacy
 
 BOUNDS = {"bounds": (np.zeros(4), 1), "classes": [0, 1, 2]}
 X, Y = np.random.default_rng(0).random((300, 4)), np.arange(300) % 3

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
-import tallyfly.refinement
-import tallyfly.tally
+import tallyfly.model.refinement
+import tallyfly.sums.tally
 
 small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 refinable = flies() | wisards(MEMORIES[:-1])
@@ -17,7 +17,7 @@ refinable = flies() | wisards(MEMORIES[:-1])
 def test_enough_rounds_reach_the_ridge_solution(model, table):
     X, y = table
     model.set_params(refine_rounds=150).fit(X, y)
-    weights, fitted = naive.ridge(model.plan_, X, y, tallyfly.refinement.RIDGE)
+    weights, fitted = naive.ridge(model.plan_, X, y, tallyfly.model.refinement.RIDGE)
     np.testing.assert_allclose(model.weights_, weights, atol=1e-4)
     np.testing.assert_allclose(model.responses(X), fitted, atol=1e-4)
 
@@ -87,7 +87,7 @@ def test_a_refined_dict_outlives_an_interrupted_batch(digits, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(tallyfly.tally.Tally, "count", interrupted)
+    monkeypatch.setattr(tallyfly.sums.tally.Tally, "count", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, np.full(len(X), y[0]))
     assert model.tally_.n_cells > n_cells

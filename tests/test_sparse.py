@@ -22,12 +22,12 @@ def mostly_zero(draw, rows=(12, 40), missing=True):
 
 @given(flies() | flies(tf.FlyBloomFilter), mostly_zero(), st.sampled_from([1, 1000]))
 def test_the_sparse_kernel_equals_float32_sums(model, X, stretch):
-    encoder = model.fit(X, np.arange(len(X)) % 2).plan_.wired
+    circuit = model.fit(X, np.arange(len(X)) % 2).plan_.circuit
     X = X * stretch  # which sets off a filter's alarm
-    if encoder.sparse.is_possible:
-        np.testing.assert_array_equal(encoder.sparse.winners(scipy.sparse.csr_array(X)), naive.fly_cells(encoder, X))
+    if circuit.sparse.is_possible:
+        np.testing.assert_array_equal(circuit.sparse.winners(scipy.sparse.csr_array(X)), naive.fly_cells(circuit, X))
     else:
-        assert not encoder.sparse.is_quicker(scipy.sparse.csr_array(X))
+        assert not circuit.sparse.is_quicker(scipy.sparse.csr_array(X))
 
 
 @given(classifiers, mostly_zero((20, 60)))
@@ -46,16 +46,16 @@ def words(n_rows=90, n_columns=5000):
 @pytest.mark.parametrize("signed", [False, True])
 def test_flyhash_on_tokens(signed):
     X, hasher = words(), tf.FlyHash(3000, 20, 400, signed=signed).fit(words())
-    assert hasher.encoder_.sparse.is_quicker(X)
+    assert hasher.circuit_.sparse.is_quicker(X)
     winners = hasher.transform(X).indices.reshape(-1, 20)
-    np.testing.assert_array_equal(winners, naive.fly_cells(hasher.encoder_, X.toarray()))
+    np.testing.assert_array_equal(winners, naive.fly_cells(hasher.circuit_, X.toarray()))
     np.testing.assert_array_equal(X.indices, words().indices)
 
 
 def test_the_filter_on_tokens():
     X = words()
     sparse, dense = (tf.FlyBloomFilter(4000, 30).fit(each[:60]) for each in (X, X.toarray()))
-    assert sparse.plan_.wired.sparse.is_quicker(X) and counts_of(sparse) == counts_of(dense)
+    assert sparse.plan_.circuit.sparse.is_quicker(X) and counts_of(sparse) == counts_of(dense)
     np.testing.assert_array_equal(sparse.decision_function(X), dense.decision_function(X.toarray()))
 
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
-from tallyfly.columns.histogram import Histogram
+from tallyfly.tables.columns.histogram import Histogram
 
 families = pytest.mark.parametrize("make", [tf.WiSARDClassifier, tf.FlyNNClassifier, tf.FlyBloomFilter])
 

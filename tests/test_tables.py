@@ -17,9 +17,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
-from tallyfly.io.tables import delimited
-from tallyfly.io.tables.opening import open_table
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats import delimited
+from tallyfly.tables.formats.opening import open_table
+from tallyfly.tables.formats.options import Reading
 
 FRAME = birds()
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
@@ -255,7 +255,7 @@ def test_durations_are_seconds_whatever_their_unit():
 def test_arrays_do_not_import_the_table_libraries():
     script = (
         "import sys, numpy as np, tallyfly as tf; tf.make_plan(tf.WiSARDClassifier(), bounds=([0], [1]), classes=[0]);"
-        "sys.exit(any(name.startswith(('tallyfly.io.tables', 'python_calamine')) for name in sys.modules))"
+        "sys.exit(any(name.startswith(('tallyfly.tables.formats', 'python_calamine')) for name in sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

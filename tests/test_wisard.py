@@ -6,16 +6,16 @@ import tallyfly as tf
 
 
 def test_the_published_wiring_uses_every_bit_once(digits):
-    bits = tf.WiSARDClassifier(28, 4, n_rams=None).fit(*digits[:2]).plan_.wired.bits
+    bits = tf.WiSARDClassifier(28, 4, n_rams=None).fit(*digits[:2]).plan_.circuit.bits
     assert bits.shape == (10, 28) and sorted(bits[bits >= 0]) == list(range(256))
 
 
 def test_tuples_of_an_image_lie_in_one_window():
     model = tf.WiSARDClassifier(12, 3, n_rams=50, image_shape=(20, 30, 2))
     plan = tf.make_plan(model, bounds=(0, 255), classes=[0, 1])
-    rows, columns = np.divmod(plan.wired.bits // (3 * 2), 30)
+    rows, columns = np.divmod(plan.circuit.bits // (3 * 2), 30)
     assert max(np.ptp(rows, axis=1).max(), np.ptp(columns, axis=1).max()) < plan.encoder.window < 20
-    assert all(len(set(bits)) == 12 for bits in plan.wired.bits.tolist())
+    assert all(len(set(bits)) == 12 for bits in plan.circuit.bits.tolist())
 
 
 def test_thermometers():

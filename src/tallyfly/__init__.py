@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError, TallyflyError, TallyflyWarning
 
 if TYPE_CHECKING:
-    from tallyfly.batches import read_table
     from tallyfly.estimators.bloom_filter import FlyBloomFilter
     from tallyfly.estimators.entry import load
     from tallyfly.estimators.flyhash import FlyHash, winner_take_all
     from tallyfly.estimators.flynn import FlyNNClassifier
     from tallyfly.estimators.make_plan import make_plan
     from tallyfly.estimators.wisard import WiSARDClassifier
-    from tallyfly.plan import Plan
-    from tallyfly.share import Share
-    from tallyfly.tabular.surveys import Survey, survey
+    from tallyfly.plans.plan import Plan
+    from tallyfly.sharing.share import Share
+    from tallyfly.tables.batches import read_table
+    from tallyfly.tables.surveys import Survey, survey
 
 __all__ = [
     "FlyBloomFilter",
@@ -44,16 +44,16 @@ _HOMES = {
     "FlyBloomFilter": "estimators.bloom_filter",
     "FlyHash": "estimators.flyhash",
     "FlyNNClassifier": "estimators.flynn",
-    "Ledger": "ledger",
-    "Plan": "plan",
-    "Share": "share",
-    "Survey": "tabular.surveys",
+    "Ledger": "sharing.ledger",
+    "Plan": "plans.plan",
+    "Share": "sharing.share",
+    "Survey": "tables.surveys",
     "WiSARDClassifier": "estimators.wisard",
     "load": "estimators.entry",
     "make_plan": "estimators.make_plan",
-    "read_table": "batches",
+    "read_table": "tables.batches",
     "refine": "estimators.refining",
-    "survey": "tabular.surveys",
+    "survey": "tables.surveys",
     "winner_take_all": "estimators.flyhash",
 }
 

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from tallyfly.batches import Batches
+from tallyfly.base.matching import listed
 from tallyfly.cli import talk
-from tallyfly.columns.matching import listed
-from tallyfly.columns.reader import ColumnReader
+from tallyfly.tables.batches import Batches
+from tallyfly.tables.columns.reader import ColumnReader
 
 _RATES = ("missing", "unknown", "out_of_bounds")
 

@@ -3,16 +3,16 @@
 from dataclasses import asdict
 from typing import Any
 
-from tallyfly import records
-from tallyfly.columns.column import Column
-from tallyfly.columns.dates import date_text
-from tallyfly.columns.matching import listed
-from tallyfly.columns.profile import Profile
-from tallyfly.contribution import Contribution
-from tallyfly.counts import Layout
-from tallyfly.plan import Plan
-from tallyfly.share import Share
-from tallyfly.tabular.surveys import Survey
+from tallyfly.base import records
+from tallyfly.base.matching import listed
+from tallyfly.plans.plan import Plan
+from tallyfly.rows.column import Column
+from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.share import Share
+from tallyfly.sums.counts import Layout
+from tallyfly.tables.columns.dates import date_text
+from tallyfly.tables.columns.profile import Profile
+from tallyfly.tables.surveys import Survey
 
 FAMILIES = {"wisard": "WiSARD classifier", "fly": "FlyNN classifier", "novelty": "novelty detector"}
 _LEARNED = "the column names, categories and classes, and each column's range and typical values"

@@ -1,7 +1,7 @@
 """`tallyfly fit`."""
 
 from tallyfly.cli import options as o
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats.options import Reading
 
 
 @o.reads_tables
@@ -25,9 +25,9 @@ def fit(
     from tallyfly.cli import listings, steps, talk
     from tallyfly.cli.describing import FAMILIES
     from tallyfly.cli.sources import Sources
-    from tallyfly.columns.choosing import Choices
+    from tallyfly.tables.columns.choosing import Choices
 
-    with talk.talking():
+    with talk.showing_notes():
         sources = Sources(data, scheduler, reading, steps.selection(fraction, person), label)
         steps.check_output(output, sources.paths)
         estimator, chosen = steps.new_estimator(model, settings), Choices(ignore, keep, category)

@@ -23,7 +23,7 @@ def demo(
     from tallyfly.engines.flower.demo import write_demo
 
     require_extra("flower", "flwr")
-    with talk.talking(), tempfile.TemporaryDirectory(prefix="tallyfly-demo-") as temporary:
+    with talk.showing_notes(), tempfile.TemporaryDirectory(prefix="tallyfly-demo-") as temporary:
         folder = folder or Path(temporary)
         model = tf.load(launch.run(*write_demo(folder), talk.say))
         X, y = tf.read_table(folder / "test.csv", model)
@@ -39,7 +39,7 @@ def run(
     from tallyfly.cli import talk
     from tallyfly.engines.flower import launch
 
-    with talk.talking():
+    with talk.showing_notes():
         launch.run(settings, nodes or (), talk.say)
 
 
@@ -49,7 +49,7 @@ def node(settings: Annotated[Path, Argument(metavar="NODE.toml", help="What this
     from tallyfly.cli import talk
     from tallyfly.engines.flower import launch
 
-    with talk.talking():
+    with talk.showing_notes():
         launch.serve(settings, talk.say)
 
 

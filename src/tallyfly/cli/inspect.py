@@ -28,7 +28,7 @@ def inspect(
     from tallyfly.cli.plotting import save_mental_images
     from tallyfly.estimators.entry import load
 
-    with talk.talking():
+    with talk.showing_notes():
         held = load(file)
         facts = describing.facts(held)
         if images:

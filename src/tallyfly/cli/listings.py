@@ -3,10 +3,10 @@
 import sys
 from typing import Any, TextIO
 
+from tallyfly.base.matching import listed
 from tallyfly.cli import describing, talk
-from tallyfly.columns.matching import listed
-from tallyfly.plan import Plan
-from tallyfly.tabular.surveys import Survey
+from tallyfly.plans.plan import Plan
+from tallyfly.tables.surveys import Survey
 
 _MOST_COLUMNS_SHOWN = 60
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tallyfly.cli import options as o
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats.options import Reading
 
 
 @o.reads_tables
@@ -26,9 +26,9 @@ def merge(
     from tallyfly.cli import listings, steps, talk
     from tallyfly.cli.describing import FAMILIES, party_facts
     from tallyfly.errors import require
-    from tallyfly.share import Share
+    from tallyfly.sharing.share import Share
 
-    with talk.talking():
+    with talk.showing_notes():
         steps.check_output(output, [plan_file, *shares, calibrate])
         as_share = output.suffix.lower() == ".share"
         require(not (as_share and (settings or calibrate)), "--set and --calibrate are for a model, not for a share")

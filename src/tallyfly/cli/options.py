@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from tallyfly.errors import InvalidValueError
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats.options import Reading
 
 
 class Family(StrEnum):

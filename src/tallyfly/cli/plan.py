@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from tallyfly.cli import options as o
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats.options import Reading
 
 
 @o.reads_tables
@@ -32,14 +32,14 @@ def plan(
     reading: Reading,
 ) -> None:
     """Make the plan that every party will count under."""
-    from tallyfly.batches import Selection
     from tallyfly.cli import listings, steps, talk
     from tallyfly.cli.describing import FAMILIES
-    from tallyfly.columns.choosing import Choices, choose_classes
     from tallyfly.errors import require
     from tallyfly.estimators.make_plan import make_plan
+    from tallyfly.tables.batches import Selection
+    from tallyfly.tables.columns.choosing import Choices, choose_classes
 
-    with talk.talking():
+    with talk.showing_notes():
         sources = list({source.resolve(): source for source in sources or ()}.values())
         require(
             bool(sources) != bool(schema), "give a sample table, or surveys, or --schema FILE, and only one of them"
@@ -71,7 +71,7 @@ def plan(
 
 
 def _is_survey(path: Path) -> bool:
-    from tallyfly.io import container, files
+    from tallyfly.base import container, files
 
     if path.suffix.lower() == ".survey" or not path.is_file():
         return path.suffix.lower() == ".survey"

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.columns.column import feature_names, in_feature_order
+from tallyfly.base import files
+from tallyfly.base.text import printable
 from tallyfly.errors import InvalidValueError, require, require_at_most
-from tallyfly.io import files
-from tallyfly.io.csv_output import printable
+from tallyfly.rows.column import feature_names, in_feature_order
 
 MAX_CLASSES = 256
 _MOST_NAMED_FEATURES = 120

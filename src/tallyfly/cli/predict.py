@@ -11,7 +11,7 @@ from typing import Annotated, TextIO
 from typer import Option
 
 from tallyfly.cli import options as o
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats.options import Reading
 
 
 @o.reads_tables
@@ -31,13 +31,13 @@ def predict(
     reading: Reading,
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    from tallyfly.batches import Selection
     from tallyfly.cli import predictions, steps, talk
     from tallyfly.cli.sources import Sources
     from tallyfly.errors import require
-    from tallyfly.io.tables.opening import PARQUET, WORKBOOKS
+    from tallyfly.tables.batches import Selection
+    from tallyfly.tables.formats.opening import PARQUET, WORKBOOKS
 
-    with talk.talking():
+    with talk.showing_notes():
         suffix = output.suffix.lower() if output else ""
         require(suffix not in (".gz", *PARQUET, *WORKBOOKS), f"predict writes CSV or TSV, not {suffix}")
         selection = Selection(carry=ids or (), allow_unknown=allow_unknown or ())
@@ -68,7 +68,7 @@ def predict(
 @contextmanager
 def _destination(output: Path | None) -> Iterator[TextIO]:
     """Nothing reaches the file, or stdout, until the whole table has been accepted."""
-    from tallyfly.io import files
+    from tallyfly.base import files
 
     if output and (output.is_file() or not output.exists()):
         with files.replacing(output) as draft, open(draft, "w", encoding="utf-8", newline="") as file:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from tallyfly.batches import Batch, Batches
 from tallyfly.cli.sources import Sources
-from tallyfly.engines import partwise
-from tallyfly.engines.folders import FilePart
-from tallyfly.engines.parts import Findings
-from tallyfly.io.csv_output import CsvOutput
+from tallyfly.jobs import partwise
+from tallyfly.jobs.folders import FilePart
+from tallyfly.jobs.parts import Findings
+from tallyfly.tables.batches import Batch, Batches
+from tallyfly.tables.csv_output import CsvOutput
 
 
 class Form(NamedTuple):

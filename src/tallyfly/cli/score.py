@@ -3,7 +3,7 @@
 from typing import Any
 
 from tallyfly.cli import options as o
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats.options import Reading
 
 _MOST_CLASSES_SHOWN = 40
 
@@ -22,12 +22,12 @@ def score(
     reading: Reading,
 ) -> None:
     """Judge a model on a table with labels, or on its held-out rows."""
-    from tallyfly.batches import Batches
     from tallyfly.cli import steps, talk
     from tallyfly.cli.scoring import Scorecard
     from tallyfly.errors import require
+    from tallyfly.tables.batches import Batches
 
-    with talk.talking():
+    with talk.showing_notes():
         model = steps.adjusted(steps.open_file(model_file, "model"), settings)
         require(model.plan_.classes, f"{model_file} is a novelty model, which has no classes to score; use predict")
         selection = steps.selection(fraction, person, allow_unknown, held_out=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.columns.histogram import Histogram
-from tallyfly.labels import Label
+from tallyfly.rows.labels import Label
+from tallyfly.tables.columns.histogram import Histogram
 
 _BUCKETS = 2**22  # for all classes together; ROC AUC is exact until a class's scores outnumber its part
 _MOST_EACH = 2**16

@@ -8,7 +8,7 @@ from typer import Option
 
 from tallyfly.cli import options as o
 from tallyfly.errors import InvalidValueError
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats.options import Reading
 
 
 @o.reads_tables
@@ -53,12 +53,12 @@ def share(
     from tallyfly.cli import steps, talk
     from tallyfly.cli.check import show_check
     from tallyfly.cli.sources import Sources
-    from tallyfly.engines import partwise
-    from tallyfly.ledger import Ledger
-    from tallyfly.parameters import checked
-    from tallyfly.release import require_can_be_private
+    from tallyfly.jobs import partwise
+    from tallyfly.plans.parameters import checked
+    from tallyfly.sharing.ledger import Ledger
+    from tallyfly.sharing.release import require_can_be_private
 
-    with talk.talking():
+    with talk.showing_notes():
         reading = replace(reading, infer=epsilon is None)
         sources = Sources(data, scheduler, reading, steps.selection(fraction, person, allow_unknown), label)
         if output and not check:

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tallyfly.batches import Batches, Selection
 from tallyfly.cli import steps, talk
-from tallyfly.columns.choosing import Choices
-from tallyfly.engines import partwise
-from tallyfly.engines.folders import FilePart, FolderBatches, table_files
 from tallyfly.errors import require
-from tallyfly.io.tables.opening import open_table
-from tallyfly.io.tables.options import Reading
-from tallyfly.plan import Plan
+from tallyfly.jobs import partwise
+from tallyfly.jobs.folders import FilePart, FolderBatches, table_files
+from tallyfly.plans.plan import Plan
+from tallyfly.tables.batches import Batches, Selection
+from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.formats.opening import open_table
+from tallyfly.tables.formats.options import Reading
 
 
 class Sources:

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.batches import Batches, Selection, gather
+from tallyfly.base.matching import listed
 from tallyfly.cli import describing, talk
 from tallyfly.cli.options import Family, with_settings
-from tallyfly.columns.choosing import Choices
-from tallyfly.columns.matching import listed
 from tallyfly.errors import FileAccessError, InvalidValueError, require
 from tallyfly.estimators.entry import ESTIMATORS, load
 from tallyfly.estimators.planned import READOUT_PARAMETERS
-from tallyfly.io.tables.opening import PARQUET, WORKBOOKS, open_table
-from tallyfly.io.tables.options import Reading
-from tallyfly.rows import Rows
-from tallyfly.tabular.holdout import Holdout
-from tallyfly.tabular.sample import labelled_rows, sample_batches
+from tallyfly.rows.blocks import Rows
+from tallyfly.tables.batches import Batches, Selection, gather
+from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.formats.opening import PARQUET, WORKBOOKS, open_table
+from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.holdout import Holdout
+from tallyfly.tables.sample import labelled_rows, sample_batches
 
 _TABLES = (".csv", ".tsv", ".gz", *PARQUET, *WORKBOOKS)
 

@@ -6,7 +6,7 @@ from typer import Option
 
 from tallyfly.cli import options as o
 from tallyfly.errors import InvalidValueError
-from tallyfly.io.tables.options import Reading
+from tallyfly.tables.formats.options import Reading
 
 
 @o.reads_tables
@@ -28,11 +28,11 @@ def survey(
             "a survey reveals the values in each column, so it needs --no-privacy; a plan from --schema needs no survey"
         )
     from tallyfly.cli import listings, steps, talk
-    from tallyfly.columns.choosing import Choices
-    from tallyfly.io.tables.opening import open_table
-    from tallyfly.tabular.surveys import fit_to_send, profile_table
+    from tallyfly.tables.columns.choosing import Choices
+    from tallyfly.tables.formats.opening import open_table
+    from tallyfly.tables.surveys import fit_to_send, profile_table
 
-    with talk.talking():
+    with talk.showing_notes():
         steps.check_output(output, [data])
         table = open_table(data, reading, [label] if label else [])
         with talk.progress(f"Surveying {data}") as advance:

@@ -11,8 +11,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from tallyfly.base.text import printable
 from tallyfly.errors import TallyflyWarning
-from tallyfly.io.csv_output import printable
 
 
 def say(message: str) -> None:
@@ -55,7 +55,7 @@ def watched(batches: Iterable[Any], doing: str) -> Iterator[Any]:
 
 
 @contextmanager
-def talking() -> Iterator[None]:
+def showing_notes() -> Iterator[None]:
     """Turns warnings into notes, each said once, and says why a first run waits."""
     from numba.core import event
 

@@ -6,17 +6,17 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse
 
-from tallyfly import threads
-from tallyfly.devices.stripes import Stripes
-from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.base import threads
+from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.errors import InvalidValueError
-from tallyfly.inputs import as_rows
 from tallyfly.kernels.cells import IGNORED
 from tallyfly.kernels.cpu import select, votes
-from tallyfly.plan import Encoder
-from tallyfly.readout import Rule
-from tallyfly.rows import Rows, read_only
-from tallyfly.tally import Tally
+from tallyfly.plans.plan import Circuit
+from tallyfly.plans.readout import Rule
+from tallyfly.rows.blocks import Rows, read_only
+from tallyfly.sums.stripes import Stripes
+from tallyfly.sums.tally import Tally
+from tallyfly.tables.inputs import as_rows
 
 TILE = 64  # spans of rows are multiples of the kernels' tiles
 _LEAST_TASK = 200_000  # nanoseconds: less is not worth waking a thread for
@@ -58,49 +58,49 @@ class Cpu:
         self._each_span(choose, len(out), A.shape[1] // 4 + 20 * k, max(1, 2**20 // A.shape[1]))
         return out
 
-    def hash(self, encoder: FlyEncoder, rows: Rows) -> np.ndarray:
+    def hash(self, circuit: FlyCircuit, rows: Rows) -> np.ndarray:
         """[row, k] winners of the raw rows, which must be finite in float32."""
-        out = np.empty((len(rows), encoder.n_slots), np.int32)
+        out = np.empty((len(rows), circuit.n_slots), np.int32)
 
         def choose(span: slice) -> None:
-            if rows.is_sparse and encoder.sparse.is_quicker(block := rows.sparse_block(span, finite=True)):
-                out[span] = encoder.sparse.winners(block)
+            if rows.is_sparse and circuit.sparse.is_quicker(block := rows.sparse_block(span, finite=True)):
+                out[span] = circuit.sparse.winners(block)
             else:
-                encoder.winners(rows.finite_block(span), out[span])
+                circuit.winners(rows.finite_block(span), out[span])
 
-        self._each_span(choose, len(rows), encoder.cost, max(32, 2**18 // rows.n_features))
+        self._each_span(choose, len(rows), circuit.cost, max(32, 2**18 // rows.n_features))
         return out
 
-    def batches(self, encoder: Encoder, rows: Rows) -> list[slice]:
+    def batches(self, circuit: Circuit, rows: Rows) -> list[slice]:
         """The spans to `encode` one after another."""
-        most = min(_BATCH_BYTES // (4 * encoder.n_slots), 2**20)
+        most = min(_BATCH_BYTES // (4 * circuit.n_slots), 2**20)
         return threads.even_spans(len(rows), 1, max(most, 1), 1)
 
-    def encode(self, encoder: Encoder, rows: Rows, batch: slice) -> np.ndarray:
+    def encode(self, circuit: Circuit, rows: Rows, batch: slice) -> np.ndarray:
         """[slot, row] codes."""
-        codes = np.empty((encoder.n_slots, batch.stop - batch.start), np.int32)
+        codes = np.empty((circuit.n_slots, batch.stop - batch.start), np.int32)
 
         def fill(span: slice) -> None:
-            _encode(encoder, rows, slice(batch.start + span.start, batch.start + span.stop), codes, span.start)
+            _encode(circuit, rows, slice(batch.start + span.start, batch.start + span.stop), codes, span.start)
 
-        self._each_span(fill, codes.shape[1], encoder.cost, rows.block_height(encoder.used_features))
+        self._each_span(fill, codes.shape[1], circuit.cost, rows.block_height(circuit.used_features))
         return codes
 
-    def count(self, encoder: Encoder, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
+    def count(self, circuit: Circuit, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
         """The tally with the rows added or subtracted: the same object, or a new one. A failure changes nothing."""
-        batches = self.batches(encoder, rows)
+        batches = self.batches(circuit, rows)
         if len(batches) > 1:  # only one batch can be taken back
             tally = tally.copy() if tally.index or tally.class_rows.any() else tally
             if not tally.index:
-                return self._count_side_by_side(encoder, tally, rows, labels_of, step)
+                return self._count_side_by_side(circuit, tally, rows, labels_of, step)
         for batch in batches:
             labels = labels_of(batch)
-            cells = tally.cells_of(self.encode(encoder, rows, batch), step > 0, self.n_threads)
-            tally.count(_owned(encoder, cells, labels), labels, step, self.n_threads)
+            cells = tally.cells_of(self.encode(circuit, rows, batch), step > 0, self.n_threads)
+            tally.count(_owned(circuit, cells, labels), labels, step, self.n_threads)
             del cells  # so that the next batch takes its memory, rather than fresh pages
         return tally
 
-    def _count_side_by_side(self, encoder: Encoder, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
+    def _count_side_by_side(self, circuit: Circuit, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
         """Each thread encodes and counts spans of its own, so none sleeps between the two."""
         n_classes = tally.layout.n_classes
         labels, change = np.empty(len(rows), np.min_scalar_type(n_classes)), np.zeros(n_classes, np.int64)
@@ -110,50 +110,50 @@ class Cpu:
 
         def add(span: slice) -> None:
             own = labels[span].astype(np.int32)
-            stripes.count(_owned(encoder, _codes(encoder, rows, span), own), own, step)
+            stripes.count(_owned(circuit, _codes(circuit, rows, span), own), own, step)
 
         with tally.changing(step * change):
             stripes, n_bytes = Stripes(tally, self.n_threads), min(_BATCH_BYTES, _SCRATCH_BYTES // self.n_threads)
-            self._each_span(add, len(rows), encoder.cost + encoder.n_slots, n_bytes // (4 * encoder.n_slots))
+            self._each_span(add, len(rows), circuit.cost + circuit.n_slots, n_bytes // (4 * circuit.n_slots))
         return tally
 
-    def respond(self, encoder: Encoder, tally: Tally, rows: Rows, rule: Rule, emit: Emit) -> None:
+    def respond(self, circuit: Circuit, tally: Tally, rows: Rows, rule: Rule, emit: Emit) -> None:
         """Calls emit(span, votes[row, class], cells[slot, row]) for each span of rows, from any thread."""
         n_classes = tally.layout.n_classes
 
         def answer(span: slice) -> None:
-            cells, out = tally.cells_of(_codes(encoder, rows, span)), np.empty((span.stop - span.start, n_classes))
-            votes.respond(rule, cells, encoder.depth, tally.buffer, out)
+            cells, out = tally.cells_of(_codes(circuit, rows, span)), np.empty((span.stop - span.start, n_classes))
+            votes.respond(rule, cells, circuit.depth, tally.buffer, out)
             emit(span, out, cells)
 
         vectors = -(-n_classes // 16)
-        row_bytes = (8 if tally.index else 4) * encoder.n_slots + 640 * vectors
+        row_bytes = (8 if tally.index else 4) * circuit.n_slots + 640 * vectors
         most = min(8192, _SCRATCH_BYTES // (self.n_threads * row_bytes))
-        self._each_span(answer, len(rows), encoder.cost + 3 * encoder.n_slots * vectors, most)
+        self._each_span(answer, len(rows), circuit.cost + 3 * circuit.n_slots * vectors, most)
 
 
-def _owned(encoder: Encoder, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _owned(circuit: Circuit, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Where each class has RAMs of its own, a row counts only in those."""
-    if encoder.owners is not None:
-        cells[encoder.owners[:, None] != labels] = IGNORED
+    if circuit.owners is not None:
+        cells[circuit.owners[:, None] != labels] = IGNORED
     return cells
 
 
-def _codes(encoder: Encoder, rows: Rows, span: slice) -> np.ndarray:
-    codes = np.empty((encoder.n_slots, span.stop - span.start), np.int32)
-    for part in threads.pieces(span, rows.block_height(encoder.used_features)):
-        _encode(encoder, rows, part, codes, part.start - span.start)
+def _codes(circuit: Circuit, rows: Rows, span: slice) -> np.ndarray:
+    codes = np.empty((circuit.n_slots, span.stop - span.start), np.int32)
+    for part in threads.pieces(span, rows.block_height(circuit.used_features)):
+        _encode(circuit, rows, part, codes, part.start - span.start)
     return codes
 
 
-def _encode(encoder: Encoder, rows: Rows, span: slice, codes: np.ndarray, first: int) -> None:
+def _encode(circuit: Circuit, rows: Rows, span: slice, codes: np.ndarray, first: int) -> None:
     """Writes one block's codes from codes[:, first] on."""
-    if rows.is_sparse and isinstance(encoder, FlyEncoder):
+    if rows.is_sparse and isinstance(circuit, FlyCircuit):
         block = rows.sparse_block(span)
-        if encoder.sparse.is_quicker(block):
-            codes[:, first : first + block.shape[0]] = encoder.sparse.winners(block).T
+        if circuit.sparse.is_quicker(block):
+            codes[:, first : first + block.shape[0]] = circuit.sparse.winners(block).T
             return
-    encoder.encode(rows.used_block(span, encoder.used_features), codes, first)
+    circuit.encode(rows.used_block(span, circuit.used_features), codes, first)
 
 
 def rankable_matrix(A: Any, k: int) -> Any:

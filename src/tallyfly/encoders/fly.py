@@ -2,23 +2,24 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import scipy.sparse
 
-from tallyfly import limits
+from tallyfly.base import limits
+from tallyfly.base.records import Within
 from tallyfly.encoders import draws
+from tallyfly.encoders.base import Encoder, Positive
 from tallyfly.encoders.draws import Purpose
-from tallyfly.encoders.fly_sparse import SparseFly
-from tallyfly.encoders.spec import Positive, Spec
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.features import LARGEST, standardise
 from tallyfly.kernels.cpu.fly import fly_winners, tiling_for
+from tallyfly.kernels.cpu.fly_sparse import sparse_winners
+from tallyfly.kernels.cpu.lanewise import LANES
 from tallyfly.kernels.cpu.projection import BLOCK, activations, pack_wiring
 from tallyfly.kernels.cpu.select import winner_take_all
-from tallyfly.records import Within
 
 N_OFFSETS = 64
 MAX_ACTIVATION = 1e30  # keeps the offsets within float32
@@ -26,7 +27,7 @@ Reach = Annotated[float, Within(least=0, most=LARGEST)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class FlySpec(Spec):
+class FlyEncoder(Encoder):
     kind: Literal["fly"] = "fly"
     n_cells: Positive
     n_active: Positive
@@ -38,7 +39,7 @@ class FlySpec(Spec):
     scale: bool = False
     offset: Annotated[float, Within(least=0, most=1e6)] = 0.0  # the offsets' deviation, in units of `activation`
     activation: Annotated[float, Within(least=0, most=MAX_ACTIVATION)] = 0.0
-    alarm: Annotated[float, Within(least=0, most=1e37)] = 0.0  # see `FlyEncoder`
+    alarm: Annotated[float, Within(least=0, most=1e37)] = 0.0  # see `FlyCircuit`
     centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
     gains: tuple[float, ...] = (1.0,)
     reaches: tuple[Reach, ...] = (LARGEST,)  # scaled values are clipped to ± these
@@ -64,7 +65,7 @@ class FlySpec(Spec):
             require(np.isfinite(values).all(), "the features' values are too large to centre and scale")
 
 
-class FlyEncoder:
+class FlyCircuit:
     """Cell c adds inputs[c, :n_added[c // BLOCK]] and subtracts the rest, in that order, in float32.
 
     An offset is one more input, added first: `constants` follow the features as extra columns. With an `alarm`, the
@@ -74,31 +75,33 @@ class FlyEncoder:
     depth = 1
     owners = None
 
-    def __init__(self, spec: FlySpec) -> None:
-        self.spec, self.n_cells, self.n_slots = spec, spec.n_cells, spec.n_active
-        self.centres = np.resize(np.array(spec.centres, np.float64), spec.n_features)
-        self.gains = np.resize(np.array(spec.gains, np.float64), spec.n_features)
-        self.reaches = np.resize(np.array(spec.reaches, np.float64), spec.n_features)
-        self.inputs, self.n_added = _wire(spec)
+    def __init__(self, encoder: FlyEncoder) -> None:
+        self.encoder, self.n_cells, self.n_slots = encoder, encoder.n_cells, encoder.n_active
+        self.centres = np.resize(np.array(encoder.centres, np.float64), encoder.n_features)
+        self.gains = np.resize(np.array(encoder.gains, np.float64), encoder.n_features)
+        self.reaches = np.resize(np.array(encoder.reaches, np.float64), encoder.n_features)
+        self.inputs, self.n_added = _wire(encoder)
         self.constants = np.empty(0, np.float32)
-        if spec.offset:
+        if encoder.offset:
             steps = (2 * np.arange(N_OFFSETS) + 1) / N_OFFSETS - 1
-            self.constants = (steps * (np.sqrt(3) * spec.offset * spec.activation)).astype(np.float32)
-            if spec.alarm:
-                self.constants[:N_ALARMS] = -4 * (1 + spec.offset) * spec.activation
-            chosen = draws.below(N_OFFSETS, spec.random_state, Purpose.OFFSETS, spec.n_cells, 1)
-            self.inputs, self.n_added = np.hstack([spec.n_features + chosen, self.inputs]), self.n_added + 1
+            self.constants = (steps * (np.sqrt(3) * encoder.offset * encoder.activation)).astype(np.float32)
+            if encoder.alarm:
+                self.constants[:N_ALARMS] = -4 * (1 + encoder.offset) * encoder.activation
+            chosen = draws.below(N_OFFSETS, encoder.random_state, Purpose.OFFSETS, encoder.n_cells, 1)
+            self.inputs, self.n_added = np.hstack([encoder.n_features + chosen, self.inputs]), self.n_added + 1
         self.inputs = self.inputs.astype(np.int32)
-        self.n_columns = spec.n_features + len(self.constants)
-        self.cost = spec.n_cells * (self.inputs.shape[1] + 4) // 96 + self.n_columns  # nanoseconds a row, roughly
-        self.used_features, self.narrowed = None, _narrowed(spec)
+        self.n_columns = encoder.n_features + len(self.constants)
+        self.cost = encoder.n_cells * (self.inputs.shape[1] + 4) // 96 + self.n_columns  # nanoseconds a row, roughly
+        self.used_features, self.narrowed = None, _narrowed(encoder)
         if self.narrowed:
-            self.used_features, self.cost = np.array(spec.wired), self.narrowed.cost
+            self.used_features, self.cost = np.array(encoder.wired), self.narrowed.cost
         self.wiring = pack_wiring(self.inputs, self.subtracts(), self.n_columns)
-        self._tiling = tiling_for(spec.n_features, spec.n_cells, spec.n_active, self.inputs.shape[1], spec.repeats)
+        self._tiling = tiling_for(
+            encoder.n_features, encoder.n_cells, encoder.n_active, self.inputs.shape[1], encoder.repeats
+        )
 
     @cached_property
-    def sparse(self) -> SparseFly:
+    def sparse(self) -> "SparseFly":
         return SparseFly(self)
 
     def subtracts(self) -> np.ndarray:
@@ -116,8 +119,10 @@ class FlyEncoder:
 
     def features(self, X: np.ndarray) -> np.ndarray:
         features = np.empty((len(X), self.n_columns), np.float32)
-        features[:, self.spec.n_features :] = self.constants
-        standardise(X, self.centres, self.gains, self.reaches, self.spec.center == "rows", self.spec.alarm, features)
+        features[:, self.encoder.n_features :] = self.constants
+        standardise(
+            X, self.centres, self.gains, self.reaches, self.encoder.center == "rows", self.encoder.alarm, features
+        )
         features.flags.writeable = False
         return features
 
@@ -146,29 +151,80 @@ class FlyEncoder:
             fly_winners(self.features(X), (self.wiring, self.n_added), self._tiling, True, out, first)
 
 
-def _narrowed(spec: FlySpec) -> FlyEncoder | None:
+class SparseFly:
+    """The same cells from sparse rows, for the cost of the wires that their entries touch."""
+
+    def __init__(self, circuit: FlyCircuit) -> None:
+        self._circuit, encoder = circuit, circuit.encoder
+        self._blank = circuit.features(np.zeros((1, encoder.n_features)))
+        is_alarmed = not np.array_equal(self._blank[0, encoder.n_features :], circuit.constants)
+        self.is_possible = encoder.center != "rows" and not is_alarmed
+        self._is_zero = not encoder.alarm and not self._blank[0, : encoder.n_features].any()
+        self._n_readers = np.bincount(circuit.inputs.ravel(), minlength=circuit.n_columns)
+
+    def is_quicker(self, block: Any) -> bool:
+        """Than making these CSR rows dense. The costs are nanoseconds, roughly."""
+        circuit, n_rows = self._circuit, block.shape[0]
+        per_wire = 1 if self._is_zero else circuit.inputs.shape[1]
+        cost = self._n_readers[block.indices].sum() * per_wire + n_rows * (circuit.n_cells // 4 + 20 * circuit.n_slots)
+        return self.is_possible and cost < max(n_rows, LANES // 2) * circuit.cost
+
+    @cached_property
+    def _fan_out(self) -> tuple[np.ndarray, np.ndarray]:
+        circuit = self._circuit
+        columns, n_wires = (2 * circuit.inputs + circuit.subtracts()).ravel(), circuit.inputs.size
+        wires = np.ones(n_wires, bool), columns, np.arange(0, n_wires + 1, circuit.inputs.shape[1], dtype=np.int32)
+        by_column = scipy.sparse.csr_matrix(wires, (circuit.n_cells, 2 * circuit.n_columns)).tocsc()
+        return by_column.indptr, by_column.indices
+
+    @cached_property
+    def _blank_sums(self) -> np.ndarray:
+        return self._circuit.sums(self._blank).copy()
+
+    def winners(self, block: Any) -> np.ndarray:
+        """[row, k], of CSR rows in canonical form."""
+        circuit, blank = self._circuit, (self._blank, self._blank_sums)
+        out = np.empty((block.shape[0], circuit.n_slots), np.int32)
+        entries = block.indptr.astype(np.int64), block.indices.astype(np.int32), block.data.astype(np.float64)
+        scaling = circuit.centres, circuit.gains, circuit.reaches
+        sparse_winners(
+            entries, scaling, circuit.encoder.alarm, blank, self._is_zero, self._fan_out, circuit.wiring, out
+        )
+        return out
+
+
+def _narrowed(encoder: FlyEncoder) -> FlyCircuit | None:
     """An encoder that gives the same cells from the wired features alone, if they are few and no other matters."""
-    if spec.wired is None or 2 * len(spec.wired) > spec.n_features or spec.center == "rows" or spec.alarm:
+    if (
+        encoder.wired is None
+        or 2 * len(encoder.wired) > encoder.n_features
+        or encoder.center == "rows"
+        or encoder.alarm
+    ):
         return None
     centres, gains, reaches = (
-        values if len(values) == 1 else tuple(values[i] for i in spec.wired)
-        for values in (spec.centres, spec.gains, spec.reaches)
+        values if len(values) == 1 else tuple(values[i] for i in encoder.wired)
+        for values in (encoder.centres, encoder.gains, encoder.reaches)
     )
-    return FlyEncoder(replace(spec, n_features=spec.n_wired, wired=None, centres=centres, gains=gains, reaches=reaches))
+    return FlyCircuit(
+        replace(encoder, n_features=encoder.n_wired, wired=None, centres=centres, gains=gains, reaches=reaches)
+    )
 
 
-def _wire(spec: FlySpec) -> tuple[np.ndarray, np.ndarray]:
-    seed, n_blocks = spec.random_state, -(-spec.n_cells // BLOCK)
-    picks = draws.distinct_below(spec.n_wired * spec.repeats, seed, Purpose.INPUTS, spec.n_cells, spec.fan_in)
-    features = np.arange(spec.n_features) if spec.wired is None else spec.wired
-    picks = np.tile(np.array(features, np.int32), spec.repeats)[picks]
-    if spec.signed == "balanced":
-        n_added = spec.fan_in // 2 + spec.fan_in % 2 * draws.below(2, seed, Purpose.SIGNS, n_blocks)
-    elif spec.signed:
-        n_added = draws.below(2, seed, Purpose.SIGNS, n_blocks, spec.fan_in).sum(axis=1)
+def _wire(encoder: FlyEncoder) -> tuple[np.ndarray, np.ndarray]:
+    seed, n_blocks = encoder.random_state, -(-encoder.n_cells // BLOCK)
+    picks = draws.distinct_below(
+        encoder.n_wired * encoder.repeats, seed, Purpose.INPUTS, encoder.n_cells, encoder.fan_in
+    )
+    features = np.arange(encoder.n_features) if encoder.wired is None else encoder.wired
+    picks = np.tile(np.array(features, np.int32), encoder.repeats)[picks]
+    if encoder.signed == "balanced":
+        n_added = encoder.fan_in // 2 + encoder.fan_in % 2 * draws.below(2, seed, Purpose.SIGNS, n_blocks)
+    elif encoder.signed:
+        n_added = draws.below(2, seed, Purpose.SIGNS, n_blocks, encoder.fan_in).sum(axis=1)
     else:
-        n_added = np.full(n_blocks, spec.fan_in)
-    shift = _subtracts(n_added, *picks.shape) * np.int32(spec.n_features)
+        n_added = np.full(n_blocks, encoder.fan_in)
+    shift = _subtracts(n_added, *picks.shape) * np.int32(encoder.n_features)
     return np.sort(picks + shift, axis=1) - shift, n_added.astype(np.int64)
 
 

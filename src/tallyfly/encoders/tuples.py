@@ -7,21 +7,21 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from tallyfly import limits
+from tallyfly.base import limits
+from tallyfly.base.records import Within
 from tallyfly.encoders import draws, wiring
+from tallyfly.encoders.base import Encoder, Positive
 from tallyfly.encoders.draws import Purpose
-from tallyfly.encoders.spec import Positive, Spec
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cpu.tuples import CUT_LANES, levels_reached, tuple_codes
-from tallyfly.records import Within
 
-Memory = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
-Index = Annotated[int, Within(least=0)]
+MemoryName = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
+Position = Annotated[int, Within(least=0)]
 Weight = Annotated[int, Within(least=1, most=wiring.MAX_WEIGHT)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TupleSpec(Spec):
+class TupleEncoder(Encoder):
     kind: Literal["tuples"] = "tuples"
     thermometer: Literal["distributive", "linear"] | None
     resolution: Positive
@@ -29,15 +29,15 @@ class TupleSpec(Spec):
     n_rams: Positive | None  # None: every bit once
     image_shape: tuple[Positive, ...] | None = None
     window: Positive | None = None  # the side of the square that a tuple is drawn from
-    margin: Index = 0  # pixels at each edge that no square covers
+    margin: Position = 0  # pixels at each edge that no square covers
     ignore_zero: bool = False
-    memory: Memory
+    memory: MemoryName
     width: Positive | None  # cells for each probe; None for a dict
     depth: Annotated[int, Within(least=1, most=limits.MAX_DEPTH)] = 1
     fpr: float | None = None
     capacity: int | None = None
-    owners: tuple[Index, ...] | None = None  # the class that each RAM serves, if classes are wired apart
-    mapping: tuple[tuple[Index, ...], ...] | None = None
+    owners: tuple[Position, ...] | None = None  # the class that each RAM serves, if classes are wired apart
+    mapping: tuple[tuple[Position, ...], ...] | None = None
     weights: tuple[Weight, ...] | None = None  # each feature's part of the wires
     thresholds: tuple[tuple[float, ...], ...]  # for each feature, or once for all
 
@@ -80,28 +80,28 @@ class TupleSpec(Spec):
         require(self.owners is None or len(self.owners) == self.n_rams, "each RAM must have one owner")
 
 
-class TupleEncoder:
+class TupleCircuit:
     """Bit i of RAM r's address is input bit bits[r, i], or always 0 where that is -1.
 
     Input bit b is features[b // resolution] > its threshold number b % resolution.
     """
 
-    def __init__(self, spec: TupleSpec) -> None:
-        self.spec, self.depth = spec, spec.depth
-        self.bits = _wire(spec)
-        self.n_rams, self.n_words = len(self.bits), -(-spec.tuple_size // 32)
-        self.n_slots = self.n_rams * (spec.depth if spec.width else self.n_words)
-        self.owners = None if spec.owners is None else np.repeat(spec.owners, spec.depth)  # for each slot
-        self.cost = 1 + self.bits.size // 64 + (self.n_slots + spec.n_features) // 8  # nanoseconds a row, roughly
-        self.kept, self._n_cuts = _bits_kept(spec), -(-spec.resolution // CUT_LANES) * CUT_LANES
-        n_probes = spec.depth if spec.width else 0
-        self.salts = draws.words(spec.random_state, Purpose.SALTS, self.n_rams, n_probes).astype(np.uint32)
+    def __init__(self, encoder: TupleEncoder) -> None:
+        self.encoder, self.depth = encoder, encoder.depth
+        self.bits = _wire(encoder)
+        self.n_rams, self.n_words = len(self.bits), -(-encoder.tuple_size // 32)
+        self.n_slots = self.n_rams * (encoder.depth if encoder.width else self.n_words)
+        self.owners = None if encoder.owners is None else np.repeat(encoder.owners, encoder.depth)  # for each slot
+        self.cost = 1 + self.bits.size // 64 + (self.n_slots + encoder.n_features) // 8  # nanoseconds a row, roughly
+        self.kept, self._n_cuts = _bits_kept(encoder), -(-encoder.resolution // CUT_LANES) * CUT_LANES
+        n_probes = encoder.depth if encoder.width else 0
+        self.salts = draws.words(encoder.random_state, Purpose.SALTS, self.n_rams, n_probes).astype(np.uint32)
 
-        features, levels = np.divmod(np.maximum(self.bits, 0), spec.resolution)
-        table = np.array(spec.thresholds, np.float64)
+        features, levels = np.divmod(np.maximum(self.bits, 0), encoder.resolution)
+        table = np.array(encoder.thresholds, np.float64)
         self.thresholds = np.where(self.bits < 0, np.inf, table[features % len(table), levels])
-        used = np.flatnonzero(np.bincount(features.ravel(), minlength=spec.n_features))
-        self.used_features = used if 2 * len(used) < spec.n_features else None  # else copying them out costs more
+        used = np.flatnonzero(np.bincount(features.ravel(), minlength=encoder.n_features))
+        self.used_features = used if 2 * len(used) < encoder.n_features else None  # else copying them out costs more
         self.columns = (features if self.used_features is None else np.searchsorted(used, features)).astype(np.uint32)
 
     @cached_property
@@ -117,11 +117,11 @@ class TupleEncoder:
     @cached_property
     def _ranking(self) -> tuple[np.ndarray, np.ndarray]:
         """Each used feature's thresholds, and for each wire, the number of them that a value must pass, less 1."""
-        table, cuts = np.array(self.spec.thresholds), np.full((self.spec.n_features, self._n_cuts), np.inf)
+        table, cuts = np.array(self.encoder.thresholds), np.full((self.encoder.n_features, self._n_cuts), np.inf)
         cuts[:, : table.shape[1]] = table
         cuts = cuts if self.used_features is None else cuts[self.used_features]
         levels = (cuts[:, :, None] >= cuts[:, None, :]).sum(axis=2) - 1
-        wired = levels[self.columns, np.maximum(self.bits, 0) % self.spec.resolution]
+        wired = levels[self.columns, np.maximum(self.bits, 0) % self.encoder.resolution]
         return cuts, np.where(self.bits < 0, 255, wired).astype(np.int16)
 
     def thresholds_for(self, dtype: np.dtype) -> np.ndarray:
@@ -133,37 +133,39 @@ class TupleEncoder:
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]: cells or, for a dict memory, address words. X has the used features."""
         # Bytes compare several times as fast as floats, which repays ranking where many wires read each feature.
-        if X.dtype != np.uint8 and self.spec.resolution < 255 and self.bits.size > 4 * X.shape[1] * self._n_cuts:
+        if X.dtype != np.uint8 and self.encoder.resolution < 255 and self.bits.size > 4 * X.shape[1] * self._n_cuts:
             (cuts, thresholds), floats, X = self._ranking, X, np.empty(X.shape, np.uint8)
             levels_reached(floats, cuts, X)
             X.flags.writeable = False
         else:
             thresholds = self.thresholds_for(X.dtype)
-        width = self.spec.width or 1
-        tuple_codes(X, self.columns, thresholds, self.salts, width, self.kept, self.spec.ignore_zero, out, first)
+        width = self.encoder.width or 1
+        tuple_codes(X, self.columns, thresholds, self.salts, width, self.kept, self.encoder.ignore_zero, out, first)
 
 
-def _wire(spec: TupleSpec) -> np.ndarray:
-    if spec.mapping is not None:
-        return wiring.padded(spec.mapping, spec.tuple_size)
-    if spec.window and spec.image_shape and spec.n_rams:
-        sizes = spec.resolution, spec.n_rams, spec.tuple_size
+def _wire(encoder: TupleEncoder) -> np.ndarray:
+    if encoder.mapping is not None:
+        return wiring.padded(encoder.mapping, encoder.tuple_size)
+    if encoder.window and encoder.image_shape and encoder.n_rams:
+        sizes = encoder.resolution, encoder.n_rams, encoder.tuple_size
         return wiring.windowed(
-            spec.image_shape, min(spec.window, spec.n_features), spec.margin, *sizes, spec.random_state
+            encoder.image_shape, min(encoder.window, encoder.n_features), encoder.margin, *sizes, encoder.random_state
         )
-    if spec.weights and spec.n_rams:
-        return wiring.weighted(spec.weights, spec.resolution, spec.n_rams, spec.tuple_size, spec.random_state)
-    return wiring.permuted(spec.n_bits, spec.n_rams, spec.tuple_size, spec.random_state)
+    if encoder.weights and encoder.n_rams:
+        return wiring.weighted(
+            encoder.weights, encoder.resolution, encoder.n_rams, encoder.tuple_size, encoder.random_state
+        )
+    return wiring.permuted(encoder.n_bits, encoder.n_rams, encoder.tuple_size, encoder.random_state)
 
 
-def _bits_kept(spec: TupleSpec) -> int:
+def _bits_kept(encoder: TupleEncoder) -> int:
     """How many low bits of an address can be read back from its cell.
 
     A hashed table keeps a third of the cell's bits unhashed, so that it can still draw mental images.
     """
-    if spec.memory != "table" or spec.width is None:
+    if encoder.memory != "table" or encoder.width is None:
         return 0
-    if spec.tuple_size < 32 and spec.width == 2**spec.tuple_size:
-        return spec.tuple_size
-    powers_of_two = (spec.width & -spec.width).bit_length() - 1
-    return min(spec.width.bit_length() // 3, powers_of_two, spec.tuple_size)
+    if encoder.tuple_size < 32 and encoder.width == 2**encoder.tuple_size:
+        return encoder.tuple_size
+    powers_of_two = (encoder.width & -encoder.width).bit_length() - 1
+    return min(encoder.width.bit_length() // 3, powers_of_two, encoder.tuple_size)

@@ -8,11 +8,11 @@ import numpy as np
 import sklearn.exceptions
 from sklearn.base import BaseEstimator
 
-from tallyfly import parameters
-from tallyfly.columns.column import Columns
 from tallyfly.devices import Cpu, open_device
 from tallyfly.errors import InvalidValueError, TallyflyError
-from tallyfly.rows import Rows
+from tallyfly.plans import parameters
+from tallyfly.rows.blocks import Rows
+from tallyfly.rows.column import Columns
 
 
 class NotFittedError(TallyflyError, sklearn.exceptions.NotFittedError):

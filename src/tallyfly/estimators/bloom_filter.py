@@ -7,19 +7,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from tallyfly.contribution import Contribution
+from tallyfly.base import container
 from tallyfly.devices import Cpu
 from tallyfly.errors import require
 from tallyfly.estimators.base import NotFittedError
 from tallyfly.estimators.counting import TallyEstimator
-from tallyfly.io import container
 from tallyfly.kernels.cpu.novelty import counts_on_arrival, novelty_to_others, recovering_weights
-from tallyfly.plan import Plan
 from tallyfly.planning.fly import NoveltyDesign
-from tallyfly.readout import Readout
-from tallyfly.rows import Rows
-from tallyfly.share import Share
-from tallyfly.tally import Tally
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.readout import Readout
+from tallyfly.rows.blocks import Rows
+from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.share import Share
+from tallyfly.sums.tally import Tally
 
 _LEAST_LOG = -600.0  # of a weight; a result that underflows takes far longer
 _RECOVERING_DECAY = 0.5  # "auto" with recovery, where a weight's past cannot be rescaled
@@ -144,8 +144,8 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         elif recovery:
             require(not tally.noise, "a filter with a private share in it cannot have recovery: its counts are noisy")
             weights = _fixed_decay(readout) ** tally.table[:, 0], np.full(tally.n_cells, tally.class_rows[0])
-        for batch in device.batches(plan.wired, rows):
-            cells, seen = device.encode(plan.wired, rows, batch), int(tally.class_rows[0])
+        for batch in device.batches(plan.circuit, rows):
+            cells, seen = device.encode(plan.circuit, rows, batch), int(tally.class_rows[0])
             found = np.empty(cells.shape[1])
             if weights:
                 recovering_weights(cells, *weights, seen, _fixed_decay(readout), recovery, True, found)
@@ -168,8 +168,8 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         device, rows = self._fitted_rows(X)
         out, seen, recovery = np.empty(len(rows)), int(self.tally_.class_rows[0]), self._recovery
         weights = [np.require(array, requirements="W") for array in self._weights]
-        for batch in device.batches(self.plan_.wired, rows):
-            cells = device.encode(self.plan_.wired, rows, batch)
+        for batch in device.batches(self.plan_.circuit, rows):
+            cells = device.encode(self.plan_.circuit, rows, batch)
             recovering_weights(cells, *weights, seen, 1.0, recovery, False, out[batch])
         return out
 
@@ -191,8 +191,8 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator):
         device, rows = self._fitted_rows(X)
         counts, out = self.tally_.table.ravel(), np.empty(len(rows))
         squares = self._decay_readout(self.plan_).squares(self.tally_)
-        for batch in device.batches(self.plan_.wired, rows):
-            novelty_to_others(device.encode(self.plan_.wired, rows, batch), counts, squares, out[batch])
+        for batch in device.batches(self.plan_.circuit, rows):
+            novelty_to_others(device.encode(self.plan_.circuit, rows, batch), counts, squares, out[batch])
         return -out
 
     def decision_function(self, X: Any) -> np.ndarray:

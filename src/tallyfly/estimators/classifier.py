@@ -8,17 +8,17 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from tallyfly.contribution import Contribution
+from tallyfly.base import container
 from tallyfly.devices import Cpu
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.estimators.counting import TallyEstimator
-from tallyfly.io import container
-from tallyfly.labels import Label, as_labels, classes_in, matched
-from tallyfly.people import Admission
-from tallyfly.plan import Plan
-from tallyfly.readout import readout_for
-from tallyfly.refinement import Party, Support, Weights, refine_here
-from tallyfly.tally import Tally
+from tallyfly.model.refinement import Party, Support, Weights, refine_here
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.readout import readout_for
+from tallyfly.rows.labels import Label, as_labels, classes_in, matched
+from tallyfly.rows.people import Admission
+from tallyfly.sharing.contribution import Contribution
+from tallyfly.sums.tally import Tally
 
 
 class TallyClassifier(ClassifierMixin, TallyEstimator):
@@ -104,7 +104,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         return self._weights.values
 
     def refinement_party(self, support: Support, X: Any, y: Any) -> Party:
-        """The party with these rows, for an engine that carries the protocol in `tallyfly.refinement`."""
+        """The party with these rows, for an engine that carries the protocol in `tallyfly.model.refinement`."""
         device, rows = self._fitted_rows(X)
         return Party(support, device, rows, self._labels_of(self.plan_, as_labels(device.labels(y), len(rows))))
 
@@ -156,8 +156,8 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         if weights:
             sharpness, offsets = weights.sharpness, weights.offsets(prior)
         else:
-            sharpness, offsets = readout.sharpness, readout.offsets(tally, prior, self.plan_.wired.depth)
-        n_units = tally.layout.k // self.plan_.wired.depth
+            sharpness, offsets = readout.sharpness, readout.offsets(tally, prior, self.plan_.circuit.depth)
+        n_units = tally.layout.k // self.plan_.circuit.depth
         like = finish(np.zeros((0, len(offsets))))
         out = np.empty((len(rows), *like.shape[1:]), like.dtype)
 
@@ -169,7 +169,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator):
         if weights:
             weights.respond(device, rows, emit)
         else:
-            device.respond(self.plan_.wired, tally, rows, readout.rule(tally)._replace(fall_back=not raw), emit)
+            device.respond(self.plan_.circuit, tally, rows, readout.rule(tally)._replace(fall_back=not raw), emit)
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

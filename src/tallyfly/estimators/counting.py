@@ -5,31 +5,33 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tallyfly import model_file, parameters, release
-from tallyfly.columns.column import Columns
-from tallyfly.contribution import Contribution, require_party_name
+from tallyfly.base import container, files
+from tallyfly.base.threads import thread_count
 from tallyfly.devices import Cpu
-from tallyfly.encoders.fly import FlySpec
-from tallyfly.encoders.tuples import TupleSpec
+from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.estimators.planned import READOUT_PARAMETERS, PlannedEstimator
-from tallyfly.inputs import is_frame
-from tallyfly.io import container, files
 from tallyfly.kernels.cells import IGNORED
-from tallyfly.labels import class_numbers
-from tallyfly.ledger import Ledger, Release
-from tallyfly.people import Admission, People, admit
-from tallyfly.plan import Plan
+from tallyfly.model import model_file
 from tallyfly.planning.design import Design
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.search import settle
 from tallyfly.planning.summary import Summary
-from tallyfly.privacy import Privacy
-from tallyfly.readout import Readout, chosen_readouts
-from tallyfly.rows import Rows
-from tallyfly.share import Share
-from tallyfly.tally import Tally
-from tallyfly.threads import thread_count
+from tallyfly.plans import parameters
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.readout import Readout, chosen_readouts
+from tallyfly.rows.arrays import is_frame
+from tallyfly.rows.blocks import Rows
+from tallyfly.rows.column import Columns
+from tallyfly.rows.labels import class_numbers
+from tallyfly.rows.people import Admission, People, admit
+from tallyfly.sharing import release
+from tallyfly.sharing.contribution import Contribution, require_party_name
+from tallyfly.sharing.ledger import Ledger, Release
+from tallyfly.sharing.share import Share
+from tallyfly.sums.privacy import Privacy
+from tallyfly.sums.tally import Tally
 
 _RELEASED = "released."
 _RELEASES_KEPT = 16
@@ -46,7 +48,7 @@ class TallyEstimator(PlannedEstimator):
 
     def _settle(
         self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
-    ) -> tuple[FlySpec | TupleSpec, tuple[Readout, ...]]:
+    ) -> tuple[FlyEncoder | TupleEncoder, tuple[Readout, ...]]:
         return settle(self._design(params, summary, classes, labels, hints))
 
     def _fitted_rows(self, X: Any) -> tuple[Cpu, Rows]:
@@ -75,7 +77,7 @@ class TallyEstimator(PlannedEstimator):
         if step < 0:
             require(not plan.layout.one_bit, "a bloom memory cannot forget; use memory='counting-bloom'")
             require(not self._people, "a model fitted with groups= cannot forget, since it left some rows out")
-        return device.count(plan.wired, tally, rows, self._labels_of(plan, labels), step) if len(rows) else tally
+        return device.count(plan.circuit, tally, rows, self._labels_of(plan, labels), step) if len(rows) else tally
 
     def _admit(self, device: Cpu, rows: Rows, groups: Any, rows_per_person: int | None, fresh: bool) -> Admission:
         """Which rows may be counted, if each person's are limited."""
@@ -114,17 +116,17 @@ class TallyEstimator(PlannedEstimator):
     def novelty(self, X: Any) -> np.ndarray:
         """For each row, from 0 (familiar) to 1 (never seen): its cells' mean decay^count, in the nearest class."""
         device, rows = self._fitted_rows(X)
-        encoder, tally, out = self.plan_.wired, self.tally_, np.empty(len(rows))
+        circuit, tally, out = self.plan_.circuit, self.tally_, np.empty(len(rows))
 
         def emit(span: slice, votes: np.ndarray, cells: np.ndarray) -> None:
             taking_part: Any = len(cells)
-            if encoder.owners is not None:
-                taking_part = (cells != IGNORED).T @ np.eye(votes.shape[1])[encoder.owners]
+            if circuit.owners is not None:
+                taking_part = (cells != IGNORED).T @ np.eye(votes.shape[1])[circuit.owners]
             elif tally.layout.skips_zero:
                 taking_part = (cells != IGNORED).sum(axis=0)[:, None]
-            out[span] = 1 - (votes * encoder.depth / np.maximum(taking_part, 1)).max(axis=1)
+            out[span] = 1 - (votes * circuit.depth / np.maximum(taking_part, 1)).max(axis=1)
 
-        device.respond(encoder, tally, rows, self._decay_readout(self.plan_, tally.class_rows.sum()).rule(tally), emit)
+        device.respond(circuit, tally, rows, self._decay_readout(self.plan_, tally.class_rows.sum()).rule(tally), emit)
         return out
 
     def share(

@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tallyfly import model_file
+from tallyfly.base import container, files
 from tallyfly.errors import require
 from tallyfly.estimators.bloom_filter import FlyBloomFilter
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.estimators.flynn import FlyNNClassifier
 from tallyfly.estimators.wisard import WiSARDClassifier
-from tallyfly.io import container, files
-from tallyfly.merge import add_up
-from tallyfly.parameters import checked
-from tallyfly.plan import Plan
-from tallyfly.share import Share
+from tallyfly.model import model_file
+from tallyfly.plans.parameters import checked
+from tallyfly.plans.plan import Plan
+from tallyfly.sharing.merge import add_up
+from tallyfly.sharing.share import Share
 
 ESTIMATORS: dict[str, type[TallyEstimator]] = {
     kind.family: kind for kind in (WiSARDClassifier, FlyNNClassifier, FlyBloomFilter)
@@ -43,14 +43,14 @@ def load(source: files.Source) -> Any:
             plan = Plan.from_bytes(data)
             plan.estimator()
             return plan
-        envelope = container.unseal(data)
-        if envelope.kind == "share":
-            return Share.from_envelope(envelope, source)
-        if envelope.kind == "survey":
-            from tallyfly.tabular.surveys import Survey  # it imports Arrow
+        opened = container.unwrap(data)
+        if opened.kind == "share":
+            return Share.from_container(opened, source)
+        if opened.kind == "survey":
+            from tallyfly.tables.surveys import Survey  # it imports Arrow
 
-            return Survey.from_envelope(envelope)
-        saved = model_file.read(envelope)
+            return Survey.from_container(opened)
+        saved = model_file.read(opened)
         model = estimator_for(saved.plan, saved.settings)._adopt(saved.plan, saved.tally, saved.contributions)
         model._restore(saved.extras)
         return model

@@ -7,10 +7,10 @@ import scipy.sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from tallyfly.devices import open_device
-from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.estimators.base import Estimator
-from tallyfly.parameters import checked, seed_from
-from tallyfly.planning.fly import hash_spec
+from tallyfly.planning.fly import hash_encoder
+from tallyfly.plans.parameters import checked, seed_from
 
 
 def winner_take_all(A: Any, k: int, *, n_jobs: int | None = None, device: str = "cpu") -> Any:
@@ -38,7 +38,7 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Draws M. Only the number of features matters."""
         params, rows = self._params(), self._open_device().rows(X)
         rows.require_finite()
-        self.encoder_ = FlyEncoder(hash_spec(params, rows.n_features, seed_from(params["random_state"])))
+        self.circuit_ = FlyCircuit(hash_encoder(params, rows.n_features, seed_from(params["random_state"])))
         self._columns = rows.columns
         self._remember_features(rows.n_features, rows.columns)
         return self
@@ -46,20 +46,20 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @property
     def components_(self) -> scipy.sparse.csr_matrix:
         self._require_fitted()
-        return self.encoder_.matrix()
+        return self.circuit_.matrix()
 
     @property
     def _n_features_out(self) -> int:
-        return self.encoder_.n_cells
+        return self.circuit_.n_cells
 
     def transform(self, X: Any) -> scipy.sparse.csr_matrix:
         self._require_fitted()
         device = self._open_device()
-        rows = self._require_width(device.rows(X, self._columns), self.encoder_.spec.n_features)
-        winners = device.hash(self.encoder_, rows)
+        rows = self._require_width(device.rows(X, self._columns), self.circuit_.encoder.n_features)
+        winners = device.hash(self.circuit_, rows)
         starts = np.arange(0, winners.size + 1, winners.shape[1], dtype=np.int32 if winners.size < 2**31 else np.int64)
         entries = np.ones(winners.size, np.float32), winners.ravel(), starts
-        code = scipy.sparse.csr_matrix(entries, (len(rows), self.encoder_.n_cells))
+        code = scipy.sparse.csr_matrix(entries, (len(rows), self.circuit_.n_cells))
         code.has_canonical_format = True
         return code
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tallyfly.estimators.classifier import TallyClassifier
-from tallyfly.plan import Plan
 from tallyfly.planning.fly import FlyDesign
+from tallyfly.plans.plan import Plan
 
 
 class FlyNNClassifier(TallyClassifier):

@@ -7,16 +7,16 @@ from importlib import import_module
 from math import prod
 from typing import Any
 
-from tallyfly.columns.column import Column
 from tallyfly.errors import require
 from tallyfly.estimators.counting import TallyEstimator
-from tallyfly.inputs import is_frame
-from tallyfly.labels import as_labels, class_numbers, classes_in
-from tallyfly.parameters import checked
-from tallyfly.plan import Plan
 from tallyfly.planning.hints import Hints
+from tallyfly.planning.schema import read_schema
 from tallyfly.planning.summary import BoundsSummary, Summary
-from tallyfly.tabular.schema import read_schema
+from tallyfly.plans.parameters import checked
+from tallyfly.plans.plan import Plan
+from tallyfly.rows.arrays import is_frame
+from tallyfly.rows.column import Column
+from tallyfly.rows.labels import as_labels, class_numbers, classes_in
 
 
 def make_plan(
@@ -64,7 +64,9 @@ def make_plan(
     hints, labels, found = Hints.checked(expected_rows, expected_parties, epsilon, delta, max_share_bytes), None, None
     classifies = estimator.family != "novelty"
     # Tables need Arrow, which arrays must not pay for.
-    choices = import_module("tallyfly.columns.choosing").Choices(ignore, keep, categorical) if has_names else None
+    choices = (
+        import_module("tallyfly.tables.columns.choosing").Choices(ignore, keep, categorical) if has_names else None
+    )
     summary: Summary
     if bounds is not None:
         image_shape = estimator._params().get("image_shape")
@@ -80,7 +82,7 @@ def make_plan(
     else:
         device = estimator._open_device()
         if has_names:
-            X, y = import_module("tallyfly.tabular.sample").table_sample(
+            X, y = import_module("tallyfly.tables.sample").table_sample(
                 X, y, label, choices, estimator._reads_by_position()
             )
         rows = device.rows(X)

@@ -7,19 +7,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tallyfly import records
-from tallyfly.columns.column import Column
+from tallyfly.base import records
 from tallyfly.devices import Cpu
-from tallyfly.encoders.fly import FlySpec
-from tallyfly.encoders.tuples import TupleSpec
+from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.estimators.base import Estimator
-from tallyfly.labels import Label, NamedLabels
-from tallyfly.plan import Family, Plan
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.summary import SampleSummary, Summary
-from tallyfly.readout import Readout, chosen_readouts
-from tallyfly.rows import Rows, in_encoder_order
+from tallyfly.plans.plan import Family, Plan
+from tallyfly.plans.readout import Readout, chosen_readouts
+from tallyfly.rows.blocks import Rows, in_encoder_order
+from tallyfly.rows.column import Column
+from tallyfly.rows.labels import Label, NamedLabels
 
 LEAST_ROWS_TO_PLAN = 10
 _FEW_ROWS_TO_PLAN = 50
@@ -36,7 +36,7 @@ class PlannedEstimator(Estimator):
 
     def _settle(
         self, params: dict[str, Any], summary: Summary, classes: Any, labels: np.ndarray | None, hints: Hints
-    ) -> tuple[FlySpec | TupleSpec, tuple[Readout, ...]]:
+    ) -> tuple[FlyEncoder | TupleEncoder, tuple[Readout, ...]]:
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
@@ -48,7 +48,7 @@ class PlannedEstimator(Estimator):
     @cache
     def _portable_names(cls) -> list[str]:
         """The parameters that files carry beside the encoder."""
-        elsewhere = {*_LOCAL_PARAMETERS, *records.names_of(FlySpec), *records.names_of(TupleSpec)}
+        elsewhere = {*_LOCAL_PARAMETERS, *records.names_of(FlyEncoder), *records.names_of(TupleEncoder)}
         return [name for name in cls._defaults() if name not in elsewhere]
 
     def _settings(self) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from tallyfly.errors import InvalidTypeError, require
 from tallyfly.estimators.classifier import TallyClassifier
-from tallyfly.parameters import checked
-from tallyfly.refinement import Support, refine_here
+from tallyfly.model.refinement import Support, refine_here
+from tallyfly.plans.parameters import checked
 
 
 def copy_to_refine(model: TallyClassifier) -> TallyClassifier:

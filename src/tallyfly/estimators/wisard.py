@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.encoders.tuples import TupleEncoder, TupleSpec
+from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 from tallyfly.estimators.classifier import TallyClassifier
-from tallyfly.mental_images import mental_images
-from tallyfly.plan import Plan
+from tallyfly.model.mental_images import mental_images
 from tallyfly.planning.wisard import TupleDesign, flat_mapping
+from tallyfly.plans.plan import Plan
 
 
 class WiSARDClassifier(TallyClassifier):
@@ -51,13 +51,15 @@ class WiSARDClassifier(TallyClassifier):
         return self._param("thermometer") is not None
 
     def _agrees(self, plan: Plan, name: str, value: Any) -> bool:
-        spec = plan.encoder
-        assert isinstance(spec, TupleSpec)
+        encoder = plan.encoder
+        assert isinstance(encoder, TupleEncoder)
         if name == "mapping":
-            return flat_mapping(value, plan.classes or ()) == (spec.mapping, spec.owners)
-        if name == "width" and spec.memory == "table":
-            value = min(value, 2 ** min(spec.tuple_size, 62))
-        return (name == "n_rams" and value is None and spec.mapping is not None) or super()._agrees(plan, name, value)
+            return flat_mapping(value, plan.classes or ()) == (encoder.mapping, encoder.owners)
+        if name == "width" and encoder.memory == "table":
+            value = min(value, 2 ** min(encoder.tuple_size, 62))
+        return (name == "n_rams" and value is None and encoder.mapping is not None) or super()._agrees(
+            plan, name, value
+        )
 
     def mental_images(self) -> np.ndarray:
         """What each class has learned: for each feature, the mean part of its thermometer that the rows lit.
@@ -65,5 +67,5 @@ class WiSARDClassifier(TallyClassifier):
         The shape is (classes, *image_shape), or (classes, features).
         """
         self._require_fitted()
-        assert isinstance(self.plan_.wired, TupleEncoder)
-        return mental_images(self.plan_.wired, self.tally_.export())
+        assert isinstance(self.plan_.circuit, TupleCircuit)
+        return mental_images(self.plan_.circuit, self.tally_.export())

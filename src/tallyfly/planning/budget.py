@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tallyfly import packing
-from tallyfly.counts import Layout
+from tallyfly.base import container
 from tallyfly.errors import InvalidValueError
-from tallyfly.io import container
-from tallyfly.plan import Plan
 from tallyfly.planning.design import Design, Shape
 from tallyfly.planning.trial import Trial
-from tallyfly.privacy import Privacy
+from tallyfly.plans.plan import Plan
+from tallyfly.sums import packing
+from tallyfly.sums.counts import Layout
+from tallyfly.sums.privacy import Privacy
 
 _SPARE = 1.04  # parties with as many rows still differ a little
 _PILOT_UNITS = 32
@@ -25,7 +25,7 @@ def shapes_that_fit(design: Design) -> Iterator[Shape]:
     for shape in design.for_bytes():
         most, units = shape.units, min(shape.units, _PILOT_UNITS)
         for attempt in range(8):
-            size = _share_bytes(design, design.plan_of(design.spec(replace(shape, units=units))))
+            size = _share_bytes(design, design.plan_of(design.encoder(replace(shape, units=units))))
             if size <= allowed and attempt:
                 found = True
                 yield replace(shape, units=units)
@@ -39,7 +39,7 @@ def shapes_that_fit(design: Design) -> Iterator[Shape]:
 def shrink_noisy(design: Design, shape: Shape, privacy: Privacy) -> Shape:
     allowed = design.hints.max_share_bytes or 0
     while True:
-        layout = design.plan_of(design.spec(shape)).layout
+        layout = design.plan_of(design.encoder(shape)).layout
         noise_bits = math.log2(1 + 12 * privacy.noise(layout.k).deviation) + 1
         size = _most_bytes(layout, _party_rows(design)) + (layout.n_cells or 0) * layout.n_classes * noise_bits / 8
         if size <= allowed:

@@ -9,16 +9,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tallyfly.encoders.fly import FlySpec
-from tallyfly.encoders.tuples import TupleSpec
-from tallyfly.limits import MAX_NOISY_ENTRIES, MAX_ROWS
-from tallyfly.parameters import seed_from
-from tallyfly.plan import Family, Plan
+from tallyfly.base.limits import MAX_NOISY_ENTRIES, MAX_ROWS
+from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.noise import NoiseLevel
 from tallyfly.planning.summary import Summary
 from tallyfly.planning.trial import Trial
-from tallyfly.readout import Readout
+from tallyfly.plans.parameters import seed_from
+from tallyfly.plans.plan import Family, Plan
+from tallyfly.plans.readout import Readout
 
 Readouts = tuple[Readout, ...]
 TALLY_ENTRIES = MAX_NOISY_ENTRIES  # the most cells × classes in a usual shape
@@ -77,17 +77,19 @@ class Design(ABC):
         """Shapes whose `units` are to be cut until shares fit; the likeliest to serve comes first."""
 
     @abstractmethod
-    def spec(self, shape: Shape, pilot: bool = False) -> FlySpec | TupleSpec:
+    def encoder(self, shape: Shape, pilot: bool = False) -> FlyEncoder | TupleEncoder:
         """A pilot has fewer units: enough to compare shapes, at a fraction of the cost."""
 
     @abstractmethod
-    def readouts(self, spec: Any) -> Readouts:
+    def readouts(self, encoder: Any) -> Readouts:
         """One of each kind by rule, the safest first."""
 
-    def plan_of(self, spec: FlySpec | TupleSpec) -> Plan:
+    def plan_of(self, encoder: FlyEncoder | TupleEncoder) -> Plan:
         """A plan to try things with."""
         described: dict[str, Any] = {"source": "sample", "settings": {}, "columns": None}
-        return Plan(family=self.family, classes=self.classes, readouts=self.readouts(spec), encoder=spec, **described)
+        return Plan(
+            family=self.family, classes=self.classes, readouts=self.readouts(encoder), encoder=encoder, **described
+        )
 
     @cached_property
     def same_units(self) -> bool:

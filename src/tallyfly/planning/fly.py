@@ -8,19 +8,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tallyfly.encoders.fly import MAX_ACTIVATION, FlySpec
+from tallyfly.encoders.fly import MAX_ACTIVATION, FlyEncoder
 from tallyfly.kernels.cpu.features import LARGEST
-from tallyfly.plan import Family
 from tallyfly.planning.design import TALLY_ENTRIES, USUAL_ROWS, Design, Shape, compact, power_of_two
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
-from tallyfly.readout import Readout
+from tallyfly.plans.plan import Family
+from tallyfly.plans.readout import Readout
 
 _CELLS = 2**15
 _MANY_FEATURES = 40
 _FAR = 2  # times as far from the centre as any value that the plan has seen
 
 
-def hash_spec(params: dict[str, Any], n_features: int, seed: int) -> FlySpec:
+def hash_encoder(params: dict[str, Any], n_features: int, seed: int) -> FlyEncoder:
     """FlyHash's published defaults: 20 cells for each feature, each reading a tenth of them, and 5% active."""
     given = {name: params[name] for name in ("n_cells", "n_active", "fan_in", "signed") if params[name] != "auto"}
     n_cells = given.get("n_cells", max(2 * given.get("n_active", 0), min(max(20 * n_features, 256), _CELLS)))
@@ -30,10 +30,10 @@ def hash_spec(params: dict[str, Any], n_features: int, seed: int) -> FlySpec:
         "fan_in": min(max(n_features // 10, min(6, (n_features + 1) // 2)), 1024),
         "signed": False,
     }
-    return FlySpec(n_features=n_features, random_state=seed, **usual | given)
+    return FlyEncoder(n_features=n_features, random_state=seed, **usual | given)
 
 
-def _lively(spreads: np.ndarray) -> np.ndarray | None:
+def _varied_features(spreads: np.ndarray) -> np.ndarray | None:
     """All but the dull features that together hold a twentieth of the variance, if there are any."""
     variances = np.sort(spreads**2)
     n_dull = np.sum((np.cumsum(variances) <= variances.sum() / 20) & (variances < variances.mean() / 2))
@@ -97,13 +97,17 @@ class FlyDesign(Design):
         scaled = np.minimum(spreads * gains, MAX_ACTIVATION)
         return centres, gains, np.where(heavy, 2 * scaled, LARGEST), scaled
 
-    def spec(self, shape: Shape, pilot: bool = False) -> FlySpec:
+    def encoder(self, shape: Shape, pilot: bool = False) -> FlyEncoder:
         d, center = self.summary.n_features, self.params["center"]
         centres, gains, reaches, spreads = self._standardising(shape)
         n_cells = self.either("n_cells", max(shape.width * shape.units, 2 * self.either("n_active", 0)))
         n_active = self.either("n_active", max(1, min(shape.units, n_cells // min(shape.width, 32))))
         shrink = min(n_active, max(1, n_cells // 4096)) if pilot else 1
-        wired = _lively(spreads) if d > _MANY_FEATURES and self.is_auto("fan_in") and self.family == "fly" else None
+        wired = (
+            _varied_features(spreads)
+            if d > _MANY_FEATURES and self.is_auto("fan_in") and self.family == "fly"
+            else None
+        )
         n_wired, spreads = (d, spreads) if wired is None else (len(wired), spreads[wired])
         fan_in = self.either(
             "fan_in", shape.fan_in or (8 if n_wired <= _MANY_FEATURES else 20 if wired is None else 12)
@@ -111,7 +115,7 @@ class FlyDesign(Design):
         offset = float(self.either("offset", shape.offset) or 0)
         # With only bounds, the centres may be far from the means; equal numbers of + and - cancel what is left.
         unknown_means = self.summary.n_rows is None and d > _MANY_FEATURES
-        return FlySpec(
+        return FlyEncoder(
             n_features=d,
             random_state=self.seed,
             n_cells=n_cells // shrink,
@@ -129,11 +133,11 @@ class FlyDesign(Design):
             reaches=compact(reaches),
         )
 
-    def readouts(self, spec: FlySpec) -> tuple[Readout, ...]:
+    def readouts(self, encoder: FlyEncoder) -> tuple[Readout, ...]:
         # Centred on bounds alone, rows crowd into few cells, which soon hold every class.
-        crowded = self.summary.n_rows is None and not (self.same_units and spec.signed == "balanced")
+        crowded = self.summary.n_rows is None and not (self.same_units and encoder.signed == "balanced")
         decay, bayes_first = Readout(kind="decay", decay=0.5, sharpness=4.0), crowded or self.n_classes == 2
-        return self._readouts_by_rule(spec.n_cells // spec.n_active, decay, 2 / spec.n_active, bayes_first)
+        return self._readouts_by_rule(encoder.n_cells // encoder.n_active, decay, 2 / encoder.n_active, bayes_first)
 
 
 class NoveltyDesign(FlyDesign):
@@ -144,17 +148,19 @@ class NoveltyDesign(FlyDesign):
         units = 1024 if self.n_rows < 4000 else 512
         return replace(super().usual(), units=units, width=_CELLS // units, offset=1.2)
 
-    def spec(self, shape: Shape, pilot: bool = False) -> FlySpec:
+    def encoder(self, shape: Shape, pilot: bool = False) -> FlyEncoder:
         """Adds an alarm for rows far outside the range, whose direction alone may be that of a known outlier."""
-        spec = super().spec(shape, pilot)
+        encoder = super().encoder(shape, pilot)
         with np.errstate(over="ignore"):
-            extents = np.abs((np.array(self.summary.ranges) - spec.centres) * spec.gains).max(axis=0)
-        if not (self.is_auto("offset") and spec.center == "columns" and spec.activation and 0 < extents.max() < 1e30):
-            return spec
+            extents = np.abs((np.array(self.summary.ranges) - encoder.centres) * encoder.gains).max(axis=0)
+        if not (
+            self.is_auto("offset") and encoder.center == "columns" and encoder.activation and 0 < extents.max() < 1e30
+        ):
+            return encoder
         reaches = _FAR * np.maximum(extents, np.median(extents[extents > 0]))
-        alarm = min(2 * spec.fan_in * float(reaches.max()) + 4 * spec.activation, 1e37)
-        return replace(spec, reaches=compact(reaches), alarm=alarm)
+        alarm = min(2 * encoder.fan_in * float(reaches.max()) + 4 * encoder.activation, 1e37)
+        return replace(encoder, reaches=compact(reaches), alarm=alarm)
 
-    def readouts(self, spec: FlySpec) -> tuple[Readout, ...]:
-        others = (readout for readout in super().readouts(spec) if readout.kind != "decay")
-        return Readout(kind="decay", decay=0.5, decay_rows=32 * spec.n_cells // spec.n_active), *others
+    def readouts(self, encoder: FlyEncoder) -> tuple[Readout, ...]:
+        others = (readout for readout in super().readouts(encoder) if readout.kind != "decay")
+        return Readout(kind="decay", decay=0.5, decay_rows=32 * encoder.n_cells // encoder.n_active), *others

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from tallyfly import parameters
+from tallyfly.plans import parameters
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 from tallyfly.errors import TallyflyWarning
-from tallyfly.privacy import Privacy
+from tallyfly.sums.privacy import Privacy
 
 MOST_ENTRIES = 2**18  # cells × classes: OpenDP draws this much noise in a few seconds
 _FAINT = 4.0

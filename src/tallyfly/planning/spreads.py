@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallyfly.columns.column import Columns, feature_order
 from tallyfly.kernels.cpu.planning import cuts_above
 from tallyfly.planning.summary import Summary, even_steps
+from tallyfly.rows.column import Columns, feature_order
 
 _TAIL = 0.025  # the part of the values on either side of a typical range
 

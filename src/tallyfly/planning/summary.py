@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly import threads
-from tallyfly.columns.column import Column, Columns, column_numbers, feature_order
+from tallyfly.base import threads
 from tallyfly.encoders import draws
 from tallyfly.errors import InvalidValueError
 from tallyfly.kernels.cpu.planning import cuts_above, widen_range
-from tallyfly.rows import Rows, SparseRows
+from tallyfly.rows.blocks import Rows, SparseRows
+from tallyfly.rows.column import Column, Columns, column_numbers, feature_order
 
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _LEAST_TASK, _SAMPLED_VALUES = 2**16, 2**20

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.columns.choosing import Choices, choose_columns
-from tallyfly.columns.column import Column, ranked
-from tallyfly.columns.matching import TRUTH, loose, merge_spellings
-from tallyfly.columns.profile import Profile
+from tallyfly.base import files
+from tallyfly.base.matching import TRUTH, loose, merge_spellings
 from tallyfly.errors import require
-from tallyfly.io import files
 from tallyfly.planning.spreads import Counted, SpreadSummary
-from tallyfly.tabular.surveys import Survey, add_surveys
+from tallyfly.rows.column import Column, ranked
+from tallyfly.tables.columns.choosing import Choices, choose_columns
+from tallyfly.tables.columns.profile import Profile
+from tallyfly.tables.surveys import Survey, add_surveys
 
 
 def pooled_survey(surveys: Any) -> Survey:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly import threads
+from tallyfly.base import threads
 from tallyfly.devices import Cpu
 from tallyfly.encoders import draws
 from tallyfly.kernels.cpu import votes as kernels
 from tallyfly.kernels.cpu.planning import split_gains
-from tallyfly.labels import class_numbers
-from tallyfly.plan import Plan
 from tallyfly.planning.summary import SampleSummary, Summary
-from tallyfly.readout import Readout
-from tallyfly.rows import Rows
-from tallyfly.tally import Tally
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.readout import Readout
+from tallyfly.rows.blocks import Rows
+from tallyfly.rows.labels import class_numbers
+from tallyfly.sums.tally import Tally
 
 _LEAST_ROWS = 20
 _AMPLE_ROWS = 4000
@@ -81,12 +81,12 @@ class Trial:
         return np.maximum(np.round(weights / weights.max(), 6), 1e-6)  # rounded, so that no CPU's log changes a plan
 
     def rows_counted(self, plan: Plan) -> int:
-        return min(len(self._picked), max(512, _MOST_CODES // plan.wired.n_slots))
+        return min(len(self._picked), max(512, _MOST_CODES // plan.circuit.n_slots))
 
     def count(self, plan: Plan, most_rows: int = _MOST_ROWS) -> tuple[Tally, np.ndarray]:
         """The tally of the first rows, and their cells."""
         n = min(most_rows, self.rows_counted(plan))
-        codes, tally = Cpu(self.n_threads).encode(plan.wired, self._rows, slice(0, n)), Tally(plan.layout)
+        codes, tally = Cpu(self.n_threads).encode(plan.circuit, self._rows, slice(0, n)), Tally(plan.layout)
         cells = tally.cells_of(codes, True, self.n_threads)
         tally.count(cells, self.labels[:n], 1, self.n_threads)
         return tally, cells
@@ -94,7 +94,7 @@ class Trial:
     def held_out_evidence(self, plan: Plan, readouts: Sequence[Readout]) -> tuple[np.ndarray, np.ndarray]:
         """[readout, row, class] for the first rows, each from a tally without it; and that tally's classes' rows."""
         tally, cells = self.count(plan)
-        n, depth = cells.shape[1], plan.wired.depth
+        n, depth = cells.shape[1], plan.circuit.depth
         n_held = min(n, max(400, _HELD_ROWS * 3 // (2 + -(-self.n_classes // 16))))
         votes = np.empty((len(readouts), n_held, self.n_classes))
         for fold in threads.spans(n_held, -(-n // 10)):

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly import limits
+from tallyfly.base import limits
 from tallyfly.encoders import wiring
-from tallyfly.encoders.tuples import TupleSpec
+from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import require, require_at_most
-from tallyfly.labels import Label
 from tallyfly.planning.design import TALLY_ENTRIES, Design, Shape, compact, power_of_two
 from tallyfly.planning.memory import memory_fields
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
-from tallyfly.readout import Readout
+from tallyfly.plans.readout import Readout
+from tallyfly.rows.labels import Label
 
 _PILOT_RAMS = 64
 
@@ -101,7 +101,7 @@ class TupleDesign(Design):
         cuts = self._thresholds[:, :: -(-self._thresholds.shape[1] // 16)]
         return self.trial.importance(np.resize(cuts, (self.summary.n_features, cuts.shape[1])))
 
-    def spec(self, shape: Shape, pilot: bool = False) -> TupleSpec:
+    def encoder(self, shape: Shape, pilot: bool = False) -> TupleEncoder:
         params, resolution = self.params, self._thresholds.shape[1]
         n_bits, image_shape = self.summary.n_features * resolution, params["image_shape"]
         mapping, owners = flat_mapping(params["mapping"], self.classes)
@@ -118,7 +118,7 @@ class TupleDesign(Design):
         n_tables = (n_rams or -(-n_bits // tuple_size)) * self.n_classes
         side = max(image_shape[:2], default=0) if self._windowed else 0
         weights = wiring.whole_weights(self._importance**shape.emphasis) if self._weighs else None
-        return TupleSpec(
+        return TupleEncoder(
             n_features=self.summary.n_features,
             random_state=self.seed,
             thermometer=params["thermometer"],
@@ -138,13 +138,15 @@ class TupleDesign(Design):
             ),
         )
 
-    def readouts(self, spec: TupleSpec) -> tuple[Readout, ...]:
+    def readouts(self, encoder: TupleEncoder) -> tuple[Readout, ...]:
         ample = self.trial and not self.trial.reach  # then the trial decides, and a pass over every row is saved
-        noisy = not spec.image_shape and (
-            self.n_classes == 2 or (spec.n_features > 64 and not ample and not self.same_units)
+        noisy = not encoder.image_shape and (
+            self.n_classes == 2 or (encoder.n_features > 64 and not ample and not self.same_units)
         )
-        decay = Readout(kind="decay", decay=0.0, sharpness=6.0 if spec.image_shape else 4.0)
-        return self._readouts_by_rule(spec.width or 2 ** min(spec.tuple_size, 14), decay, 3 / spec.total_rams, noisy)
+        decay = Readout(kind="decay", decay=0.0, sharpness=6.0 if encoder.image_shape else 4.0)
+        return self._readouts_by_rule(
+            encoder.width or 2 ** min(encoder.tuple_size, 14), decay, 3 / encoder.total_rams, noisy
+        )
 
 
 def flat_mapping(mapping: Any, classes: tuple[Label, ...]) -> tuple[Any, tuple[int, ...] | None]:

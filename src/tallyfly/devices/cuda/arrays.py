@@ -8,7 +8,7 @@ from numba import cuda
 
 from tallyfly.errors import InvalidTypeError, InvalidValueError
 from tallyfly.kernels.cuda.columns import gather
-from tallyfly.rows import Rows
+from tallyfly.rows.blocks import Rows
 
 
 def _is_a(array: Any, library: str, kind: str) -> bool:

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from tallyfly import threads
+from tallyfly.base import threads
 from tallyfly.devices.cpu import Cpu, Emit, LabelsOf, comparable, rankable_matrix, refuse_nan, require_rankable
 from tallyfly.devices.cuda.arrays import DeviceRows, device_view, indices_like, upload
-from tallyfly.devices.cuda.encoders import on_gpu
+from tallyfly.devices.cuda.circuits import on_gpu
 from tallyfly.devices.cuda.streams import Finish, Workspace, each_chunk, refusing_what_does_not_fit
-from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cuda import counts, select, votes
 from tallyfly.kernels.cuda.columns import transpose
-from tallyfly.plan import Encoder
-from tallyfly.readout import Rule
-from tallyfly.rows import Rows
-from tallyfly.tally import NOT_LEARNED, Tally
+from tallyfly.plans.plan import Circuit
+from tallyfly.plans.readout import Rule
+from tallyfly.rows.blocks import Rows
+from tallyfly.sums.tally import NOT_LEARNED, Tally
 
 _SPARSE_BATCH = 4  # with this many counts in the tally for each cell of the batch, the cells are the cheaper copy
 
@@ -63,22 +63,22 @@ class Cuda(Cpu):
         each_chunk(n_rows, max(copied, select.winner_pools(dtype, k).lent_bytes), choose)
         return out
 
-    def hash(self, encoder: FlyEncoder, rows: Rows) -> np.ndarray:
-        out = np.empty((len(rows), encoder.n_slots), np.int32)
-        self.hash_into(encoder, rows, out)
+    def hash(self, circuit: FlyCircuit, rows: Rows) -> np.ndarray:
+        out = np.empty((len(rows), circuit.n_slots), np.int32)
+        self.hash_into(circuit, rows, out)
         return out
 
     @refusing_what_does_not_fit()
-    def hash_into(self, encoder: FlyEncoder, rows: Rows, out: Any) -> None:
+    def hash_into(self, circuit: FlyCircuit, rows: Rows, out: Any) -> None:
         """As `hash`, into a C-ordered int32 array that may be on the GPU."""
-        fly, target = on_gpu(encoder), device_view(out, "the result")
+        fly, target = on_gpu(circuit), device_view(out, "the result")
 
         def choose(workspace: Workspace, span: slice) -> Finish | None:
-            winners = _winners_for(workspace, span, encoder.n_slots, np.int32, target)
+            winners = _winners_for(workspace, span, circuit.n_slots, np.int32, target)
             fly.winners(workspace, self._columns(workspace, rows, span, None, finite=True), False, winners)
             return _deliver(workspace, winners, out[span]) if target is None else None
 
-        each_chunk(len(rows), max(fly.row_bytes, 4 * encoder.n_slots), choose)
+        each_chunk(len(rows), max(fly.row_bytes, 4 * circuit.n_slots), choose)
 
     def _columns(
         self, workspace: Workspace, rows: Rows, span: slice, features: np.ndarray | None, finite: bool = False
@@ -104,40 +104,40 @@ class Cuda(Cpu):
             transpose(workspace.stream, X, first, not finite, fault, columns)
         return columns
 
-    def _codes(self, workspace: Workspace, encoder: Encoder, rows: Rows, span: slice) -> Any:
-        codes = workspace.borrow("codes", (encoder.n_slots, span.stop - span.start), np.int32)
-        on_gpu(encoder).encode(workspace, self._columns(workspace, rows, span, encoder.used_features), codes)
+    def _codes(self, workspace: Workspace, circuit: Circuit, rows: Rows, span: slice) -> Any:
+        codes = workspace.borrow("codes", (circuit.n_slots, span.stop - span.start), np.int32)
+        on_gpu(circuit).encode(workspace, self._columns(workspace, rows, span, circuit.used_features), codes)
         return codes
 
     @refusing_what_does_not_fit()
-    def encode(self, encoder: Encoder, rows: Rows, batch: slice) -> np.ndarray:
-        out = np.empty((encoder.n_slots, batch.stop - batch.start), np.int32)
+    def encode(self, circuit: Circuit, rows: Rows, batch: slice) -> np.ndarray:
+        out = np.empty((circuit.n_slots, batch.stop - batch.start), np.int32)
 
         def fill(workspace: Workspace, span: slice) -> Finish:
-            codes = self._codes(workspace, encoder, rows, slice(batch.start + span.start, batch.start + span.stop))
+            codes = self._codes(workspace, circuit, rows, slice(batch.start + span.start, batch.start + span.stop))
             return _deliver(workspace, codes, out[:, span])
 
-        each_chunk(out.shape[1], _row_bytes(encoder, rows), fill)
+        each_chunk(out.shape[1], _row_bytes(circuit, rows), fill)
         return out
 
     @refusing_what_does_not_fit()
-    def count(self, encoder: Encoder, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
+    def count(self, circuit: Circuit, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
         """Counts the rows apart, and adds them to a copy of the tally. A dict, or a small batch, is added by cell."""
-        if tally.index or len(rows) * encoder.n_slots * _SPARSE_BATCH < tally.table.size:
-            return super().count(encoder, tally, rows, labels_of, step)
+        if tally.index or len(rows) * circuit.n_slots * _SPARSE_BATCH < tally.table.size:
+            return super().count(circuit, tally, rows, labels_of, step)
         n_classes = tally.layout.n_classes
         found = cuda.device_array(tally.table.size, np.int32 if len(rows) < 2**31 else np.int64)
-        owners = upload(np.full(encoder.n_slots, counts.ANY_CLASS) if encoder.owners is None else encoder.owners)
+        owners = upload(np.full(circuit.n_slots, counts.ANY_CLASS) if circuit.owners is None else circuit.owners)
         class_rows = np.zeros(n_classes, np.int64)
         counts.clear(0, found)  # the other streams wait for the default one
 
         def add(workspace: Workspace, span: slice) -> None:
             labels = labels_of(span)
             class_rows[:] += np.bincount(labels, minlength=n_classes)
-            cells, sent = self._codes(workspace, encoder, rows, span), workspace.send_copy("labels", labels)
+            cells, sent = self._codes(workspace, circuit, rows, span), workspace.send_copy("labels", labels)
             counts.add_counts(workspace.stream, cells, sent, owners, n_classes, found)
 
-        each_chunk(len(rows), _row_bytes(encoder, rows), add)
+        each_chunk(len(rows), _row_bytes(circuit, rows), add)
         tally = tally.copy()
         with tally.changing(step * class_rows):
             table, change = tally.table, found.copy_to_host().reshape(tally.table.shape)
@@ -146,12 +146,12 @@ class Cuda(Cpu):
         return tally
 
     @refusing_what_does_not_fit()
-    def respond(self, encoder: Encoder, tally: Tally, rows: Rows, rule: Rule, emit: Emit) -> None:
+    def respond(self, circuit: Circuit, tally: Tally, rows: Rows, rule: Rule, emit: Emit) -> None:
         n_classes, terms = tally.layout.n_classes, upload(rule.terms)
-        reading = encoder.depth, upload(tally.buffer), int(rule.most)
+        reading = circuit.depth, upload(tally.buffer), int(rule.most)
 
         def answer(workspace: Workspace, span: slice) -> Finish:
-            cells = self._codes(workspace, encoder, rows, span)
+            cells = self._codes(workspace, circuit, rows, span)
             if tally.index:
                 addresses = workspace.fetch("addresses", cells)
                 workspace.wait()
@@ -163,7 +163,7 @@ class Cuda(Cpu):
             fetched, on_demand = workspace.fetch("votes", out), _CopiedOnDemand(workspace, cells)
             return lambda: emit(span, fetched.copy(), on_demand)  # type: ignore[arg-type]
 
-        each_chunk(len(rows), max(_row_bytes(encoder, rows), 8 * n_classes), answer)
+        each_chunk(len(rows), max(_row_bytes(circuit, rows), 8 * n_classes), answer)
 
 
 class _CopiedOnDemand(np.lib.mixins.NDArrayOperatorsMixin):
@@ -184,8 +184,8 @@ class _CopiedOnDemand(np.lib.mixins.NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*(np.asarray(each) if each is self else each for each in inputs), **options)
 
 
-def _row_bytes(encoder: Encoder, rows: Rows) -> int:
-    return max(on_gpu(encoder).row_bytes, rows.n_features * rows.dtype.itemsize, 4 * encoder.n_slots)
+def _row_bytes(circuit: Circuit, rows: Rows) -> int:
+    return max(on_gpu(circuit).row_bytes, rows.n_features * rows.dtype.itemsize, 4 * circuit.n_slots)
 
 
 def _winners_for(workspace: Workspace, span: slice, k: int, dtype: type, target: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from tallyfly import threads
+from tallyfly.base import threads
 from tallyfly.devices.cuda.arrays import current_gpu
 from tallyfly.errors import InvalidValueError
 from tallyfly.kernels.cuda.jit import WARP

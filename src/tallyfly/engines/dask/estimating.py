@@ -8,15 +8,15 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from tallyfly.columns.choosing import Choices
-from tallyfly.engines import partwise
 from tallyfly.engines.dask.partitions import blocks, has_names, partitions, table_reader, whole_rows
 from tallyfly.engines.dask.runner import OnDask, held
 from tallyfly.errors import require
 from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.estimators.refining import copy_to_refine
-from tallyfly.parameters import checked
-from tallyfly.plan import Plan
+from tallyfly.jobs import partwise
+from tallyfly.plans.parameters import checked
+from tallyfly.plans.plan import Plan
+from tallyfly.tables.columns.choosing import Choices
 
 
 def fit(estimator: Any, X: Any, y: Any = None, *, client: Any = None) -> Any:

@@ -10,17 +10,18 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from tallyfly.batches import Batches
-from tallyfly.columns.choosing import Choices
-from tallyfly.engines.parts import Findings
+from tallyfly.base import files
 from tallyfly.errors import InvalidTypeError, InvalidValueError, require
-from tallyfly.inputs import as_rows, is_frame
-from tallyfly.io import files
-from tallyfly.io.tables.frames import MemoryTable
-from tallyfly.io.tables.options import Reading
-from tallyfly.labels import as_labels
-from tallyfly.plan import Plan
-from tallyfly.tabular.surveys import Survey, profile_table
+from tallyfly.jobs.parts import Findings
+from tallyfly.plans.plan import Plan
+from tallyfly.rows.arrays import is_frame
+from tallyfly.rows.labels import as_labels
+from tallyfly.tables.batches import Batches
+from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.formats.frames import MemoryTable
+from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.inputs import as_rows
+from tallyfly.tables.surveys import Survey, profile_table
 
 
 def has_names(X: Any) -> bool:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from tallyfly.io import files
+from tallyfly.base import files
 
 _PROJECT = """\
 [project]

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.columns.matching import listed
-from tallyfly.contribution import Contribution
+from tallyfly.base import files
+from tallyfly.base.matching import listed
+from tallyfly.base.threads import thread_count
 from tallyfly.engines.flower.messages import Refusal, field, pack_table, unpack_table
 from tallyfly.engines.flower.received import Received
 from tallyfly.engines.flower.roster import Network, Roster
 from tallyfly.engines.flower.run_config import RunConfig
-from tallyfly.engines.local import model_of, require_additive
 from tallyfly.errors import InvalidValueError, MergeError, require
 from tallyfly.estimators.entry import ESTIMATORS, load
 from tallyfly.estimators.make_plan import make_plan
-from tallyfly.io import files
-from tallyfly.merge import add_up
-from tallyfly.plan import Plan
-from tallyfly.refinement import Solver, Support
-from tallyfly.share import Share
-from tallyfly.tabular.surveys import add_surveys
-from tallyfly.threads import thread_count
+from tallyfly.jobs.local import model_of, require_additive
+from tallyfly.model.refinement import Solver, Support
+from tallyfly.plans.plan import Plan
+from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.merge import add_up
+from tallyfly.sharing.share import Share
+from tallyfly.tables.surveys import add_surveys
 
 
 def starting_point(config: RunConfig) -> Any:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_wine
 
+from tallyfly.base import files
 from tallyfly.errors import require
-from tallyfly.io import files
 
 PARTIES = ("north", "south", "west")
 _NODE = """\

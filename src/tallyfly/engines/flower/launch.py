@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from tallyfly.base import files
 from tallyfly.engines import EngineError, require_extra
 from tallyfly.engines.flower import log
 from tallyfly.engines.flower.bundle import toml_text, write_app
 from tallyfly.engines.flower.coordinator import starting_point
-from tallyfly.engines.flower.forgiving import ForgivenTable
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.processes import LOOPBACK, Child, Processes, free_ports, processes
 from tallyfly.engines.flower.run_config import Listener, RunConfig
 from tallyfly.engines.flower.table_work import open_own_table
 from tallyfly.errors import require
-from tallyfly.io import files
-from tallyfly.share import Share
+from tallyfly.sharing.share import Share
+from tallyfly.tables.forgiving import ForgivenTable
 
 Say = Callable[[str], None]
 _START_SECONDS = 120

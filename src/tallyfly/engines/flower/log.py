@@ -1,6 +1,6 @@
 """Lines for people, marked so that they can be picked out of Flower's logs."""
 
-from tallyfly.io.csv_output import printable
+from tallyfly.base.text import printable
 
 MARK = "tallyfly: "
 ERROR = "error: "

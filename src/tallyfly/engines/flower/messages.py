@@ -4,10 +4,10 @@ from enum import Enum
 
 import numpy as np
 
+from tallyfly.base import container
 from tallyfly.errors import InvalidValueError
-from tallyfly.io import container
 
-Fields = dict[str, bytes]
+Content = dict[str, bytes]
 
 
 class Refusal(Enum):
@@ -35,12 +35,12 @@ class Refused(Exception):
         self.refusal = refusal
 
 
-def refusal_in(reply: Fields) -> str:
+def refusal_in(reply: Content) -> str:
     known = Refusal.__members__.get(reply["refused"].decode(errors="replace"))
     return f"it refused: {known.value}" if known else "it refused"
 
 
-def field(fields: Fields, name: str) -> bytes:
+def field(fields: Content, name: str) -> bytes:
     if name not in fields:
         raise InvalidValueError(f"the message has no {name}")
     return fields[name]

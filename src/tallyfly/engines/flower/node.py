@@ -5,14 +5,14 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from tallyfly.engines.flower.messages import Fields, Refusal, Refused
+from tallyfly.engines.flower.messages import Content, Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.errors import TallyflyError, require
 
 
-def answer(config_path: Path, request: Fields, say: Callable[[str], None]) -> Fields:
+def answer(config_path: Path, request: Content, say: Callable[[str], None]) -> Content:
     """Never raises, since Flower would send the exception's text on. What goes wrong is said to the operator."""
-    reply: Fields = {}
+    reply: Content = {}
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
         try:
@@ -28,7 +28,7 @@ def answer(config_path: Path, request: Fields, say: Callable[[str], None]) -> Fi
     return reply
 
 
-def _answer(config: NodeConfig, request: Fields) -> Fields:
+def _answer(config: NodeConfig, request: Content) -> Content:
     if config.table and not (config.privacy or config.no_privacy):
         raise Refused(Refusal.NO_CONSENT, "set epsilon and budget, or no_privacy = true")
     kind = request.get("ask")
@@ -49,7 +49,7 @@ def _answer(config: NodeConfig, request: Fields) -> Fields:
 
 
 def _finished_share(config: NodeConfig, fingerprint: bytes | None) -> bytes:
-    from tallyfly.share import Share
+    from tallyfly.sharing.share import Share
 
     share = Share.open(str(config.share))
     require(share.parties == (config.party,), f"{share.title} is not the share of {config.party!r} alone")

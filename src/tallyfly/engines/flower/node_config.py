@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from tallyfly.contribution import require_party_name
 from tallyfly.engines.flower import settings
 from tallyfly.errors import require
-from tallyfly.io.tables.options import Reading
-from tallyfly.parameters import checked
-from tallyfly.privacy import Privacy
+from tallyfly.plans.parameters import checked
+from tallyfly.sharing.contribution import require_party_name
+from tallyfly.sums.privacy import Privacy
+from tallyfly.tables.formats.options import Reading
 
 _MOST_COUNTS = 2**27
 _MOST_NOISY_COUNTS = 2**23

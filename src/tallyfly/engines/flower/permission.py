@@ -1,13 +1,13 @@
 """Whether a node may count under a plan. All of it is decided before any row is read."""
 
-from tallyfly import release
-from tallyfly.columns.matching import loose, name_key
-from tallyfly.encoders.fly import FlySpec
+from tallyfly.base.matching import loose, name_key
+from tallyfly.encoders.fly import FlyEncoder
 from tallyfly.engines.flower.messages import Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.errors import TallyflyError
 from tallyfly.estimators.entry import load
-from tallyfly.plan import Plan
+from tallyfly.plans.plan import Plan
+from tallyfly.sharing import release
 
 MAX_PLAN_BYTES = 2**24
 MAX_FEATURES = 2**16
@@ -35,9 +35,11 @@ def permitted_plan(config: NodeConfig, data: bytes) -> Plan:
 
 
 def _require_modest(plan: Plan, max_counts: int) -> None:
-    spec, layout = plan.encoder, plan.layout
-    wires = spec.n_cells * spec.fan_in if isinstance(spec, FlySpec) else spec.total_rams * spec.tuple_size
-    if wires > MAX_WIRES or spec.n_features > MAX_FEATURES:
+    encoder, layout = plan.encoder, plan.layout
+    wires = (
+        encoder.n_cells * encoder.fan_in if isinstance(encoder, FlyEncoder) else encoder.total_rams * encoder.tuple_size
+    )
+    if wires > MAX_WIRES or encoder.n_features > MAX_FEATURES:
         raise Refused(Refusal.TOO_LARGE)
     if (counts := (layout.n_cells or layout.k) * layout.n_classes) > max_counts:
         raise Refused(Refusal.TOO_LARGE, f"it has {counts:,} counts, and max_counts is {max_counts:,}")

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tallyfly.io import files
+from tallyfly.base import files
 
 
 class Received:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from tallyfly.columns.matching import listed
+from tallyfly.base.matching import listed
 from tallyfly.engines import EngineError
-from tallyfly.engines.flower.messages import Fields, refusal_in
+from tallyfly.engines.flower.messages import Content, refusal_in
 from tallyfly.engines.flower.run_config import RunConfig
 
 _POLL_SECONDS = 0.25
@@ -16,10 +16,10 @@ class Network(Protocol):
     def nodes(self) -> dict[int, str]:
         """Those connected, each with the name that its key was registered under, if any."""
 
-    def send(self, node: int, request: Fields) -> str:
+    def send(self, node: int, request: Content) -> str:
         """Returns a ticket for the reply."""
 
-    def receive(self, ticket: str) -> Fields | str | None:
+    def receive(self, ticket: str) -> Content | str | None:
         """The reply, or why there will be none, or None if it has not come yet."""
 
 
@@ -65,7 +65,7 @@ class Roster:
                 self.leave_out(party, f"it did not connect and answer within {config.connect_timeout:g} s")
         self._say(f"Connected: {listed(sorted(self.nodes), 10) or 'no one'}.")
 
-    def _admit(self, node: int, registered: str, reply: Fields | str) -> None:
+    def _admit(self, node: int, registered: str, reply: Content | str) -> None:
         claimed = "" if isinstance(reply, str) else reply.get("party", b"")[:800].decode(errors="replace")
         party = registered or claimed or f"node {node}"
         if isinstance(reply, str):
@@ -83,11 +83,11 @@ class Roster:
             if "refines" in reply:
                 self.refiners.add(party)
 
-    def _leave_out_unwilling(self, party: str, reply: Fields) -> None:
+    def _leave_out_unwilling(self, party: str, reply: Content) -> None:
         self.unwilling.add(party)
         self.leave_out(party, refusal_in(reply))
 
-    def ask(self, request: Fields) -> Iterator[tuple[str, Fields]]:
+    def ask(self, request: Content) -> Iterator[tuple[str, Content]]:
         """Each party's reply, as it comes. Those that fail, refuse or take too long are left out."""
         waiting = {party: self._network.send(node, request) for party, node in self.nodes.items()}
         deadline = time.monotonic() + self._config.timeout

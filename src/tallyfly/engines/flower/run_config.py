@@ -6,7 +6,7 @@ from typing import Any
 
 from tallyfly.engines.flower import settings
 from tallyfly.errors import require
-from tallyfly.parameters import checked
+from tallyfly.plans.parameters import checked
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from tallyfly.engines.flower import log
 from tallyfly.engines.flower.coordinator import Coordinator
-from tallyfly.engines.flower.messages import Fields
+from tallyfly.engines.flower.messages import Content
 from tallyfly.engines.flower.records import from_records, to_records
 from tallyfly.engines.flower.run_config import RunConfig
 from tallyfly.errors import TallyflyError
@@ -31,11 +31,11 @@ class GridNetwork:
     def nodes(self) -> dict[int, str]:
         return {node.node_id: node.name for node in self._grid.get_nodes()}
 
-    def send(self, node: int, request: Fields) -> str:
+    def send(self, node: int, request: Content) -> str:
         tickets = self._grid.push_messages([Message(to_records(request), node, "query")])
         return next(iter(tickets), None) or ""
 
-    def receive(self, ticket: str) -> Fields | str | None:
+    def receive(self, ticket: str) -> Content | str | None:
         if not ticket:
             return _FAULTS[ErrorCode.NODE_UNAVAILABLE]
         try:  # one reply at a time, so that a malformed one takes no other with it

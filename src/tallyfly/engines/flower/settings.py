@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tallyfly.base import files
 from tallyfly.errors import InvalidValueError
-from tallyfly.io import files
 
 _KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", dict: "a table", list: "a list"}
 

@@ -4,28 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallyfly import release
-from tallyfly.batches import Batches, Selection
-from tallyfly.columns.choosing import Choices
-from tallyfly.columns.column import Column
-from tallyfly.columns.matching import tidy
-from tallyfly.engines.flower.forgiving import forgiving_batches
-from tallyfly.engines.flower.messages import Fields, Refusal, Refused, field, pack_table, unpack_table
+from tallyfly.base.matching import tidy
+from tallyfly.base.threads import thread_count
+from tallyfly.engines.flower.messages import Content, Refusal, Refused, field, pack_table, unpack_table
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.permission import permitted_plan, require_classes
-from tallyfly.engines.local import model_of
 from tallyfly.errors import BudgetError, TallyflyError, require
-from tallyfly.io.tables.opening import open_table
-from tallyfly.io.tables.table import Table
-from tallyfly.ledger import Ledger, Release
-from tallyfly.merge import add_up
-from tallyfly.people import People
-from tallyfly.plan import Plan
-from tallyfly.privacy import Privacy
-from tallyfly.refinement import Support
-from tallyfly.share import Share
-from tallyfly.tabular.surveys import fit_to_send, profile_table
-from tallyfly.threads import thread_count
+from tallyfly.jobs.local import model_of
+from tallyfly.model.refinement import Support
+from tallyfly.plans.plan import Plan
+from tallyfly.rows.column import Column
+from tallyfly.rows.people import People
+from tallyfly.sharing import release
+from tallyfly.sharing.ledger import Ledger, Release
+from tallyfly.sharing.merge import add_up
+from tallyfly.sharing.share import Share
+from tallyfly.sums.privacy import Privacy
+from tallyfly.tables.batches import Batches, Selection
+from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.forgiving import forgiving_batches
+from tallyfly.tables.formats.opening import open_table
+from tallyfly.tables.formats.table import Table
+from tallyfly.tables.surveys import fit_to_send, profile_table
 
 
 def open_own_table(config: NodeConfig) -> Table:
@@ -59,7 +59,7 @@ def survey(config: NodeConfig, labelled: bool) -> bytes:
     return fit_to_send(found).to_bytes()
 
 
-def share(config: NodeConfig, request: Fields) -> bytes:
+def share(config: NodeConfig, request: Content) -> bytes:
     plan = permitted_plan(config, request.get("plan", b""))
     made = _private_share(config, plan, config.privacy) if config.privacy else _clear_share(config, plan)
     return made.to_bytes()
@@ -89,7 +89,7 @@ def _private_share(config: NodeConfig, plan: Plan, privacy: Privacy) -> Share:
         raise Refused(Refusal.BUDGET, str(error)) from None
 
 
-def product(config: NodeConfig, request: Fields) -> bytes:
+def product(config: NodeConfig, request: Content) -> bytes:
     plan = permitted_plan(config, request.get("plan", b""))
     try:
         total = Share.open(field(request, "total"))

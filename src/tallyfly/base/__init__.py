@@ -1,0 +1,1 @@
+"""What every layer stands on: limits, threads, records, files and text."""

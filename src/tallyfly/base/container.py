@@ -1,0 +1,120 @@
+"""The envelope of surveys, shares and models: a JSON header and named arrays, compressed and checksummed.
+
+magic (8 bytes) | version (u16) | kind (8 bytes) | header's size (u32) | zstd(JSON) | zstd(safetensors) | SHA-256
+
+Its libraries are imported late, so that fitting arrays runs on a machine with only the numerical stack.
+"""
+
+import hashlib
+import struct
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tallyfly.base import files, limits, records
+from tallyfly.errors import InvalidFileError
+
+MAGIC = b"\x89tallyfl"
+FORMAT_VERSION = 1
+_PREFIX = struct.Struct("<8sH8sI")
+_CHECKSUM_SIZE = 32
+Header = TypeVar("Header")
+Arrays = dict[str, np.ndarray]
+
+
+class Container(NamedTuple):
+    kind: str
+    packed_header: bytes
+    payload: bytes
+
+    def header(self, kind: str, schema: type[Header]) -> Header:
+        if kind != self.kind:
+            raise InvalidFileError(f"it is a {self.kind}, not a {kind}")
+        return records.decode(_expand(self.packed_header, limits.MAX_HEADER_BYTES), schema)
+
+
+def is_json(start: bytes) -> bool:
+    return start[:256].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
+def read(source: files.Source) -> bytes:
+    """A plan or an envelope; of any other file, however large, only enough to refuse it."""
+    return files.read(
+        source,
+        lambda start: limits.MAX_HEADER_BYTES if is_json(start) else limits.MAX_FILE_BYTES * (start[:8] == MAGIC),
+    )
+
+
+def wrap(kind: str, header: object, payload: bytes) -> bytes:
+    packed_header = _compress(records.encode(header, separators=(",", ":")))
+    body = _PREFIX.pack(MAGIC, FORMAT_VERSION, kind.encode(), len(packed_header)) + packed_header + payload
+    return body + hashlib.sha256(body).digest()
+
+
+def unwrap(data: bytes) -> Container:
+    if not data.startswith(MAGIC):
+        found = "a plan or other JSON, not a survey, share or model" if is_json(data) else "not a tallyfly file"
+        raise InvalidFileError(f"it is {found if data else 'empty'}")
+    if len(data) < _PREFIX.size + _CHECKSUM_SIZE:
+        raise InvalidFileError("it is cut short")
+    if len(data) > limits.MAX_FILE_BYTES:
+        raise InvalidFileError(f"it is larger than the limit of {limits.MAX_FILE_BYTES:,} bytes")
+    _, version, kind, header_size = _PREFIX.unpack_from(data)
+    files.require_version(version, FORMAT_VERSION)
+    if hashlib.sha256(memoryview(data)[:-_CHECKSUM_SIZE]).digest() != data[-_CHECKSUM_SIZE:]:
+        raise InvalidFileError("its checksum does not match: it was damaged or cut short; send it again")
+    middle, kind = _PREFIX.size + header_size, kind.rstrip(b"\0")
+    return Container(
+        kind.decode() if kind.isalpha() else "?", data[_PREFIX.size : middle], data[middle:-_CHECKSUM_SIZE]
+    )
+
+
+def pack(arrays: Arrays) -> bytes:
+    import safetensors.numpy
+
+    return _compress(safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()}))
+
+
+def unpack(payload: bytes, most_bytes: int) -> Arrays:
+    """Refuses a payload that expands past `most_bytes` of arrays."""
+    import safetensors.numpy
+
+    try:
+        return safetensors.numpy.load(_expand(payload, most_bytes + 2**12))
+    except (safetensors.SafetensorError, KeyError, TypeError, OverflowError) as error:
+        raise InvalidFileError(f"its arrays are malformed: {error}") from None
+
+
+def array(arrays: Arrays, name: str, dtype: type, *shape: int | None) -> np.ndarray:
+    """The named array, which must have this type and shape; None stands for any length."""
+    found = arrays.get(name)
+    if found is None or found.dtype != dtype or found.ndim != len(shape):
+        raise InvalidFileError(f"its array {name!r} is missing or of the wrong type")
+    if any(wanted not in (None, length) for wanted, length in zip(shape, found.shape, strict=True)):
+        raise InvalidFileError(f"its array {name!r} has the wrong shape")
+    return found
+
+
+def _compress(data: bytes) -> bytes:
+    import zstandard
+
+    frame = zstandard.ZstdCompressor(level=3, write_checksum=True).compress(data)
+    return frame.ljust(_least_size(len(data)), b"\0")
+
+
+def _least_size(expanded: int) -> int:
+    """A small file may not ask for much memory, whatever its header says; so one that compresses too well is padded."""
+    return max(0, expanded - limits.FREE_EXPANSION) // limits.MAX_EXPANSION
+
+
+def _expand(frame: bytes, most_bytes: int) -> bytes:
+    import zstandard
+
+    try:
+        size = zstandard.frame_content_size(frame)  # -1 if unstated; zstd refuses a frame that outgrows it
+        if not 0 <= size <= most_bytes or len(frame) < _least_size(size):
+            raise InvalidFileError("it expands to more than its header or its size allows")
+        limits.require_memory(3 * size, "its content", "open it on a larger machine")
+        return zstandard.ZstdDecompressor().decompress(frame)
+    except zstandard.ZstdError as error:
+        raise InvalidFileError(f"it cannot be decompressed: {error}") from None

@@ -1,0 +1,89 @@
+"""Reading and writing whole files, with errors that name them."""
+
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from tallyfly.base import limits
+from tallyfly.errors import FileAccessError, InvalidFileError, InvalidTypeError, InvalidValueError
+
+Path = str | os.PathLike[str]
+Source = Path | bytes | bytearray | memoryview
+
+
+@contextmanager
+def access(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileAccessError(f"cannot {verb} {os.fspath(path)}: {error.strerror or error}") from error
+
+
+def require_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+        raise InvalidTypeError(f"expected a path, not {path!r:.60}")
+
+
+def is_source(value: object) -> bool:
+    return isinstance(value, str | os.PathLike | bytes | bytearray | memoryview)
+
+
+def name_of(source: Source, unnamed: str = "the file given as bytes") -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else unnamed
+
+
+def read(source: Source, most: Callable[[bytes], int] = lambda _: limits.MAX_HEADER_BYTES) -> bytes:
+    """At most one byte more than `most` gives for the file's first bytes."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    require_path(source)
+    with access("read", source), open(source, "rb") as file:
+        left, pieces = most(file.peek(64)) + 1, []
+        while piece := file.read(min(left, 2**22)):
+            pieces.append(piece)
+            left -= len(piece)
+        return b"".join(pieces)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[str]:
+    """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
+    require_path(path)
+    target = os.path.realpath(path)
+    with access("write", path):
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device cannot be replaced
+            yield os.fspath(path)
+            return
+        draft = os.path.join(os.path.dirname(target), f".tallyfly-{secrets.token_hex(8)}.tmp")
+        try:
+            open(draft, "xb").close()
+            if os.path.exists(target):
+                os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode) | stat.S_IWUSR)
+            yield draft
+            with open(draft, "r+b") as written:
+                os.fsync(written.fileno())
+            os.replace(draft, target)
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(draft)
+
+
+def write(path: Path, data: bytes) -> None:
+    with replacing(path) as draft, open(draft, "wb") as file:
+        file.write(data)
+
+
+@contextmanager
+def blame(name: str, kind: type[InvalidValueError] = InvalidFileError) -> Iterator[None]:
+    """Turns what goes wrong with a file's contents into an error that starts with its name."""
+    try:
+        yield
+    except InvalidValueError as error:
+        raise (type(error) if isinstance(error, InvalidFileError) else kind)(f"{name}: {error}") from None
+
+
+def require_version(found: int, known: int) -> None:
+    if not 1 <= found <= known:
+        raise InvalidFileError(f"it has format version {found}, newer than this tallyfly reads ({known}); upgrade")

@@ -1,0 +1,1 @@
+"""A party's and a coordinator's work, written once for the command line, Flower and Dask."""

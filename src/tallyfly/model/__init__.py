@@ -1,0 +1,1 @@
+"""A plain model, which counts, shares, scores, refines and saves without scikit-learn."""

@@ -1,0 +1,58 @@
+"""A model's file: its plan, its tally, who contributed, and any other learned arrays."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tallyfly.base import container
+from tallyfly.errors import require
+from tallyfly.plans.plan import Plan
+from tallyfly.sharing.contribution import Contribution, total_noise
+from tallyfly.sums import packing
+from tallyfly.sums.counts import Extent
+from tallyfly.sums.noisy_tally import empty_tally
+from tallyfly.sums.tally import Tally
+
+_EXTRA = "extra."
+
+
+class Saved(NamedTuple):
+    plan: Plan
+    settings: dict[str, Any]
+    tally: Tally
+    contributions: tuple[Contribution, ...]
+    extras: container.Arrays
+
+
+@dataclass(frozen=True)
+class _Header:
+    plan: Plan
+    settings: dict[str, Any]
+    extent: Extent
+    contributions: tuple[Contribution, ...]
+    extra_bytes: int
+
+
+def write(saved: Saved) -> bytes:
+    counts = saved.tally.export()
+    arrays = packing.to_arrays(counts) | {_EXTRA + name: array for name, array in saved.extras.items()}
+    header = _Header(
+        saved.plan,
+        saved.settings,
+        counts.extent,
+        saved.contributions,
+        sum(x.nbytes + 256 for x in saved.extras.values()),
+    )
+    return container.wrap("model", header, container.pack(arrays))
+
+
+def read(opened: container.Container) -> Saved:
+    header = opened.header("model", _Header)
+    layout, extent = header.plan.layout, header.extent
+    noise = total_noise(header.contributions, layout)
+    require(header.extra_bytes >= 0, "its arrays have a negative size")
+    arrays = container.unpack(opened.payload, packing.most_bytes(layout, extent, noise) + header.extra_bytes)
+    counts = packing.from_arrays(arrays, layout, extent, noise)
+    tally = empty_tally(layout, noise)
+    tally.absorb(counts)
+    extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
+    return Saved(header.plan, header.settings, tally, header.contributions, extras)

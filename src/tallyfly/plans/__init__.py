@@ -1,0 +1,1 @@
+"""What parties agree on, and the readouts that it suggests."""

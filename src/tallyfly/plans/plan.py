@@ -1,0 +1,160 @@
+"""The plan: everything that parties agree on before they count."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+
+from tallyfly.base import files, limits, records
+from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
+from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
+from tallyfly.errors import InvalidFileError, require, require_at_most
+from tallyfly.plans.readout import Kind, Readout
+from tallyfly.rows.column import Column, Columns, in_feature_order
+from tallyfly.rows.labels import Label
+from tallyfly.sums.counts import Layout
+
+if TYPE_CHECKING:
+    from tallyfly.sharing.share import Share
+
+Family = Literal["wisard", "fly", "novelty"]
+Circuit = FlyCircuit | TupleCircuit
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Made by `make_plan` or a first `fit`. Immutable; saved as readable JSON."""
+
+    family: Family
+    source: Literal["sample", "public sample", "bounds", "schema", "surveys"]
+    classes: tuple[Label, ...] | None  # None for novelty detection, which counts every row as one class
+    readouts: tuple[Readout, ...]  # the suggested one first; the first of a kind that applies is used
+    settings: dict[str, Any]  # the estimator's other parameters, where they are not the defaults
+    label_column: Column | None = None  # where tables have the classes; a party may name another
+    columns: Columns | None  # None if it was made from arrays
+    encoder: FlyEncoder | TupleEncoder
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.encoder, TupleEncoder) == (self.family == "wisard"), "the encoder is another family's")
+        require((self.classes is None) == (self.family == "novelty"), "classifiers, and only they, have classes")
+        if self.classes is not None:
+            require_at_most(len(self.classes), limits.MAX_CLASSES, "the number of classes")
+            require(len(set(map(type, self.classes))) == 1, "there must be classes, all of one type")
+            in_order = all(a < b for a, b in pairwise(self.classes))  # type: ignore[operator]
+            require(in_order, "the classes must be distinct and sorted")
+        if self.columns is not None:
+            n, ranks = len(self.columns), {column.rank for column in self.columns}
+            require(len({column.name for column in self.columns}) == n, "each column must have a name of its own")
+            require(ranks in ({None}, set(range(n))), "each column must have a rank of its own")
+            require(all(column.kind != "label" for column in self.columns), "a label cannot be a feature")
+            n_features = sum(column.n_features for column in self.columns)
+            require(n_features == self.encoder.n_features, "the columns must give the encoder's features")
+        if self.label_column is not None:
+            meant = set(self.label_column.aliases.values())
+            require(self.classes and meant <= set(map(str, self.classes)), "the label must stand for the classes")
+        require(
+            {r.kind for r in self.readouts if r.most_rows is None} == set(get_args(Kind)),
+            "it needs a readout of each kind",
+        )
+        _ = self.layout  # refuses a tally of absurd size
+        owners = getattr(self.encoder, "owners", None)
+        require(not owners or max(owners) < self.n_classes, "a RAM belongs to a class that the plan lacks")
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes) if self.classes else 1
+
+    @property
+    def label(self) -> str | None:
+        """The name of the column that holds the classes, if it is known."""
+        return self.label_column.name if self.label_column else None
+
+    @property
+    def is_public(self) -> bool:
+        """Whether it was made without looking at anyone's private rows."""
+        return self.source in ("bounds", "schema", "public sample")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two plans exactly when their counts can be added."""
+        columns = self.columns and [column.identity for column in in_feature_order(self.columns)]
+        aliases = self.label_column.aliases if self.label_column else {}
+        return records.digest([self.family, self.classes, aliases, columns, self.encoder])[:32]
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        return FlyCircuit(self.encoder) if isinstance(self.encoder, FlyEncoder) else TupleCircuit(self.encoder)
+
+    @cached_property
+    def layout(self) -> Layout:
+        encoder, n = self.encoder, self.n_classes
+        if isinstance(encoder, FlyEncoder):
+            return Layout(n_classes=n, n_cells=encoder.n_cells, n_partitions=1, cells_each=encoder.n_active)
+        n_partitions = encoder.total_rams * encoder.depth
+        return Layout(
+            n_classes=n,
+            n_cells=encoder.width and encoder.width * n_partitions,
+            n_partitions=n_partitions,
+            cells_each=1,
+            skips_zero=encoder.ignore_zero,
+            by_class=encoder.owners is not None,
+            one_bit=encoder.memory == "bloom",
+            key_bits=0 if encoder.width else encoder.tuple_size,
+        )
+
+    def estimator(self, **params: Any) -> Any:
+        """An unfitted estimator that counts under this plan."""
+        return import_module("tallyfly.estimators.entry").estimator_for(self, self.settings).set_params(**params)
+
+    def merge(
+        self, shares: "Iterable[Share | files.Source]", *, max_rows: int | None = None, allow_noisy: bool = False
+    ) -> Any:
+        """The fitted estimator that the shares (or their paths or bytes) add up to.
+
+        It refuses a party that claims over `max_rows` and, unless `allow_noisy`, one whose noise drowns the rest.
+        """
+        return import_module("tallyfly.estimators.entry").merge(self, shares, max_rows, allow_noisy)
+
+    def to_bytes(self) -> bytes:
+        document = _PlanFile("tallyfly plan", FORMAT_VERSION, self.fingerprint, records.digest(self), self)
+        text = records.encode(document, indent=1) + b"\n"
+        return re.sub(rb"\[\n[-+\de.,\s]+\]", lambda numbers: b" ".join(numbers[0].split()), text)
+
+    def save(self, path: files.Path) -> None:
+        files.write(path, self.to_bytes())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Plan":
+        require_at_most(len(data), limits.MAX_HEADER_BYTES, "its size in bytes")
+        parsed = records.decode(data, dict[str, Any])
+        require(parsed.get("format") == "tallyfly plan", "it is JSON, but not a tallyfly plan")
+        files.require_version(records.conform(parsed.get("version"), int), FORMAT_VERSION)
+        document = records.conform(parsed, _PlanFile)
+        if (document.checksum, document.fingerprint) != (records.digest(document.plan), document.plan.fingerprint):
+            raise InvalidFileError("its checksum does not match: it was edited or damaged; make the plan again")
+        return document.plan
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return records.fields_of(self)  # not what is derived from them
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"<Plan {self.fingerprint[:12]}: {self.family}, {self.encoder.n_features} features, from {self.source}>"
+
+
+@dataclass(frozen=True)
+class _PlanFile:
+    format: str
+    version: int
+    fingerprint: str
+    checksum: str
+    plan: Plan

@@ -1,0 +1,140 @@
+"""From a row's counts to votes, and from votes to scores. A readout can be changed with no refit."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+
+from tallyfly.base.limits import MAX_ROWS
+from tallyfly.base.records import Within
+from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY
+from tallyfly.sums.noisy_tally import NoisyTally
+from tallyfly.sums.privacy import Noise
+from tallyfly.sums.tally import Tally
+
+Kind = Literal["decay", "bleach", "bayes"]
+NOISE_TO_PSEUDO_COUNT = 0.15
+NOISE_TO_DECAY = 2.0  # a count of this many deviations of the noise weighs as a clean count of 1
+_NOTICEABLE_NOISE = 0.2
+_DOUBT = 0.01
+_NEGLIGIBLE = 2.0**-60
+
+
+class Rule(NamedTuple):
+    """A readout as the kernels take it; see `sum_votes`."""
+
+    kind: int
+    terms: np.ndarray
+    most: int
+    rising: bool = False
+    fall_back: bool = True  # see `break_ties`; raw votes do not, as published
+
+
+@dataclass(frozen=True, kw_only=True)
+class Readout:
+    """With c the count of a row's cell for a class, the class's vote from that cell is:
+
+    decay: 1 - decay^c. bleach: 1 if c ≥ bleach, else 0. bayes: log(1 + c / (smoothing × the class's rows)).
+    """
+
+    kind: Kind
+    decay: Annotated[float, Within(least=0, below=1)] = 0.5
+    decay_rows: Annotated[int, Within(least=1, most=MAX_ROWS)] | None = None  # see `decay_at`
+    bleach: Annotated[int, Within(least=1, most=MAX_ROWS)] | Literal["rising"] = "rising"
+    smoothing: Annotated[float, Within(least=1e-15, most=1e6)] = 1e-4
+    sharpness: Annotated[float, Within(above=0, most=1e12)] = 1.0  # log-odds for each unit of evidence
+    prior_weight: Annotated[float, Within(least=-10, most=10)] = 0.0  # how much the classes' sizes count by default
+    fixed: bool = False  # the caller chose this kind, so it is never swapped for bayes; see `readout_for`
+    most_rows: int | None = None  # a larger tally uses the plan's next readout of this kind
+    most_imbalance: float | None = None  # the largest ratio of two classes' rows that it was suggested for
+
+    def decay_at(self, n_rows: int | np.ndarray, noise: Noise | None = None) -> np.ndarray:
+        """A decay chosen for `decay_rows` rows is slowed for more, and for noise, so that votes stay as they were."""
+        if not self.decay_rows:
+            return np.array(self.decay)
+        loss = (1 - self.decay) * np.minimum(1, self.decay_rows / np.maximum(n_rows, 1))
+        return 1 - np.minimum(loss, 1 / max(1, NOISE_TO_DECAY * noise.deviation) if noise else 1)
+
+    def _pseudo_counts(self, tally: Tally) -> np.ndarray:
+        from_noise = NOISE_TO_PSEUDO_COUNT * tally.noise.deviation if tally.noise else 0
+        return self.smoothing * np.maximum(tally.class_rows, 1) + from_noise
+
+    def rule(self, tally: Tally) -> Rule:
+        most = tally.most
+        if self.kind == "bayes":
+            gains = np.zeros(tally.layout.n_classes + CLASS_LANES)
+            gains[:-CLASS_LANES] = 1 / self._pseudo_counts(tally)
+            return Rule(BAYES, gains, most)
+        if self.kind == "bleach":
+            level = 1 if self.bleach == "rising" else self.bleach
+            if tally.noise and self.bleach == "rising":  # it starts above what noise alone reaches
+                level = max(1, round(NOISE_TO_DECAY * tally.noise.deviation))
+            if level > most:  # it may not fit the counts' type, and no count reaches it
+                level, most = 1, 0
+            return Rule(BLEACH, np.array([level], np.float64), most, self.bleach == "rising" and level == 1)
+        squares = self.squares(tally)
+        if squares[0] == 0:  # the same votes, with less work
+            return Rule(BLEACH, np.ones(1), most)
+        return Rule(DECAY, squares, min(most, 2 ** len(squares) - 1))
+
+    def squares(self, tally: Tally) -> np.ndarray:
+        """decay^1, decay^2, decay^4…, as far as the counts reach or until it is negligible."""
+        squares, most = [float(self.decay_at(tally.class_rows.sum(), tally.noise))], tally.most
+        while 2 ** len(squares) <= most and squares[-1] > _NEGLIGIBLE:
+            squares.append(squares[-1] ** 2)
+        return np.array(squares)
+
+    def evidence(self, votes: np.ndarray, n_units: int) -> np.ndarray:
+        """Bayes votes as they are; others as the log-odds of a unit's vote, whose gaps hold as a tally fills up."""
+        if self.kind == "bayes":
+            return votes
+        doubt = _DOUBT * n_units
+        return np.log((votes + doubt) / (n_units - votes + doubt))
+
+    def offsets(self, tally: Tally, prior: np.ndarray | None, depth: int) -> np.ndarray:
+        """What is added to each class's sharpness × evidence, to give log-probabilities up to a constant."""
+        offsets = prior_offsets(
+            tally.class_rows, *((tally.class_rows, self.prior_weight) if prior is None else (prior, 1))
+        )
+        if self.kind == "bayes" and isinstance(tally, NoisyTally):
+            # Without noise an empty cell is equally likely in every class, so votes leave that term out.
+            layout, pseudo_counts = tally.layout, self._pseudo_counts(tally)
+            empty = pseudo_counts / (tally.positive_sums + pseudo_counts * tally.n_cells / layout.n_partitions)
+            offsets += self.sharpness * np.log(empty).sum(axis=0) * layout.cells_each / depth
+        return offsets
+
+
+def prior_offsets(class_rows: np.ndarray, weights: np.ndarray, power: float) -> np.ndarray:
+    """A class with no rows or no weight is ruled out, but its score stays finite."""
+    possible = (class_rows > 0) & (weights > 0)
+    return np.where(possible, power * np.log(np.where(possible, weights, 1) / max(weights.max(), 1e-300)), -1e30)
+
+
+def readout_for(readouts: tuple[Readout, ...], tally: Tally) -> Readout:
+    """The first, unless it was only suggested, for cleaner counts or more even classes: bayes withstands both."""
+    first, rows = readouts[0], tally.class_rows
+    noisy = tally.noise and tally.noise.deviation > _NOTICEABLE_NOISE
+    uneven = first.most_imbalance and ((rows > 0) & (rows * first.most_imbalance < rows.max())).any()
+    if (noisy or uneven) and not first.fixed:
+        return next(readout for readout in readouts if readout.kind == "bayes")
+    return first
+
+
+def chosen_readouts(
+    suggested: tuple[Readout, ...], kind: str, decay: float | str, bleach: int | str
+) -> tuple[Readout, ...]:
+    """The suggested readouts with the caller's choices in place of "auto", and the one to use first.
+
+    Setting `bleach` or `decay` alone chooses that kind.
+    """
+    changes: dict[str, dict[str, Any]] = {}
+    if decay != "auto":
+        changes["decay"] = {"decay": decay, "decay_rows": None}
+    if bleach != "auto":
+        changes["bleach"] = {"bleach": bleach}
+    if not changes and kind == "auto":
+        return suggested
+    first = kind if kind != "auto" else next(reversed(changes))
+    changes.setdefault(first, {})["fixed"] = True
+    readouts = (replace(readout, **changes.get(readout.kind, {})) for readout in suggested)
+    return tuple(sorted(readouts, key=lambda readout: readout.kind != first))

@@ -1,0 +1,1 @@
+"""Blocks of features, labels and people, with no Arrow."""

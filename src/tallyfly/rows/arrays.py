@@ -1,0 +1,38 @@
+"""An array or a sparse matrix as `Rows`, and how to tell a data frame from one."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from tallyfly.errors import InvalidTypeError
+from tallyfly.rows.blocks import Rows, SparseRows
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "shape") and hasattr(X, "columns") and hasattr(X, "dtypes")
+
+
+def is_categorical(dtype: Any) -> bool:
+    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
+
+
+def array_rows(X: Any) -> Rows:
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    is_plain = isinstance(X, np.ndarray | scipy.sparse.csr_array | scipy.sparse.csr_matrix)
+    if not (is_plain and X.ndim == 2 and all(X.shape) and X.dtype.kind in "biuf"):
+        X = _checked(X)
+    return Rows(np.asarray(X), X.dtype) if isinstance(X, np.ndarray) else SparseRows(X, X.dtype)
+
+
+def _checked(X: Any) -> Any:
+    from sklearn.utils import check_array  # slow to import, and plain arrays do not need it
+
+    try:
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+        if X.dtype.kind in "mM":
+            raise TypeError("it holds dates or durations")
+        return X if X.dtype.kind in "biuf" else X.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidTypeError(f"X must be a table of numbers: {error}") from None

@@ -1,0 +1,1 @@
+"""What leaves a party: shares, their merging, and the ledger."""

@@ -1,0 +1,49 @@
+"""Who is in a share or a model, and under what privacy."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Annotated
+
+from tallyfly.base.records import Within
+from tallyfly.errors import require
+from tallyfly.sums.counts import Layout, RowCount
+from tallyfly.sums.privacy import Noise, Privacy
+
+Digest = Annotated[str, Within(pattern="[0-9a-f]{32}")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contribution:
+    """One party's part. In a private one, all that depends on the rows is derived from the noisy counts."""
+
+    party: Annotated[str, Within(least=1, most=200)]
+    version: Annotated[int, Within(least=0, most=2**63 - 1)]
+    privacy: Privacy | None
+    rows: RowCount | None  # None if private
+    estimated_rows: RowCount | None  # None if not
+    digest: Digest  # of the counts as sent: tells the same share sent twice from two that disagree
+
+    def __post_init__(self) -> None:
+        require_party_name(self.party)
+        private = self.privacy is not None
+        require((self.rows is None) == private == (self.estimated_rows is not None), "its rows are misdescribed")
+
+    @property
+    def about_rows(self) -> int:
+        return self.rows or self.estimated_rows or 0
+
+    def noise(self, layout: Layout) -> Noise:
+        """Derived from ε, δ and the plan: no file states its own."""
+        return self.privacy.noise(layout.k) if self.privacy else Noise()
+
+
+def require_party_name(party: str) -> None:
+    plain = party.isprintable() and party == party.strip()
+    require(plain, f"a party's name must be printable, with no space at either end, not {party!r}")
+
+
+def total_noise(contributions: Iterable[Contribution], layout: Layout) -> Noise | None:
+    noises = [part.noise(layout) for part in contributions if part.privacy]
+    require(not noises or layout.can_be_private, "dict and bloom memories have no private shares")
+    return reduce(Noise.plus, noises) if noises else None

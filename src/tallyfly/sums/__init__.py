@@ -1,0 +1,1 @@
+"""What adds up: the tally, its packing, its noise and its plausibility."""

@@ -1,0 +1,124 @@
+"""Differential privacy: noise on a table that one row changes by 1 in at most k places.
+
+Neighbouring data sets differ by one person, added or removed, who has at most N rows (1 unless rows are grouped).
+So the table's sensitivity is N·k in L1 and N·√k in L2. docs/privacy.md has the argument in full.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from tallyfly.base import limits, threads
+from tallyfly.base.records import Within
+from tallyfly.errors import require
+
+MAX_NOISE_SCALE = 1e13
+_ROUNDING = 1 + 1e-9  # covers OpenDP's outward rounding
+_LARGEST_CONVERTED_EPSILON = 100  # OpenDP's conversion from zCDP overflows a little above this
+_DRAWS_AT_ONCE = 2**14
+RowsPerPerson = Annotated[int, Within(least=1, most=limits.MAX_ROWS_PER_PERSON)]
+
+
+class Noise(NamedTuple):
+    """The noise in each count, from any number of independent sources."""
+
+    variance: float = 0.0
+    laplace_variance: float = 0.0  # the part of `variance` that has heavy tails
+    widest_laplace: float = 0.0
+
+    def plus(self, other: "Noise") -> "Noise":
+        return Noise(self[0] + other[0], self[1] + other[1], max(self[2], other[2]))
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.variance)
+
+    def bound(self, n_summed: int, chance: float) -> float:
+        """The sum of the noise in `n_summed` counts is further than this from 0 with at most this chance.
+
+        Bernstein's bound: a discrete Gaussian is sub-Gaussian, and a discrete Laplace of scale b has a moment
+        generating function under exp(2b²t²) for |t| ≤ 1 / (√2 b).
+        """
+        surprise, spread = math.log(2 / chance), n_summed * (self.variance + self.laplace_variance)
+        return max(math.sqrt(2 * spread * surprise), 2 * math.sqrt(2) * self.widest_laplace * surprise)
+
+
+@dataclass(frozen=True)
+class Privacy:
+    epsilon: Annotated[float, Within(above=0, most=1e300)]
+    delta: Annotated[float, Within(least=0, below=1)] = 0.0
+    rows_per_person: RowsPerPerson | None = None  # None: protects a row
+
+    def scale(self, k: int) -> float:
+        """The Laplace scale, or the Gaussian's standard deviation."""
+        distance = self._sensitivity(k)
+        if self.delta:
+            return distance / math.sqrt(2 * _largest_rho(self.epsilon, self.delta)) * _ROUNDING
+        return distance / self.epsilon * _ROUNDING
+
+    def _sensitivity(self, k: int) -> float:
+        return (self.rows_per_person or 1) * (math.nextafter(math.sqrt(k), math.inf) if self.delta else k)
+
+    def noise(self, k: int) -> Noise:
+        scale = self.scale(k)
+        require(scale <= MAX_NOISE_SCALE, f"epsilon={self.epsilon:g} is too small: nothing but noise would be left")
+        return Noise(scale**2) if self.delta else Noise(2 * scale**2, 2 * scale**2, scale)
+
+    def if_replaced(self) -> tuple[float, float]:
+        """The (ε, δ) that the same noise gives for one unit replaced: a removal and an addition."""
+        if not self.delta:
+            return 2 * self.epsilon, 0.0
+        rho = 4 * _largest_rho(self.epsilon, self.delta)
+        return _epsilon_of(rho, self.delta), self.delta
+
+    def measurement(self, k: int) -> Any:
+        """OpenDP's mechanism, once its accounting has confirmed that the scale is enough."""
+        from opendp import combinators, domains, measurements, metrics, mod  # slow to import
+
+        mod.enable_features("contrib")
+        self.noise(k)
+        counts, distance = domains.vector_domain(domains.atom_domain(T="i64")), self._sensitivity(k)
+        if not self.delta:
+            mechanism = measurements.make_laplace(counts, metrics.l1_distance(T="i64"), self.scale(k))
+            spent = mechanism.map(distance)
+        else:
+            mechanism = measurements.make_gaussian(counts, metrics.l2_distance(T="f64"), self.scale(k))
+            if self.epsilon <= _LARGEST_CONVERTED_EPSILON:
+                converted = combinators.make_zCDP_to_approxDP(mechanism)
+                spent = combinators.make_fix_delta(converted, self.delta).map(distance)[0]
+            else:
+                spent = _epsilon_of(mechanism.map(distance), self.delta)
+        require(spent <= self.epsilon, f"OpenDP does not confirm epsilon={self.epsilon:g}, delta={self.delta:g}")
+        return mechanism
+
+    def release(self, table: np.ndarray, k: int, n_threads: int) -> np.ndarray:
+        """The table with noise on every entry, from the system's randomness."""
+        mechanism, flat = self.measurement(k), table.ravel()
+        noisy = np.empty(len(flat), np.int64)
+
+        def draw(span: slice) -> None:  # the noise is independent, so drawing it in pieces changes nothing
+            noisy[span] = mechanism(flat[span].astype(np.int64))
+
+        threads.run(draw, threads.spans(len(flat), _DRAWS_AT_ONCE), n_threads)
+        return noisy.reshape(table.shape)
+
+
+# rho-zCDP gives (α·rho + cost(α), δ)-DP at every Rényi order α > 1 (Canonne, Kamath and Steinke 2020, corollary 13).
+_ORDERS = 1 + np.geomspace(1e-2, 1e15, 2000)
+
+
+def _order_costs(delta: float) -> np.ndarray:
+    return np.log1p(-1 / _ORDERS) - (math.log(delta) + np.log(_ORDERS)) / (_ORDERS - 1)
+
+
+@lru_cache(1024)
+def _largest_rho(epsilon: float, delta: float) -> float:
+    return max(float(np.max((epsilon - _order_costs(delta)) / _ORDERS)), 1e-300)
+
+
+def _epsilon_of(rho: float, delta: float) -> float:
+    with np.errstate(over="ignore"):
+        return max(0.0, float(np.min(_ORDERS * rho + _order_costs(delta))))

@@ -1,0 +1,1 @@
+"""All reading of tables, and surveys."""

@@ -1,0 +1,142 @@
+"""From profiles to a plan's columns and classes."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tallyfly.base.matching import TRUTH, find_columns, listed, loose, merge_spellings
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
+from tallyfly.rows.column import MAX_CATEGORIES, Column, Kind
+from tallyfly.tables.columns import identifiers
+from tallyfly.tables.columns.profile import Profile
+from tallyfly.tables.columns.reader import FIX_OR_SKIP
+
+IGNORED = "it was asked to be"
+NONE_LEFT = "no column is left to learn from; --keep keeps one that looks like an identifier"
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass
+class Choices:
+    """The columns that a person decides on: each field is a name or several."""
+
+    ignore: Iterable[str] | None = ()
+    keep: Iterable[str] | None = ()
+    categorical: Iterable[str] | None = ()
+
+    def __post_init__(self) -> None:
+        for field, chosen in vars(self).items():
+            names = [chosen] if isinstance(chosen, str) else () if chosen is None else chosen
+            setattr(self, field, tuple(map(str, names)))
+
+    @property
+    def names(self) -> list[str]:
+        return [name for chosen in vars(self).values() for name in chosen]
+
+    def ignoring(self, name: str | None) -> "Choices":
+        return replace(self, ignore=[*(self.ignore or ()), name]) if name else self
+
+    def without_label(self, label: str | None, names: Sequence[str]) -> "Choices":
+        """The labels' own column is no feature, if it was left in the table."""
+        return self.ignoring(label if label in names else None)
+
+    def apply(self, profiles: Sequence[Profile], where: str) -> None:
+        names = [profile.name for profile in profiles]
+        ignore, keep, categorical = (set(find_columns(names, chosen, where)) for chosen in vars(self).values())
+        both = ignore & (keep | categorical)
+        require(not both, f"{listed(names[i] for i in sorted(both))} cannot be both kept and ignored")
+        for i in keep | categorical:
+            require(not profiles[i].left_out, f"a survey lacks column {names[i]!r}; survey again with --keep")
+            profiles[i].kept = True
+            profiles[i].categorical |= i in categorical
+        for i in ignore:
+            profiles[i].left_out = IGNORED
+
+
+def kind_of(profile: Profile) -> Kind:
+    if profile.categorical:
+        return "category"
+    words = set(map(loose, profile.texts or ()))
+    lone_letter = any(len(word) == 1 and word.isalpha() for word in words) and words not in ({"y", "n"}, {"t", "f"})
+    if profile.n_text and words and words <= set(TRUTH) and not lone_letter:  # F alone may be for female
+        return "boolean"
+    for kind, values in (("number", profile.numbers), ("date", profile.dates)):
+        varied = len(values.keys) > min(identifiers.FEW, values.n / 2)
+        if values.n >= 0.9 * profile.n_present or (2 * values.n > profile.n_present and varied):
+            return "number" if kind == "number" else "date"
+    return "category"
+
+
+def refuse_strays(profile: Profile, kind: Kind) -> None:
+    """A typing slip must not turn numbers into categories, or pass for a missing value."""
+    n_strays = profile.n_present - (profile.numbers if kind == "number" else profile.dates).n
+    if kind in ("number", "date") and n_strays:
+        stray = profile.first_text or f"column {profile.name!r} has {n_strays:,} value(s) of which each "
+        raise InvalidValueError(
+            f"{stray}is not a {kind}, as most of the column is; {FIX_OR_SKIP}; "
+            "--category or --ignore changes how the column is used"
+        )
+
+
+def choose_columns(profiles: Sequence[Profile], n_rows: int) -> list[tuple[Column, Profile]]:
+    """The columns to learn from. Each one that is left out is named in a warning."""
+    chosen = []
+    for profile in profiles:
+        if why := _why_left_out(profile, n_rows):
+            if why != IGNORED:
+                warn_left_out(profile.name, why)
+            continue
+        kind = kind_of(profile)
+        refuse_strays(profile, kind)
+        if kind == "category" and profile.texts is None:
+            raise profile.refusal(
+                f"has more than {MAX_CATEGORIES:,} values, or was surveyed without --keep; leave it out with --ignore"
+            )
+        categories = tuple(merge_spellings(profile.texts or {})) if kind == "category" else ()
+        _warn_of_twins(categories, f"column {profile.name!r}")
+        chosen.append((Column(profile.name, kind, categories), profile))
+    require(chosen, NONE_LEFT)
+    return chosen
+
+
+def _why_left_out(profile: Profile, n_rows: int) -> str:
+    if profile.left_out or not profile.n_present:
+        return profile.left_out or "it has no values"
+    why = "" if profile.kept else identifiers.reason(profile, kind_of(profile), n_rows)
+    if why and why != identifiers.IDENTIFIER and 2 * profile.n_with_units > profile.n_present:
+        example = f" ({profile.first_text.strip()})" * bool(profile.first_text)
+        raise profile.refusal(f"has units beside its numbers{example}; remove them, or leave it out with --ignore")
+    return why
+
+
+def _warn_of_twins(values: Collection[str], where: str) -> None:
+    uses = Counter(map(loose, values))
+    if twins := [value for value in values if uses[loose(value)] > 1]:
+        message = f"{listed(twins)} in {where} differ only in case, and are kept apart as genotypes would be"
+        warnings.warn(message, TallyflyWarning, stacklevel=2)
+
+
+def warn_left_out(name: str, why: str) -> None:
+    remedy = " (--keep, or keep= in Python, keeps it)" * why.startswith("it looks like")
+    warnings.warn(f"column {name!r} is left out: {why}{remedy}", TallyflyWarning, stacklevel=2)
+
+
+def choose_classes(counts: Mapping[str, int], kind: str | None) -> tuple[Any, ...]:
+    """The classes among these labels. `kind` is "text" or "boolean" where the labels' own type says so."""
+    rows = merge_spellings(counts)
+    fractions = [text for text in rows if re.fullmatch(r"-?[0-9]*\.[0-9]+", text)]
+    require(
+        len(fractions) <= identifiers.FEW and len(rows) <= max(100, sum(rows.values()) // 2),
+        f"the label has {len(rows):,} different values ({listed(rows, 3)}), so it looks like a measurement or an "
+        "identifier; --label must name a column of classes",
+    )
+    if lone := [text for text, count in rows.items() if count == 1 and sum(rows.values()) > 10 * len(rows)]:
+        message = f"only one row has the class {listed(lone)}; if that is a slip or a note, correct the table"
+        warnings.warn(message, TallyflyWarning, stacklevel=2)
+    _warn_of_twins(rows, "the label")
+    if kind == "boolean":
+        return tuple(sorted({TRUTH[loose(text)] for text in rows}))
+    return tuple(sorted(map(int, rows)) if kind != "text" and all(map(_INTEGER.fullmatch, rows)) else rows)

@@ -1,0 +1,112 @@
+"""One column's cells in a piece of a table, converted by Arrow where they are regular and one by one where not."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallyfly.base.matching import MISSING, quoted
+from tallyfly.errors import InvalidTypeError, InvalidValueError
+from tallyfly.tables.columns.dates import days
+
+_MISSING = pa.array(sorted(MISSING))
+_PROBED = 256
+
+
+def holds(array: pa.Array, mark: bytes) -> bool:
+    """Whether the mark may be in the text: far quicker than asking each cell."""
+    data = array.buffers()[2] if pa.types.is_string(array.type) else None
+    return data is not None and mark in data.to_pybytes()
+
+
+@dataclass
+class Fields:
+    array: pa.Array
+    column: str
+    row_numbers: np.ndarray
+    place: Callable[[int], str]  # a row's name in messages
+    decimal: Callable[[], str | None]
+    date_order: Callable[[], str | None]
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    @cached_property
+    def _encoded(self) -> pa.DictionaryArray:
+        try:
+            encoded = pc.dictionary_encode(self.array, null_encoding="encode")
+            return pa.DictionaryArray.from_arrays(encoded.indices, encoded.dictionary.cast(pa.string()).fill_null(""))
+        except pa.ArrowException:
+            message = f"column {self.column!r} holds {self.array.type}, not numbers, dates or text; leave it out"
+            raise InvalidTypeError(message) from None
+
+    @property
+    def n_distinct(self) -> int:
+        return len(self._encoded.dictionary)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The distinct cells as text, in order of first appearance."""
+        return self._encoded.dictionary.to_pylist()
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Each cell's position in `texts`."""
+        return self._encoded.indices.to_numpy()
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.positions, minlength=self.n_distinct)
+
+    def refusal(self, position: int, fault: object) -> InvalidValueError:
+        """Names the first row with this one of the `texts`."""
+        row = self.row_numbers[np.argmax(self.positions == position)]
+        return InvalidValueError(f"{self.place(row)}, column {self.column!r}: {quoted(self.texts[position])} {fault}")
+
+    def plain_numbers(self) -> np.ndarray | None:
+        """All of them at once, NaN where missing, unless some cell needs a closer look."""
+        array, kind = self.array, self.array.type
+        if pa.types.is_string(kind):
+            if holds(array, b".") and self.decimal() != ".":
+                return None
+            if holds(array, b","):
+                if self.decimal() != ",":
+                    return None
+                array = pc.replace_substring(array, ",", ".")
+            array = _cast_text(array, pa.float64())
+        elif pa.types.is_decimal(kind):  # by way of text, which rounds as a CSV's digits do
+            array = array.cast(pa.string())
+        elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
+            return None
+        values = None if array is None else array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return None if values is None or np.isinf(values).any() else values
+
+    def plain_dates(self) -> np.ndarray | None:
+        """Like `plain_numbers`."""
+        array, kind = self.array, self.array.type
+        if pa.types.is_string(kind):
+            array = _cast_text(array, pa.timestamp("us"))
+        elif not (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+            return None
+        if array is None:
+            return None
+        moments = array.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
+        return np.where(np.isnat(moments), np.nan, days(moments.view(np.int64)))
+
+
+def _cast_text(array: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Arrow is slow to fail, so each way is tried on a few cells first."""
+    for prepare in (lambda fields: fields, _without_missing):
+        with suppress(pa.ArrowInvalid):
+            prepare(array[:_PROBED]).cast(kind)
+            return prepare(array).cast(kind)
+    return None
+
+
+def _without_missing(array: pa.Array) -> pa.Array:
+    array = pc.ascii_trim_whitespace(array) if holds(array, b" ") else array
+    return pc.if_else(pc.is_in(array, _MISSING), None, array)

@@ -1,0 +1,116 @@
+"""What is known of a column before its kind is: counts that add up across pieces and parties."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tallyfly.base.matching import MISSING, canonical, tidy
+from tallyfly.errors import InvalidValueError
+from tallyfly.rows.column import MAX_CATEGORIES
+from tallyfly.tables.columns.dates import parse_date
+from tallyfly.tables.columns.faults import Ambiguous, Unreadable
+from tallyfly.tables.columns.fields import Fields
+from tallyfly.tables.columns.histogram import Histogram
+from tallyfly.tables.columns.numbers import parse_number
+from tallyfly.tables.columns.reader import refuse_mixed_percentages
+
+USUAL_CATEGORIES = 2**8  # a column with more is used only if asked for
+_WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?( [^\d\s]{1,6}|[a-zµ°]{1,3}|°[CF])")
+
+
+@dataclass
+class Profile:
+    name: str
+    kept: bool = False  # even if it looks like an identifier
+    categorical: bool = False  # even if it holds numbers
+    left_out: str = ""  # why, if that is settled; nothing else is then known of the column
+    n_text: int = 0  # values that are neither numbers nor dates
+    n_with_units: int = 0
+    whole: bool = True  # whether every number is an integer
+    texts: Counter[str] | None = field(default_factory=Counter)  # every value, unless there are too many
+    numbers: Histogram = field(default_factory=Histogram)
+    dates: Histogram = field(default_factory=Histogram)
+    first_text: str = ""  # where the first of `n_text` is, for a message; never in a file
+
+    @property
+    def n_present(self) -> int:
+        return self.n_text + self.numbers.n + self.dates.n
+
+    @property
+    def most_texts(self) -> int:
+        return MAX_CATEGORIES if self.kept else USUAL_CATEGORIES
+
+    def read(self, fields: Fields) -> None:
+        if self.texts is not None:
+            self._add_texts(count_texts(fields, self.most_texts) if fields.n_distinct <= 4 * self.most_texts else None)
+        if self.categorical or fields.array.type == "bool":
+            self.n_text += sum(count_texts(fields).values())
+        elif (numbers := fields.plain_numbers()) is not None:
+            self._add_numbers(numbers, None)
+        elif (dates := fields.plain_dates()) is not None:
+            self.dates = self.dates.including(dates)
+        else:
+            self._read_one_by_one(fields)
+
+    def _add_texts(self, texts: Counter[str] | None) -> None:
+        union = None if self.texts is None or texts is None else self.texts + texts
+        self.texts = union if union is not None and len(union) <= self.most_texts else None
+
+    def _add_numbers(self, values: np.ndarray, counts: np.ndarray | None) -> None:
+        self.numbers = self.numbers.including(values, counts)
+        self.whole = self.whole and not (np.floor(values) < values).any()
+
+    def _read_one_by_one(self, fields: Fields) -> None:
+        numbers, dates = np.full((2, len(fields.texts)), np.nan)
+        readings = (parse_number, fields.decimal(), numbers), (parse_date, fields.date_order(), dates)
+        n_text, n_present, doubt = 0, 0, None
+        for position, (text, count) in enumerate(zip(map(tidy, fields.texts), fields.counts.tolist(), strict=True)):
+            if text in MISSING:
+                continue
+            n_present += count
+            for parse, convention, values in readings:
+                try:
+                    values[position] = parse(text, convention)
+                    break
+                except Ambiguous as fault:
+                    doubt = doubt or fields.refusal(position, fault)
+                    self.n_text += count
+                    break
+                except Unreadable:
+                    continue
+            else:
+                n_text += count
+                self.n_with_units += count * bool(_WITH_UNIT.fullmatch(text))
+                self.first_text = self.first_text or str(fields.refusal(position, ""))
+        if 2 * n_text < n_present:  # in a column of text, what a stray number means does not matter
+            if doubt:
+                raise doubt
+            refuse_mixed_percentages(fields, numbers)
+        self.n_text += n_text
+        self._add_numbers(numbers, fields.counts)
+        self.dates = self.dates.including(dates, fields.counts)
+
+    def absorb(self, other: "Profile") -> None:
+        self.name = min(self.name, other.name)
+        self.kept, self.categorical = self.kept or other.kept, self.categorical or other.categorical
+        self.left_out = max(self.left_out, other.left_out)
+        self.n_text, self.n_with_units = self.n_text + other.n_text, self.n_with_units + other.n_with_units
+        self.whole = self.whole and other.whole
+        self.numbers, self.dates = self.numbers + other.numbers, self.dates + other.dates
+        self._add_texts(other.texts)
+
+    def refusal(self, fault: str) -> InvalidValueError:
+        return InvalidValueError(f"column {self.name!r} {fault}")
+
+
+def count_texts(fields: Fields, most: int | None = None) -> Counter[str]:
+    """How often each value occurs; missing ones are not counted. It stops once there are more than `most`."""
+    counts: Counter[str] = Counter()
+    for text, count in zip(map(canonical, fields.texts), fields.counts.tolist(), strict=True):
+        if text not in MISSING:
+            counts[text] += count
+        if most and len(counts) > most:
+            break
+    return counts

@@ -1,0 +1,65 @@
+"""A table's decimal mark and order of day and month, from the values in its first piece that allow only one."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import compress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallyfly.tables.columns.dates import ORDER_EVIDENCE
+from tallyfly.tables.columns.fields import holds
+from tallyfly.tables.columns.numbers import DECIMAL_EVIDENCE
+from tallyfly.tables.formats.options import Reading
+
+
+class _Evidence:
+    def __init__(self, arrays: Sequence[pa.Array], patterns: Mapping[str, str], marks: Sequence[bytes]) -> None:
+        self._arrays, self._patterns, self._marks = arrays, patterns, marks
+
+    @cached_property
+    def _found(self) -> dict[int | None, set[str]]:
+        """All columns are searched at once, since Arrow compiles a pattern anew for each call."""
+        marked = {at: array for at, array in enumerate(self._arrays) if any(holds(array, m) for m in self._marks)}
+        found: dict[int | None, set[str]] = defaultdict(set)
+        for name, regex in self._patterns.items() if marked else ():
+            matches = pc.match_substring_regex(pa.concat_arrays(list(marked.values())), regex).fill_null(False)
+            by_column = matches.to_numpy(zero_copy_only=False).reshape(len(marked), -1).any(axis=1)
+            for at in compress(marked, by_column):
+                found[at].add(name)
+                found[None].add(name)
+        return found
+
+    def of(self, column: int | None) -> set[str]:
+        """The conventions that the column shows, or with None, that any does."""
+        return self._found[column]
+
+
+class Conventions:
+    """An option decides; then the column's own values; then the other columns'. None is for "in doubt"."""
+
+    def __init__(self, arrays: Sequence[pa.Array], separator: str | None, reading: Reading) -> None:
+        self._separator, self._reading = separator, reading
+        self._decimals = _Evidence(arrays, DECIMAL_EVIDENCE, [b".", b","])
+        self._orders = _Evidence(arrays, ORDER_EVIDENCE, [b"/", b"-"])
+        self._arrays = arrays
+
+    def decimal(self, column: int) -> str | None:
+        if self._reading.decimal:
+            return self._reading.decimal
+        if self._reading.infer and (own := self._decimals.of(column)):
+            return _only(own)
+        if self._reading.infer and (others := self._decimals.of(None)):
+            return None if self._separator == "," and "," in others else _only(others)
+        # Semicolons are the sign of a decimal comma. Elsewhere 1.234 is the usual decimal, but 1,234 could be either.
+        return None if self._separator == ";" or holds(self._arrays[column], b",") else "."
+
+    def date_order(self, column: int) -> str | None:
+        if self._reading.date_order or not self._reading.infer:
+            return self._reading.date_order
+        return _only(self._orders.of(column) or self._orders.of(None))
+
+
+def _only(options: set[str]) -> str | None:
+    return min(options) if len(options) == 1 else None

@@ -1,0 +1,97 @@
+"""Tables that are in memory already: pandas and Polars frames, and arrays."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import compress
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tallyfly.base.threads import spans
+from tallyfly.rows.arrays import is_categorical
+from tallyfly.rows.blocks import Rows
+from tallyfly.tables.columns.numbers import text_of_number
+from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.formats.table import PIECE_FIELDS, RawPiece, Table
+
+
+def text_of(value: Any) -> str | None:
+    """A typed cell among others of another type, as text that can be read in one way only."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float | np.floating):
+        return text_of_number(float(value))
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+
+
+def array_of(values: Any) -> pa.Array:
+    """Of one type if the values are, and otherwise text."""
+    if hasattr(values, "to_arrow"):
+        values = values.to_list() if str(values.dtype) == "Object" else values.to_arrow()
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        array = pa.array(values, from_pandas=True)
+        if not _is_mixed(values, array):
+            return array
+    return as_text(values)
+
+
+def _is_mixed(values: Any, array: pa.Array) -> bool:
+    """Arrow silently takes True for 1, cuts a time down to its date, and reads a number among dates as 1970."""
+    if getattr(values, "dtype", object) != object or pa.types.is_string(array.type):  # noqa: E721 (dtypes by value)
+        return False
+    kinds = set(map(type, compress(values, array.is_valid().to_numpy(zero_copy_only=False))))
+    return len(kinds) > 1 and (bool in kinds or not all(issubclass(kind, Number) for kind in kinds))
+
+
+def as_text(values: Any) -> pa.Array:
+    return pa.array([text and text.encode(errors="replace") for text in map(text_of, values)], pa.string())
+
+
+class MemoryTable(Table):
+    """Rows are numbered from 0, as Python does. `cut(rows, positions)` gives those cells of those columns."""
+
+    def __init__(
+        self, names: Sequence[str], n_rows: int, cut: Callable[[slice, Sequence[int]], list[Any]], reading: Reading
+    ) -> None:
+        super().__init__("X", names, reading)
+        self.n_rows, self._cut = n_rows, cut
+
+    @classmethod
+    def of_frame(cls, frame: Any, reading: Reading) -> "MemoryTable":
+        labels = list(frame.columns)
+
+        def cut(rows: slice, wanted: Sequence[int]) -> list[Any]:
+            return [frame.iloc[rows, i] if hasattr(frame, "iloc") else frame[labels[i]][rows] for i in wanted]
+
+        table = cls(list(map(str, labels)), frame.shape[0], cut, reading)
+        table.categorical = frozenset(i for i, dtype in enumerate(frame.dtypes) if is_categorical(dtype))
+        return table
+
+    @classmethod
+    def of_array(cls, X: np.ndarray | Rows, reading: Reading) -> "MemoryTable":
+        def cut(rows: slice, wanted: Sequence[int]) -> list[Any]:
+            block = X.block(rows) if isinstance(X, Rows) else X[rows]
+            return [block[:, i] for i in wanted]
+
+        return cls(list(map(str, range(X.n_features if isinstance(X, Rows) else X.shape[1]))), len(X), cut, reading)
+
+    def add_column(self, name: str, values: np.ndarray) -> int:
+        """Puts it last, and returns its position."""
+        cut, last = self._cut, len(self.names)
+
+        def cut_with_it(rows: slice, wanted: Sequence[int]) -> list[Any]:
+            others = iter(cut(rows, [i for i in wanted if i != last]))
+            return [values[rows] if i == last else next(others) for i in wanted]
+
+        self._cut = cut_with_it
+        self.names.append(name)
+        return last
+
+    def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
+        for rows in spans(self.n_rows, max(256, PIECE_FIELDS // len(wanted))):
+            arrays = list(map(array_of, self._cut(rows, wanted)))
+            yield RawPiece(arrays, np.arange(rows.start, rows.stop), rows.stop / self.n_rows)

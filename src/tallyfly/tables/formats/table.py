@@ -1,0 +1,136 @@
+"""What every kind of table does: name its columns, and give their cells a piece at a time."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallyfly.base.matching import find_columns, tidy
+from tallyfly.errors import InvalidValueError, require, require_at_most
+from tallyfly.rows.column import MAX_COLUMNS
+from tallyfly.tables.columns.fields import Fields
+from tallyfly.tables.columns.numbers import text_of_number
+from tallyfly.tables.formats.arrow_types import plain
+from tallyfly.tables.formats.conventions import Conventions
+from tallyfly.tables.formats.options import Reading
+
+PIECE_FIELDS = 2**21
+_TOTALS = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+
+
+class RawPiece(NamedTuple):
+    arrays: list[pa.Array]
+    row_numbers: np.ndarray
+    done: float  # the part of the table that has been read
+
+
+class Piece(NamedTuple):
+    fields: list[Fields]
+    done: float
+
+    def where(self, wanted: np.ndarray) -> "Piece":
+        if wanted.all():
+            return self
+        mask, numbers = pa.array(wanted), self.fields[0].row_numbers[wanted]
+        return Piece([replace(c, array=c.array.filter(mask), row_numbers=numbers) for c in self.fields], self.done)
+
+
+class Table(ABC):
+    separator: str | None = None
+    n_empty_rows = 0  # those skipped between the first and last rows with a value
+    categorical: frozenset[int] = frozenset()  # columns whose type says that they are categories
+
+    def __init__(self, title: str, names: Sequence[str], reading: Reading) -> None:
+        require_at_most(len(names), MAX_COLUMNS, f"the number of columns in {title}")
+        self.title, self.names, self.reading = title, list(names), reading
+
+    @abstractmethod
+    def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]: ...
+
+    def find(self, names: Sequence[str]) -> list[int]:
+        return find_columns(self.names, names, self.title)
+
+    def place(self, row: int) -> str:
+        return f"{self.title}, row {row}"
+
+    def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
+        """The cells of the columns at these positions. No piece is empty."""
+        conventions = None
+        for raw in self._raw_pieces(wanted):
+            if not len(raw.row_numbers):
+                continue
+            arrays = [_without(self.reading.missing, plain(array)) for array in raw.arrays]
+            conventions = conventions or Conventions(arrays, self.separator, self.reading)
+            asks = conventions.decimal, conventions.date_order
+            fields = [
+                Fields(array, self.names[at], raw.row_numbers, self.place, *(partial(ask, i) for ask in asks))
+                for i, (array, at) in enumerate(zip(arrays, wanted, strict=True))
+            ]
+            yield Piece(fields, raw.done)
+        require(conventions, f"{self.title} has a header but no rows")
+
+
+class Grid(Table):
+    """A table that people lay out by hand, which may have empty rows and a row of totals."""
+
+    @abstractmethod
+    def _grid_pieces(self) -> Iterator[RawPiece]:
+        """Every column, from the row after the header."""
+
+    def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
+        self.n_empty_rows = 0
+        last: tuple[list[pa.Array], int] | None = None
+        for arrays, row_numbers, done in self._grid_pieces():
+            if not (filled := _filled_rows(arrays)).all():
+                arrays, row_numbers = [array.filter(pa.array(filled)) for array in arrays], row_numbers[filled]
+            if len(row_numbers):
+                first = last[1] + 1 if last else row_numbers[0]
+                self.n_empty_rows += int(row_numbers[-1] + 1 - first) - len(row_numbers)
+                last = arrays, row_numbers[-1]
+                yield RawPiece([arrays[i] for i in wanted], row_numbers, done)
+        if last and (word := _totals_word(last[0])):
+            raise InvalidValueError(f"{self.place(last[1])} looks like a row of totals ({word!r}); remove it")
+
+
+def _without(codes: Sequence[str], array: pa.Array) -> pa.Array:
+    if codes:
+        spelled = pa.array([text for code in codes for text in _spellings(code)])
+        with suppress(pa.ArrowException):  # what cannot be text is refused when it is read, by its column's name
+            return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(array.cast(pa.string())), spelled), None, array)
+    return array
+
+
+def _spellings(code: str) -> list[str]:
+    """-999 may be saved as -999.0 or -999,00. Three places are left out, since they could be thousands."""
+    if not (number := re.fullmatch(r"(-?\d+)(?:[.,](\d\d?))?", code)):
+        return [code]
+    whole, fraction = number[1], (number[2] or "").rstrip("0")
+    padded = [whole + mark + fraction.ljust(places, "0") for mark in ".," for places in (1, 2, 4, 5, 6)]
+    return [*padded, text_of_number(float(f"{whole}.{fraction}")) if fraction else whole]
+
+
+def _filled_rows(arrays: Sequence[pa.Array]) -> np.ndarray:
+    filled = np.zeros(len(arrays[0]), bool)
+    for array in arrays:
+        if filled.all():
+            break
+        is_text = pa.types.is_string(array.type)
+        has_value = pc.not_equal(pc.utf8_trim_whitespace(array), "") if is_text else array.is_valid()
+        filled |= has_value.fill_null(False).to_numpy(zero_copy_only=False)
+    return filled
+
+
+def _totals_word(arrays: Sequence[pa.Array]) -> str | None:
+    """The word that marks the last row as totals: its only text, and in no other row of that column."""
+    texts = [(array, text) for array in arrays if isinstance(text := array[-1].as_py(), str)]
+    words = [(array, text) for array, text in texts if re.search(r"[^\W\d_]{2}", text)]
+    if len(words) != 1 or len(arrays[0]) < 3 or not _TOTALS.fullmatch(tidy(words[0][1])):
+        return None
+    return words[0][1] if pc.sum(pc.equal(*words[0])).as_py() == 1 else None

@@ -1,0 +1,42 @@
+"""A split by hash: a row falls on the same side whatever other rows, order or format its table has."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallyfly.base.matching import loose, name_key
+from tallyfly.encoders.draws import mix
+from tallyfly.errors import require
+from tallyfly.rows.column import Columns
+
+
+@dataclass(frozen=True)
+class Holdout:
+    fraction: float
+    held_out: bool = False  # whether the rows wanted are those kept back, or the rest
+
+    def __post_init__(self) -> None:
+        require(0 < self.fraction < 1, f"--holdout must be a fraction above 0 and below 1, not {self.fraction}")
+
+    def wanted(self, hashes: np.ndarray) -> np.ndarray:
+        return (hashes >> 11 < int(self.fraction * 2**53)) == self.held_out
+
+
+def text_hashes(texts: Iterable[str]) -> np.ndarray:
+    digests = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(digests, "<u8")
+
+
+def row_hashes(values: np.ndarray, columns: Columns) -> np.ndarray:
+    """Of values[column, row]. Columns and categories enter by name, so a plan with more categories splits alike."""
+    total = np.zeros(values.shape[1], np.uint64)
+    for column, salt, found in zip(columns, text_hashes(name_key(c.name) for c in columns), values, strict=True):
+        present = ~np.isnan(found)
+        if column.categories:
+            words = text_hashes(map(loose, column.categories))[found[present].astype(np.int64)]
+        else:
+            words = (found[present] + 0.0).view(np.uint64)
+        total[present] += mix(words ^ salt)
+    return mix(total)

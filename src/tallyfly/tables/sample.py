@@ -1,0 +1,60 @@
+"""A table with no plan yet: one pass to learn what its columns are, and one to read them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tallyfly.base.matching import tidy
+from tallyfly.rows.arrays import is_categorical, is_frame
+from tallyfly.rows.blocks import ColumnRows
+from tallyfly.rows.column import Column, ranked
+from tallyfly.rows.labels import named
+from tallyfly.tables.batches import Batch, Batches, Selection, gather
+from tallyfly.tables.columns.choosing import Choices, choose_columns
+from tallyfly.tables.columns.reader import ColumnReader
+from tallyfly.tables.formats.opening import open_table
+from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.formats.table import Table
+from tallyfly.tables.surveys import Progress, profile_table
+
+
+def sample_batches(
+    table: Table,
+    label: str | None,
+    choices: Choices,
+    selection: Selection,
+    by_position: bool,
+    progress: Progress = lambda _: None,
+) -> Batches:
+    """The table under the columns and classes that it has itself. `by_position` keeps the columns' order."""
+    choices = choices.ignoring(selection.person)
+    found = profile_table(table, label, choices, progress)
+    columns = [column for column, _ in choose_columns(found.profiles, found.n_rows)]
+    label_column, classes = (Column(found.label, "label"), found.classes) if found.label else (None, ())
+    return Batches(table, tuple(columns) if by_position else ranked(columns), label_column, classes, selection)
+
+
+def labelled_rows(batches: Iterable[Batch], label: ColumnReader | None) -> tuple[ColumnRows, np.ndarray | None]:
+    X, y = gather(batches)
+    return X, named(y, label.column.name) if label and y is not None else None
+
+
+def table_sample(source: Any, y: Any, label: str | None, choices: Choices, by_position: bool) -> tuple[ColumnRows, Any]:
+    """A file's or a frame's rows, with `y` or else the labels in its `label` column."""
+    table = open_table(source, Reading(), [label] if label else [])
+    if y is not None:
+        choices, label = choices.without_label(label or getattr(y, "name", None), table.names), None
+    batches = sample_batches(table, label, choices, Selection(), by_position or is_frame(source))
+    X, found = labelled_rows(batches, batches.label)
+    return X, y if found is None else found
+
+
+def frame_rows(frame: Any) -> ColumnRows:
+    """For `fit`, which uses every column of a numeric type, whatever it looks like."""
+    numeric = [
+        str(label)
+        for label, dtype in zip(frame.columns, frame.dtypes, strict=True)
+        if not is_categorical(dtype) and np.asarray(frame[label].head(1)).dtype.kind in "biuf"
+    ]
+    return table_sample(frame, None, None, Choices(keep=filter(tidy, numeric)), by_position=True)[0]

@@ -1,0 +1,98 @@
+"""A survey's file: counts of texts in the header, and every histogram end to end in two arrays."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from tallyfly.base import container, limits, records
+from tallyfly.base.records import Within
+from tallyfly.errors import require
+from tallyfly.rows.column import MAX_CATEGORIES, MAX_COLUMNS
+from tallyfly.tables.columns.histogram import Histogram
+from tallyfly.tables.columns.profile import Profile
+
+_MOST_ROWS = 2**40  # so that the sum of many surveys cannot wrap
+Count = Annotated[int, Within(least=0, most=_MOST_ROWS)]
+Texts = Annotated[dict[str, Annotated[int, Within(least=1, most=_MOST_ROWS)]], Within(most=MAX_CATEGORIES)]
+
+
+@dataclass(frozen=True)
+class _Buckets:
+    n: Annotated[int, Within(least=1, most=Histogram.most)]
+    shift: Annotated[int, Within(least=0, most=63)]
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: Annotated[str, Within(least=1)]
+    kept: bool
+    categorical: bool
+    left_out: Annotated[str, Within(most=200)]
+    n_text: Count
+    n_with_units: Count
+    whole: bool
+    texts: Texts | None
+    numbers: _Buckets | None
+    dates: _Buckets | None
+
+
+@dataclass(frozen=True)
+class _Header:
+    profiles: Annotated[list[_Column], Within(least=1, most=MAX_COLUMNS)]
+    n_rows: Annotated[int, Within(least=1, most=_MOST_ROWS)]
+    named: bool
+    label: str | None
+    label_kind: Literal["text", "boolean"] | None
+    label_counts: Texts
+
+
+def _sorted(counts: Counter[str]) -> dict[str, int]:
+    """The order of first appearance would tell which values share the first rows."""
+    return dict(sorted(counts.items()))
+
+
+def write(fields: dict[str, Any]) -> bytes:
+    columns, histograms = [], []
+    for profile in fields["profiles"]:
+        entry = {name: getattr(profile, name) for name in records.names_of(_Column)}
+        for name in ("numbers", "dates"):
+            histograms.append(found := entry[name])
+            entry[name] = _Buckets(len(found.keys), found.shift, found.low, found.high) if found.n else None
+        entry["texts"] = profile.texts and _sorted(profile.texts)
+        columns.append(_Column(**entry))
+    fields = {**fields, "profiles": columns, "label_counts": _sorted(fields["label_counts"])}
+    header = _Header(**fields)
+    arrays = {name: np.concatenate([getattr(found, name) for found in histograms]) for name in ("keys", "counts")}
+    return container.wrap("survey", header, container.pack(arrays))
+
+
+def read(opened: container.Container) -> dict[str, Any]:
+    header = opened.header("survey", _Header)
+    total = sum(buckets.n for column in header.profiles for buckets in (column.numbers, column.dates) if buckets)
+    limits.require_memory(64 * total, "its content", "survey fewer columns")
+    arrays = container.unpack(opened.payload, 16 * total)
+    keys, counts = container.array(arrays, "keys", np.uint64, total), container.array(arrays, "counts", np.int64, total)
+    require(((counts > 0) & (counts <= header.n_rows)).all(), "its counts are out of range")
+    profiles, start = [], 0
+    for column in header.profiles:
+        entry = records.fields_of(column)
+        entry["texts"] = None if column.texts is None else Counter(column.texts)
+        for name in ("numbers", "dates"):
+            buckets, entry[name] = entry[name], Histogram()
+            if buckets:
+                span, start = slice(start, start + buckets.n), start + buckets.n
+                entry[name] = Histogram(
+                    Histogram.most, keys[span], counts[span], buckets.shift, buckets.low, buckets.high
+                )
+        profiles.append(profile := Profile(**entry))
+        adds_up = profile.texts is None or profile.texts.total() == profile.n_present
+        sound = profile.numbers.is_sound and profile.dates.is_sound and profile.n_present <= header.n_rows
+        require(adds_up and sound, f"its counts for column {profile.name!r} do not add up")
+    labels = Counter(header.label_counts)
+    require(labels.total() in (0, header.n_rows), "its classes' rows do not add up to its own")
+    require(header.label_kind != "boolean" or set(labels) <= {"true", "false"}, "its labels are not of their type")
+    return records.fields_of(header) | {"profiles": profiles, "label_counts": labels}

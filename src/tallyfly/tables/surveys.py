@@ -1,0 +1,216 @@
+"""A survey: what one party's columns hold. Surveys add up to the same whole however the rows were split."""
+
+import copy
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from tallyfly.base import container, files
+from tallyfly.base.matching import MISSING, name_key, tidy
+from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning, require
+from tallyfly.rows.arrays import array_rows, is_frame
+from tallyfly.rows.column import MAX_CATEGORIES
+from tallyfly.rows.labels import Label, as_labels
+from tallyfly.tables import survey_file
+from tallyfly.tables.columns import identifiers
+from tallyfly.tables.columns.choosing import (
+    IGNORED,
+    NONE_LEFT,
+    Choices,
+    choose_classes,
+    kind_of,
+    refuse_strays,
+    warn_left_out,
+)
+from tallyfly.tables.columns.fields import Fields
+from tallyfly.tables.columns.profile import Profile, count_texts
+from tallyfly.tables.formats.frames import MemoryTable
+from tallyfly.tables.formats.opening import open_table
+from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.formats.table import Table
+
+Progress = Callable[[float], None]
+
+
+@dataclass(repr=False)
+class Survey:
+    """It reveals each column's values, though not which of them share a row."""
+
+    profiles: list[Profile]
+    n_rows: int = 0
+    named: bool = True  # false for arrays
+    label: str | None = None
+    label_kind: Literal["text", "boolean"] | None = None  # where the labels' own type says so
+    label_counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return choose_classes(self.label_counts, self.label_kind)
+
+    def to_bytes(self) -> bytes:
+        return survey_file.write(vars(self))
+
+    def save(self, path: files.Path) -> None:
+        files.write(path, self.to_bytes())
+
+    @classmethod
+    def from_container(cls, opened: container.Container) -> "Survey":
+        return cls(**survey_file.read(opened))
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return add_surveys([self, other])
+
+    def __repr__(self) -> str:
+        return f"<Survey of {self.n_rows:,} rows and {len(self.profiles):,} columns>"
+
+
+def survey(
+    X: Any,
+    y: Any = None,
+    *,
+    label: str | None = None,
+    ignore: Iterable[str] = (),
+    keep: Iterable[str] = (),
+    categorical: Iterable[str] = (),
+    **reading: Any,
+) -> Survey:
+    """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column."""
+    options, named, choices = Reading(**reading), _has_names(X), Choices(ignore, keep, categorical)
+    require(named or choices == Choices(), "columns can be ignored or kept only in a table with names")
+    label, position = None if label is None else str(label), None
+    table = open_table(X, options, [label] if label else []) if named else MemoryTable.of_array(array_rows(X), options)
+    if y is not None:
+        if label or not isinstance(table, MemoryTable):
+            raise InvalidValueError("give either y, with a data frame or array, or label=, the name of a column")
+        labels = as_labels(y, table.n_rows)
+        name = getattr(labels, "name", None)
+        choices, position = choices.without_label(name, table.names), table.add_column(name or "", np.asarray(labels))
+    found = profile_table(table, label or position, choices, named=named)
+    return fit_to_send(found) if named else found
+
+
+def _has_names(X: Any) -> bool:
+    """A frame of numbers whose columns are only numbered is as good as an array."""
+    if not is_frame(X):
+        return files.is_source(X)
+    return all(isinstance(name, str) for name in X.columns) or any(dtype.kind not in "biuf" for dtype in X.dtypes)
+
+
+def profile_table(
+    table: Table,
+    label: str | int | None,
+    choices: Choices,
+    progress: Progress = lambda _: None,
+    named: bool = True,
+    whole: bool = True,
+) -> Survey:
+    """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
+    label_at = table.find([label])[0] if isinstance(label, str) else label
+    if isinstance(label, str) and label_at in table.find(choices.names):
+        raise InvalidValueError(f"{label!r} is the label; --ignore, --keep, --category and --person take other columns")
+    names = {at: tidy(name) for at, name in enumerate(table.names) if at != label_at and tidy(name)}
+    profiles = {at: Profile(name, categorical=at in table.categorical) for at, name in names.items()}
+    require(profiles, f"{table.title} has no column to learn from; if it has several, name their --separator")
+    choices.apply(list(profiles.values()), table.title)
+    for profile in profiles.values():
+        if not named:  # an array's columns are numbers, never categories
+            profile.texts = None
+        elif not (profile.kept or profile.left_out):
+            profile.left_out = identifiers.reason_in_name(profile.name)
+    used = [at for at, profile in profiles.items() if not profile.left_out]
+    twice = [name for name, n in Counter(names[at] for at in used).items() if n > 1]
+    table.find(twice)  # refuses them
+    require(used, NONE_LEFT)
+    found, n_read = Survey(list(profiles.values()), named=named), 0
+    found.label = None if label_at is None else tidy(table.names[label_at]) or None
+    for piece in table.pieces(used if label_at is None else [*used, label_at]):
+        n_read += len(piece.fields[0])
+        if label_at is not None:
+            piece = piece.where(_count_labels(found, piece.fields[-1], isinstance(table, MemoryTable)))
+        found.n_rows += len(piece.fields[0])
+        for at, fields in zip(used, piece.fields, strict=False):
+            profiles[at].read(fields)
+        progress(piece.done)
+    if whole:  # a part's rows with no label are judged with those of the other parts
+        require(found.n_rows, f"no row of {table.title} has a label")
+        warn_unlabelled(n_read - found.n_rows, table.title)
+    return found
+
+
+def _count_labels(found: Survey, fields: Fields, typed: bool) -> np.ndarray:
+    """Returns which rows have a label."""
+    found.label_counts += count_texts(fields)
+    require(
+        len(found.label_counts) <= MAX_CATEGORIES,
+        f"the label {fields.column!r} has over {MAX_CATEGORIES:,} different values; it must be a column of classes",
+    )
+    if typed and fields.array.null_count < len(fields):
+        kind = fields.array.type
+        found.label_kind = "text" if kind == pa.string() else "boolean" if kind == pa.bool_() else None
+    return np.array([tidy(text) not in MISSING for text in fields.texts])[fields.positions]
+
+
+def warn_unlabelled(n_rows: int, title: str) -> None:
+    if n_rows:
+        warnings.warn(f"{n_rows:,} row(s) of {title} have no label and are skipped", TallyflyWarning, stacklevel=3)
+
+
+def fit_to_send(found: Survey) -> Survey:
+    """Empties what plainly identifies people, and refuses the slips that only this party can find and correct."""
+    for i, profile in enumerate(found.profiles):
+        if why := profile.left_out or ("" if profile.kept else identifiers.plain_reason(profile)):
+            found.profiles[i] = Profile(profile.name, left_out=why)
+            if why != IGNORED:
+                warn_left_out(profile.name, why)
+        elif profile.texts is None or len(profile.texts) > identifiers.FEW:
+            refuse_strays(profile, kind_of(profile))
+    return found
+
+
+def add_surveys(sources: Iterable[Survey | files.Source]) -> Survey:
+    total = None
+    for source in sources:
+        title = "a survey" if isinstance(source, Survey) else files.name_of(source)
+        part = copy.deepcopy(source) if isinstance(source, Survey) else _open(source)
+        with files.blame(title, MergeError):
+            total = part if total is None else _absorb(total, part)
+    if total is None:
+        raise MergeError("there are no surveys to make a plan from")
+    return total
+
+
+def _open(source: files.Source) -> Survey:
+    data = files.read(source)
+    with files.blame(files.name_of(source)):
+        return Survey.from_container(container.unwrap(data))
+
+
+def _keyed(profiles: Sequence[Profile]) -> dict[str, Profile]:
+    """By loose name, but for names that differ in nothing else."""
+    uses = Counter(name_key(profile.name) for profile in profiles)
+    return {p.name if uses[name_key(p.name)] > 1 else name_key(p.name): p for p in profiles}
+
+
+def _absorb(total: Survey, part: Survey) -> Survey:
+    require(total.named == part.named, "surveys of arrays and of named columns cannot be mixed")
+    require(total.named or len(total.profiles) == len(part.profiles), "it has another number of columns than the rest")
+    require(bool(total.label_counts) == bool(part.label_counts), "some surveys have labels and some have none")
+    ours, theirs = _keyed(total.profiles), _keyed(part.profiles)
+    require(ours.keys() & theirs.keys(), "it has no column in common with the other surveys")
+    for key, profile in (theirs | ours).items():
+        if key not in ours:
+            total.profiles.append(profile)
+        if key in ours and key in theirs:
+            profile.absorb(theirs[key])
+        else:
+            profile.left_out = profile.left_out or "not every survey has it"
+    total.n_rows += part.n_rows
+    total.label = min(filter(None, (total.label, part.label)), default=None)
+    total.label_kind = total.label_kind if total.label_kind == part.label_kind else None
+    total.label_counts += part.label_counts
+    return total
