@@ -214,7 +214,7 @@ def test_pieces_may_end_anywhere(tmp_path, monkeypatch, rows, size):
     with open(tmp_path / "t.csv", "w", newline="") as file:
         csv.writer(file).writerows([["p", "q", "r"], *rows])
     pieces = list(open_table(tmp_path / "t.csv", Reading(), ["p", "q", "r"]).pieces([0, 1, 2]))
-    assert [list(row) for p in pieces for row in zip(*(c.array.to_pylist() for c in p.cells), strict=True)] == rows
+    assert [list(row) for p in pieces for row in zip(*(c.array.to_pylist() for c in p.fields), strict=True)] == rows
     assert np.concatenate([p.cells[0].row_numbers for p in pieces]).tolist() == list(range(2, len(rows) + 2))
 
 
