@@ -17,8 +17,8 @@ import tallyfly as tf
 from tallyfly.engines.dask.runner import OnDask
 from tallyfly.jobs import partwise
 from tallyfly.jobs.folders import FilePart, table_files
-from tallyfly.tables.batches import Selection
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.selection import Selection
 
 N_COLUMNS, N_CLASSES, FILE_ROWS = 20, 4, 10**6
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}

@@ -126,8 +126,9 @@ def test_score_agrees_with_scikit_learn(model):
 
 @pytest.mark.parametrize("person", [None, "owner"])
 def test_the_holdout_stays_as_a_table_grows(frame, model, person):
-    from tallyfly.tables.batches import Batches, Selection
+    from tallyfly.tables.batches import Batches
     from tallyfly.tables.holdout import Holdout
+    from tallyfly.tables.selection import Selection
 
     def held_out(table):
         selection = Selection(person, Holdout(0.3, held_out=True), carry=["id"])

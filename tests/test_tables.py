@@ -101,7 +101,7 @@ def test_two_sheets_that_fit_need_a_choice(plan, tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         FRAME[:20].to_excel(book, sheet_name="May", index=False)
         FRAME[:30].to_excel(book, sheet_name="June", index=False)
-    with pytest.raises(tf.TallyflyError, match="--sheet"):
+    with pytest.raises(tf.TallyflyError, match="sheet"):
         tf.read_table(tmp_path / "t.xlsx", plan)
     assert [len(tf.read_table(tmp_path / "t.xlsx", plan, sheet=sheet)[1]) for sheet in ("june", 1)] == [30, 20]
 
@@ -127,7 +127,7 @@ def with_cell(name, text, row=3):
         ("Title\n\n" + with_cell("mass_g", "inf").replace("\n", "\n \n", 1), "row 8, column 'mass_g'"),
         (with_cell("mass_g", "12%"), "no % sign"),
         (with_cell("seen", "2021-02-30"), "row 5, column 'seen'"),
-        (with_cell("seen", "01/02/2021"), "--date-order"),
+        (with_cell("seen", "01/02/2021"), "`date_order="),
         (with_cell("species", "Dodo"), "row 5, column 'species': 'Dodo' is not one of the plan's classes"),
         (CLEAN.replace("female", "F").replace("male", "M"), "column 'sex' are unknown.*'F'"),
         (CLEAN.replace("mass_g", "weight"), "no column 'mass_g'"),
@@ -137,8 +137,8 @@ def with_cell(name, text, row=3):
         (CLEAN.replace(LINES[7], LINES[7].replace(",2021", ',"2021')), "row 9 opens a quote"),
         (CLEAN.replace("\n", ",a\n").replace(",a\n", ",note\n", 1).replace(",a\n", ',"a\n', 2), "row 2 opens a quote"),
         (CLEAN + "Total,,6900,600000,1,,,\n", "row 152"),
-        (CLEAN.encode("cp1252"), "--encoding"),
-        (CLEAN.encode("utf-16"), "--encoding"),
+        (CLEAN.encode("cp1252"), "encoding"),
+        (CLEAN.encode("utf-16"), "encoding"),
         (HEADER, "no rows"),
         ("\n\n", "is empty"),
     ],
@@ -163,9 +163,9 @@ def test_options_settle_what_is_ambiguous(read):
     plan = plan_for(x={"bounds": [0, 9000]}, day={"bounds": ["1970-01-01", "1971-01-01"]})
     content = "x;day;y\n3.750;01/02/1970;1\n-;;0\n"
     for options, cause in [
-        ({}, "--decimal"),
-        ({"decimal": ","}, "--missing"),
-        ({"decimal": ",", "missing": "-"}, "--date"),
+        ({}, "`decimal="),
+        ({"decimal": ","}, "`missing="),
+        ({"decimal": ",", "missing": "-"}, "`date_order="),
     ]:
         with pytest.raises(tf.TallyflyError, match=cause):
             read(content, plan=plan, **options)
@@ -215,7 +215,7 @@ def test_pieces_may_end_anywhere(tmp_path, monkeypatch, rows, size):
         csv.writer(file).writerows([["p", "q", "r"], *rows])
     pieces = list(open_table(tmp_path / "t.csv", Reading(), ["p", "q", "r"]).pieces([0, 1, 2]))
     assert [list(row) for p in pieces for row in zip(*(c.array.to_pylist() for c in p.fields), strict=True)] == rows
-    assert np.concatenate([p.cells[0].row_numbers for p in pieces]).tolist() == list(range(2, len(rows) + 2))
+    assert np.concatenate([p.fields[0].row_numbers for p in pieces]).tolist() == list(range(2, len(rows) + 2))
 
 
 @pytest.mark.parametrize("make", [tf.WiSARDClassifier, tf.FlyNNClassifier])

@@ -1,23 +1,25 @@
 """`tallyfly share --check`: how each column of a table fits a plan."""
 
-from collections import Counter
+from collections.abc import Sequence
 
 from tallyfly.base.matching import listed
 from tallyfly.cli import talk
-from tallyfly.tables.batches import Batches
-from tallyfly.tables.columns.reader import ColumnReader
+from tallyfly.rows.labels import Label
+from tallyfly.tables.batches import BatchSource
+from tallyfly.tables.columns.report import ColumnReport
 
 _RATES = ("missing", "unknown", "out_of_bounds")
 
 
-def show_check(batches: Batches, as_json: bool) -> None:
+def show_check(batches: BatchSource, classes: Sequence[Label], as_json: bool) -> None:
     """Shows the rates first, and then refuses whatever `share` would."""
-    class_rows = Counter(dict.fromkeys(batches.classes.tolist() if batches.label else (), 0))
-    for batch in talk.watched(batches.unjudged(), f"Checking {batches.table.title}"):
-        class_rows.update([] if batch.y is None else batch.y.tolist())
-    columns = list(map(_rates, batches.readers))
+    for _ in talk.watched(batches.unjudged(), f"Checking {batches.report.title}"):
+        pass
+    report = batches.report
+    class_rows = {label: report.class_rows[label] for label in classes}
+    columns = list(map(_rates, report.columns))
     if as_json:
-        counts = {"rows": batches.n_rows, "unlabelled": batches.n_unlabelled, "held_out": batches.n_other_side}
+        counts = {"rows": report.n_rows, "unlabelled": report.n_unlabelled, "held_out": report.n_other_side}
         talk.show_json(counts | {"class_rows": class_rows, "columns": columns})
     else:
         talk.show_table(
@@ -29,12 +31,12 @@ def show_check(batches: Batches, as_json: bool) -> None:
             "<<>>><",
         )
         by_class = ", ".join(f"{label} {count:,}" for label, count in class_rows.items())
-        talk.show(f"{batches.n_rows:,} rows can be used" + f": {by_class}" * bool(by_class))
-    batches.judge()
+        talk.show(f"{report.n_rows:,} rows can be used" + f": {by_class}" * bool(by_class))
+    report.judge()
     talk.say("Nothing was written.")
 
 
-def _rates(reader: ColumnReader) -> dict:
+def _rates(reader: ColumnReport) -> dict:
     counts = reader.n_missing, reader.n_unknown, reader.n_outside
     return {
         "name": reader.column.name,

@@ -36,8 +36,8 @@ def plan(
     from tallyfly.cli.describing import FAMILIES
     from tallyfly.errors import require
     from tallyfly.estimators.make_plan import make_plan
-    from tallyfly.tables.batches import Selection
     from tallyfly.tables.columns.choosing import Choices, choose_classes
+    from tallyfly.tables.selection import Selection
 
     with talk.showing_notes():
         sources = list({source.resolve(): source for source in sources or ()}.values())

@@ -34,8 +34,8 @@ def predict(
     from tallyfly.cli import predictions, steps, talk
     from tallyfly.cli.sources import Sources
     from tallyfly.errors import require
-    from tallyfly.tables.batches import Selection
     from tallyfly.tables.formats.opening import PARQUET, WORKBOOKS
+    from tallyfly.tables.selection import Selection
 
     with talk.showing_notes():
         suffix = output.suffix.lower() if output else ""
@@ -54,15 +54,16 @@ def predict(
         form = predictions.Form(selection.carry, proba, novelty, "\t" if suffix == ".tsv" else ",")
         with _destination(output) as file:
             if scheduler is not None:
-                predictions.write_from_cluster(file, form, model, sources, batches)
+                report = predictions.write_from_cluster(file, form, model, sources)
             else:
                 predictions.write(file, form, model, talk.watched(batches, f"Predicting {sources.title}"))
-        if n_empty := batches.table.n_empty_rows:
+                report = batches.report
+        if n_empty := report.n_empty:
             talk.say(
                 f"note: {n_empty:,} empty row(s) inside {sources.title} have no prediction; --id COL tells rows apart"
             )
         if output:
-            talk.say(f"Wrote {output}: {batches.n_rows:,} rows.")
+            talk.say(f"Wrote {output}: {report.n_rows:,} rows.")
 
 
 @contextmanager

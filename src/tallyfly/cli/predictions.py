@@ -9,9 +9,9 @@ import numpy as np
 from tallyfly.cli.sources import Sources
 from tallyfly.jobs import partwise
 from tallyfly.jobs.folders import FilePart
-from tallyfly.jobs.parts import Findings
-from tallyfly.tables.batches import Batch, Batches
+from tallyfly.tables.batches import Batch
 from tallyfly.tables.csv_output import CsvOutput
+from tallyfly.tables.report import Report
 
 
 class Form(NamedTuple):
@@ -29,20 +29,22 @@ def write(file: TextIO, form: Form, model: Any, batches: Iterable[Batch]) -> Non
         writer.write([*batch.carried, *answers.values()])
 
 
-def write_from_cluster(file: TextIO, form: Form, model: Any, sources: Sources, unread: Batches) -> None:
-    total, has_header = Findings(), False
+def write_from_cluster(file: TextIO, form: Form, model: Any, sources: Sources) -> Report:
+    total, has_header = Report(), False
     with sources.cluster() as (runner, parts):
         sent = form, model.to_bytes(), partwise.task_params(model, runner.n_jobs)
-        for text, findings in runner.each(_written, parts, *sent):
+        for text, report in runner.each(_written, parts, *sent):
             file.write(text.partition("\n")[2] if has_header else text)
-            total, has_header = Findings.added([total, findings]), has_header or bool(text)
-    total.credit(unread).judge()
+            total, has_header = total + report, has_header or bool(text)
+    total.judge(sources.title)
+    return total
 
 
-def _written(part: FilePart, form: Form, model_file: bytes, params: partwise.Params) -> tuple[str, Findings]:
-    model, findings, text = partwise.opened_model(model_file, params), Findings(), io.StringIO()
-    write(text, form, model, part.batches(model.plan_, findings))
-    return text.getvalue(), findings
+def _written(part: FilePart, form: Form, model_file: bytes, params: partwise.Params) -> tuple[str, Report]:
+    model, text = partwise.opened_model(model_file, params), io.StringIO()
+    batches = part.open(model.plan_)
+    write(text, form, model, batches.unjudged())
+    return text.getvalue(), batches.report
 
 
 def _answers(model: Any, X: Any, proba: bool, novelty: bool) -> dict[str, Any]:

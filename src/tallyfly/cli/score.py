@@ -34,7 +34,7 @@ def score(
         batches, card = Batches.open(data, model.plan_, reading, selection, label=label), Scorecard(model.plan_.classes)
         for batch in talk.watched(batches, f"Scoring {data}"):
             card.add(batch.class_numbers, model.predict_proba(batch.X))
-        results = card.results() | {"unlabelled": batches.n_unlabelled}
+        results = card.results() | {"unlabelled": batches.report.n_unlabelled}
         (talk.show_json if as_json else _show)(results)
 
 

@@ -71,20 +71,21 @@ def share(
             require_can_be_private(plan)
         batches = sources.open(plan)
         if check or not output:
-            return show_check(batches, as_json)
+            return show_check(batches, plan.classes or (), as_json)
         model = o.with_settings(plan.estimator(**{"refine_rounds": 0} if plan.classes else {}), settings)
         if scheduler is not None:
             with sources.cluster() as (runner, parts):
-                model, findings = partwise.count(runner, parts, model, plan)
-            findings.credit(batches).judge()
+                model, report = partwise.count(runner, parts, model, plan)
+            report.judge(sources.title)
         else:
             for batch in talk.watched(batches, f"Counting {sources.title}"):
                 groups = None if rows_per_person is None else batch.persons
                 model.partial_fit(batch.X, batch.y, groups=groups, rows_per_person=rows_per_person)
-        steps.say_held_out(batches)
+            report = batches.report
+        steps.say_held_out(report)
         book, counted = None if epsilon is None else Ledger(ledger), int(model.tally_.class_rows.sum())
-        if counted < batches.n_rows:
-            talk.say(f"{batches.n_rows - counted:,} rows are left out, beyond {rows_per_person} for their person.")
+        if counted < report.n_rows:
+            talk.say(f"{report.n_rows - counted:,} rows are left out, beyond {rows_per_person} for their person.")
         made = model.share(party, epsilon, delta, version, ledger=book, budget=budget)
         steps.save(made, output, f"the share of {party}, from {counted:,} rows", as_json)
         if book:

@@ -10,10 +10,11 @@ from tallyfly.errors import require
 from tallyfly.jobs import partwise
 from tallyfly.jobs.folders import FilePart, FolderBatches, table_files
 from tallyfly.plans.plan import Plan
-from tallyfly.tables.batches import Batches, Selection
+from tallyfly.tables.batches import BatchSource
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.selection import Selection
 
 
 class Sources:
@@ -32,7 +33,7 @@ class Sources:
         self.is_one_table = scheduler is None and len(data) == 1 and self.paths == list(data)
         self._parts = [FilePart(path, reading, selection, label, needs_labels) for path in self.paths]
 
-    def open(self, plan: Plan) -> Batches:
+    def open(self, plan: Plan) -> BatchSource:
         return self._parts[0].open(plan) if self.is_one_table else FolderBatches(self._parts, plan, self.title)
 
     @contextmanager
@@ -55,7 +56,7 @@ class Sources:
             steps.require_label(None, estimator, open_table(first.path, first.reading).names)
         with self._here() if self._scheduler is None else self.cluster() as (runner, parts):
             plan = partwise.plan_for(runner, parts, estimator, chosen)
-            model, findings = partwise.count(runner, parts, estimator, plan)
-            (batches := findings.credit(self.open(plan))).judge()
-            steps.say_held_out(batches)
+            model, report = partwise.count(runner, parts, estimator, plan)
+            report.judge(self.title)
+            steps.say_held_out(report)
             return partwise.finish(runner, parts, model)

@@ -14,12 +14,14 @@ from tallyfly.errors import FileAccessError, InvalidValueError, require
 from tallyfly.estimators.entry import ESTIMATORS, load
 from tallyfly.estimators.planned import READOUT_PARAMETERS
 from tallyfly.rows.blocks import Rows
-from tallyfly.tables.batches import Batches, Selection, gather
+from tallyfly.tables.batches import Batches, gather
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.formats.opening import PARQUET, WORKBOOKS, open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.holdout import Holdout
+from tallyfly.tables.report import Report
 from tallyfly.tables.sample import labelled_rows, sample_batches
+from tallyfly.tables.selection import Selection
 
 _TABLES = (".csv", ".tsv", ".gz", *PARQUET, *WORKBOOKS)
 
@@ -85,7 +87,7 @@ def read_sample(
     with talk.progress(f"Looking at {data}") as advance:
         batches = sample_batches(table, label, chosen, rows, estimator._reads_by_position(), advance)
     sample = labelled_rows(talk.watched(batches, f"Reading {data}"), batches.label)
-    say_held_out(batches)
+    say_held_out(batches.report)
     return sample
 
 
@@ -96,9 +98,9 @@ def require_label(label: str | None, estimator: Any, names: Sequence[str]) -> No
     )
 
 
-def say_held_out(batches: Batches) -> None:
-    if batches.n_other_side:
-        talk.say(f"{batches.n_other_side:,} rows are held out; score with the same --holdout uses just those.")
+def say_held_out(report: Report) -> None:
+    if report.n_other_side:
+        talk.say(f"{report.n_other_side:,} rows are held out; score with the same --holdout uses just those.")
 
 
 def calibrate(model: Any, data: Path, reading: Reading) -> None:

@@ -4,22 +4,23 @@ import glob
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from tallyfly.base import files
 from tallyfly.base.matching import listed
-from tallyfly.errors import InvalidValueError, TallyflyWarning, require
-from tallyfly.jobs.parts import Findings
+from tallyfly.errors import TallyflyWarning, require
 from tallyfly.plans.plan import Plan
-from tallyfly.tables.batches import Batch, Batches, Selection
+from tallyfly.tables.batches import Batch, Batches, BatchSource, expected_names
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.formats.opening import PARQUET, open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.parquet import ParquetTable
 from tallyfly.tables.formats.table import Piece, RawPiece, Table
+from tallyfly.tables.report import Report
+from tallyfly.tables.selection import Selection
 from tallyfly.tables.surveys import Survey, profile_table
 
 PART_ROWS = 2**20  # a Parquet file is cut between row groups, after at least this many rows
@@ -63,9 +64,16 @@ def _walk(path: Path) -> list[Path]:
 
 
 class _RowGroups(ParquetTable):
-    def __init__(self, path: Path, reading: Reading, groups: range) -> None:
+    """Some of a Parquet file's row groups."""
+
+    def __init__(self, path: Path, reading: Reading, groups: range = range(0)) -> None:
         super().__init__(path, reading)
         self._groups = groups
+
+    def sizes(self) -> list[int]:
+        """The rows in each of the whole file's groups."""
+        with self._opened() as file:
+            return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
 
     def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
         """The file's first piece is read again, since it decides how numbers and dates in text are written."""
@@ -78,82 +86,77 @@ class _RowGroups(ParquetTable):
         yield from self._pieces_of(wanted, self._groups)
 
 
+def _spans_of_groups(sizes: Sequence[int]) -> list[range]:
+    starts = [0]
+    n_rows = 0
+    n_left = sum(sizes)
+    for group, size in enumerate(sizes):
+        if n_rows >= PART_ROWS and 2 * n_left >= PART_ROWS:
+            starts.append(group)
+            n_rows = 0
+        n_rows += size
+        n_left -= size
+    return [range(start, stop) for start, stop in pairwise([*starts, len(sizes)])]
+
+
 @dataclass(frozen=True)
 class FilePart:
+    """A file, or some of its row groups. Having no rows is no fault in a part."""
+
     path: Path
     reading: Reading
     selection: Selection
     label: str | None
     needs_labels: bool = True
     groups: range | None = None  # of a Parquet file, if not all
-    on_worker: bool = False
 
     def split(self) -> list["FilePart"]:
-        """For workers, whose working folder may be another."""
-        whole = replace(self, path=self.path.absolute(), on_worker=True)
+        """For workers, whose working folder may be another, and whose cores are all spoken for."""
+        whole = replace(self, path=self.path.absolute(), reading=replace(self.reading, ahead=False))
         if not self.path.name.lower().endswith(PARQUET):
             return [whole]
-        with ParquetTable(self.path, self.reading)._opened() as file:
-            sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        starts, n_rows, n_left = [0], 0, sum(sizes)
-        for group, size in enumerate(sizes):
-            if n_rows >= PART_ROWS and 2 * n_left >= PART_ROWS:
-                starts, n_rows = [*starts, group], 0
-            n_rows, n_left = n_rows + size, n_left - size
-        spans = map(range, starts, [*starts[1:], len(sizes)])
-        return [replace(whole, groups=span) for span in spans] if len(starts) > 1 else [whole]
+        spans = _spans_of_groups(_RowGroups(self.path, self.reading).sizes())
+        return [replace(whole, groups=span) for span in spans] if len(spans) > 1 else [whole]
 
-    def _own(self, table: Table) -> Table:
-        return table if self.groups is None else _RowGroups(self.path, self.reading, self.groups)
+    def _table(self, expected: Sequence[str]) -> Table:
+        if self.groups is None:
+            return open_table(self.path, self.reading, expected)
+        return _RowGroups(self.path, self.reading, self.groups)
 
     def open(self, plan: Plan) -> Batches:
-        labels: Any = "needed" if self.needs_labels else "unused"
-        batches = Batches.open(self.path, plan, self.reading, self.selection, labels, self.label)
-        batches.table = self._own(batches.table)
-        return batches
+        table = self._table(expected_names(plan, self.selection, self.label))
+        return Batches.of_table(table, plan, self.selection, "needed" if self.needs_labels else "unused", self.label)
 
-    def batches(self, plan: Plan, findings: Findings) -> Iterator[Batch]:
+    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Report:
         batches = self.open(plan)
-        with _unless_empty(batches.table):
-            yield from batches.unjudged(ahead=not self.on_worker)  # a worker's cores are all spoken for
-        findings.note(batches)
-
-    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Findings:
-        findings = Findings()
-        for batch in self.batches(plan, findings):
+        for batch in batches.unjudged():
             take(batch.X, batch.y)
-        return findings
+        return batches.report
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
-        expected = [*filter(None, [self.label]), *self.selection.names]
-        table = self._own(open_table(self.path, self.reading, expected))
-        choices = choices.ignoring(self.selection.person).ignoring(None if labelled else self.label)
-        with _unless_empty(table):
-            found = profile_table(table, self.label if labelled else None, choices, whole=False)
-            return found if found.n_rows else None
-        return None
+        table = self._table([*filter(None, [self.label]), *self.selection.names])
+        choices = choices.ignoring(self.selection.person)
+        if not labelled:
+            choices = choices.ignoring(self.label)
+        found = profile_table(table, self.label if labelled else None, choices, whole=False)
+        return found if found.n_rows else None
 
 
-class FolderBatches(Batches):
+class FolderBatches(BatchSource):
     """Several files as one table, read one after another."""
 
     def __init__(self, parts: Sequence[FilePart], plan: Plan, title: str) -> None:
-        vars(self).update(vars(parts[0].open(plan)))
-        self.parts, self._plan, self.table.title = parts, plan, title
+        self._parts = parts
+        self._plan = plan
+        self._report = replace(parts[0].open(plan).report, title=title)  # a first file that cannot fit is refused now
 
-    def unjudged(self, ahead: bool = True) -> Iterator[Batch]:
-        findings = Findings()
-        for n_done, part in enumerate(self.parts):
-            for batch in part.batches(self._plan, findings):
-                yield batch._replace(done=(n_done + batch.done) / len(self.parts))
-        findings.credit(self)
+    @property
+    def report(self) -> Report:
+        return self._report
 
-
-@contextmanager
-def _unless_empty(table: Table) -> Iterator[None]:
-    """A file with no rows is a fault by itself, but usual among many."""
-    try:
-        yield
-    except InvalidValueError:
-        if any(len(piece.row_numbers) for piece in table._raw_pieces([0])):
-            raise
+    def unjudged(self) -> Iterator[Batch]:
+        for n_done, part in enumerate(self._parts):
+            batches = part.open(self._plan)
+            for batch in batches.unjudged():
+                yield batch._replace(done=(n_done + batch.done) / len(self._parts))
+            self._report += batches.report

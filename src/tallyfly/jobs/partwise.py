@@ -15,16 +15,17 @@ from tallyfly.errors import require
 from tallyfly.estimators.entry import load
 from tallyfly.estimators.make_plan import make_plan
 from tallyfly.jobs.local import model_of, require_additive
-from tallyfly.jobs.parts import Findings, Part
+from tallyfly.jobs.parts import Part
 from tallyfly.model.refinement import Support, solve
 from tallyfly.plans.plan import Plan
 from tallyfly.sums.tally import Tally
 from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.report import Report
 from tallyfly.tables.surveys import Survey, add_surveys
 
 Result = TypeVar("Result")
 Params = tuple[tuple[str, Any], ...]
-Counted = tuple[Tally, Findings]
+Counted = tuple[Tally, Report]
 _BIN_SHIFT = 13  # a novelty's bin is the top bits of its float32, which rise with it
 _N_BINS = 2**17
 
@@ -93,25 +94,25 @@ def _add_surveys(surveys: list[Survey | None]) -> Survey | None:
     return add_surveys(present) if (present := [survey for survey in surveys if survey]) else None
 
 
-def count(runner: Runner, parts: Sequence[Part], estimator: Any, plan: Plan) -> tuple[Any, Findings]:
+def count(runner: Runner, parts: Sequence[Part], estimator: Any, plan: Plan) -> tuple[Any, Report]:
     """A copy of the estimator, with the parts' rows counted under the plan."""
     require_additive(estimator)
-    tally, findings = runner.total(_count, parts, _add_counts, plan.to_bytes(), task_params(estimator, runner.n_jobs))
-    return copy.copy(estimator)._adopt(plan, tally), findings
+    tally, report = runner.total(_count, parts, _add_counts, plan.to_bytes(), task_params(estimator, runner.n_jobs))
+    return copy.copy(estimator)._adopt(plan, tally), report
 
 
 def _count(part: Part, plan_file: bytes, params: Params) -> Counted:
     model = model_of(_plan(plan_file), **dict(params))
-    findings = part.feed(model.plan_, model.partial_fit)
-    return model.tally_, findings
+    report = part.feed(model.plan_, model.partial_fit)
+    return model.tally_, report
 
 
 def _add_counts(counted: list[Counted]) -> Counted:
-    tallies, findings = zip(*counted, strict=True)
+    tallies, reports = zip(*counted, strict=True)
     total = Tally(tallies[0].layout)
     for tally in tallies:
         total.add(tally)
-    return total, Findings.added(findings)
+    return total, sum(reports, Report())
 
 
 def finish(runner: Runner, parts: Sequence[Part], model: Any) -> Any:

@@ -1,20 +1,25 @@
 """Keeps at most a set number of rows from each person, so that noise can protect the person and not only a row."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tallyfly.base.matching import MISSING, loose, tidy
 from tallyfly.base.text import folded
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.rows.blocks import Rows
+
+_WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]00?")
 
 
 class People:
     """How many rows of each person a model has counted."""
 
     def __init__(self, rows_per_person: int, remembered: bool = True) -> None:
-        self.rows_per_person, self.remembered = rows_per_person, remembered  # no file carries people's ids
+        self.rows_per_person = rows_per_person
+        self.remembered = remembered  # no file carries people's ids
         self.held: dict[str, int] = {}
 
 
@@ -50,19 +55,38 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
     )
     ids = np.asarray(groups, object)
     require(ids.shape == (len(rows),), f"groups must name a person for each of the {len(rows)} rows")
-    keep, changed = np.zeros(len(ids), bool), dict[str, int]()
-    for row, person in enumerate(map(person_key, ids.tolist())):
-        if not person:
-            raise InvalidValueError(f"row {row} has no person in groups, so that person's rows cannot be limited")
-        if (n := changed.get(person) or people.held.get(person, 0)) < people.rows_per_person:
-            keep[row], changed[person] = True, n + 1
+    keep = np.zeros(len(ids), bool)
+    changed: dict[str, int] = {}
+    for row, person in enumerate(ids.tolist()):
+        spelling = person_spelling(person)
+        if not spelling:
+            raise InvalidValueError(f"row {row} has no person in `groups=`, so that person's rows cannot be limited")
+        key = person_key(spelling)
+        n_counted = changed.get(key) or people.held.get(key, 0)
+        if n_counted < people.rows_per_person:
+            keep[row] = True
+            changed[key] = n_counted + 1
     kept = np.flatnonzero(keep)
     return Admission(rows if keep.all() else rows.subset(kept), kept, people, changed)
 
 
-def person_key(person: Any) -> str:
-    """One spelling for 7, 7.0 and "007", and for "ab" and "AB ": to merge two people is safe, to split one is not."""
-    text = str(person).strip()
-    if text in ("", "None", "nan", "NaN", "<NA>", "NaT"):
-        return ""
-    return folded(text).removesuffix(".0").lstrip("0") or "0"
+def person_spelling(person: Any) -> str:
+    """An id without what saving a table adds: padding, and the ".0" of a whole number. Empty if it names no one."""
+    if isinstance(person, float) and person.is_integer():
+        return str(int(person))
+    text = str(person)
+    if not (text.isascii() and text.isalnum()):
+        text = tidy(text)
+        if whole := _WHOLE_WITH_ZEROS.fullmatch(text):
+            return whole[1]
+    return "" if text in MISSING or text == "None" else text
+
+
+def person_key(spelling: str) -> str:
+    """Equal for spellings that may be one person's, such as "7" and "007", or "ab" and "AB".
+
+    Holdouts hash it, so it is part of the formats.
+    """
+    if not (spelling.isascii() and spelling.isdigit()):
+        spelling = folded(loose(spelling)).removesuffix(".0")
+    return spelling.lstrip("0") or "0"

@@ -1,23 +1,24 @@
 """A table read under a plan, in batches that an estimator can count or answer."""
 
 import re
-import warnings
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tallyfly.base import files, threads
-from tallyfly.base.matching import MISSING, find_columns, loose, name_key, tidy
-from tallyfly.errors import InvalidValueError, TallyflyWarning, require
+from tallyfly.base.matching import find_columns, name_key, tidy
+from tallyfly.errors import InvalidValueError, require
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Column, Columns
 from tallyfly.rows.labels import Label
-from tallyfly.rows.people import person_key
+from tallyfly.rows.people import person_spelling
 from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.reader import ColumnReader, LabelReader
 from tallyfly.tables.formats.frames import MemoryTable
@@ -25,52 +26,74 @@ from tallyfly.tables.formats.header import names_found
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Piece, Table
-from tallyfly.tables.holdout import Holdout, row_hashes, text_hashes
-from tallyfly.tables.surveys import warn_unlabelled
+from tallyfly.tables.policy import STRICT, Policy
+from tallyfly.tables.report import Report
+from tallyfly.tables.selection import Selection
 
 BATCH_VALUES = 2**21  # in a batch's columns, or in its scores for each class
-_LEAST_TO_NOTE = 20  # rows
 _NO_FRACTION = re.compile(r"\.0+(?!\d)")
+
+Labels = Literal["needed", "if present", "unused"]
 
 
 class Batch(NamedTuple):
+    """Some of a table's rows: `X` and `y` are for an estimator's `partial_fit` or `predict`."""
+
     X: ColumnRows
     y: np.ndarray | None
     class_numbers: np.ndarray | None
-    persons: np.ndarray | None  # a 64-bit hash of each row's person
+    persons: np.ndarray | None  # each row's id, for `groups=`
     carried: np.ndarray  # [column, row], the text of the columns to carry through
     done: float  # the part of the table that has been read
 
     @classmethod
-    def joined(cls, parts: Sequence["Batch"], rows: slice | np.ndarray = slice(None)) -> "Batch":
-        """These rows of the parts, put end to end."""
+    def joined(cls, parts: Sequence["Batch"]) -> "Batch":
+        """The parts, put end to end."""
+        if len(parts) == 1:
+            return parts[0]
 
         def join(arrays: Sequence[Any]) -> Any:
-            if arrays[0] is None:
-                return None
-            return (arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1))[..., rows]
+            return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
-        X, *others, done = zip(*parts, strict=True)
-        y, class_numbers, persons, carried = map(join, others)
-        return cls(ColumnRows(join([x.values for x in X]), X[0].columns), y, class_numbers, persons, carried, done[-1])
+        return cls(
+            ColumnRows(join([part.X.values for part in parts]), parts[0].X.columns),
+            join([part.y for part in parts]),
+            join([part.class_numbers for part in parts]),
+            join([part.persons for part in parts]),
+            join([part.carried for part in parts]),
+            parts[-1].done,
+        )
+
+    def subset(self, rows: slice | np.ndarray) -> "Batch":
+        def cut(array: np.ndarray | None) -> Any:
+            return None if array is None else array[..., rows]
+
+        X = ColumnRows(cut(self.X.values), self.X.columns)
+        return Batch(X, cut(self.y), cut(self.class_numbers), cut(self.persons), cut(self.carried), self.done)
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Which rows are wanted, and what of them beside the features."""
+class BatchSource(ABC):
+    """Iterate once. What only the whole table shows is refused after the last batch, so write nothing until then."""
 
-    person: str | None = None
-    holdout: Holdout | None = None
-    carry: Sequence[str] = ()
-    allow_unknown: Sequence[str] = ()  # columns whose values may be mostly unknown
+    @abstractmethod
+    def unjudged(self) -> Iterator[Batch]:
+        """The batches, leaving it to the caller to judge the `report`."""
 
     @property
-    def names(self) -> list[str]:
-        return [*self.carry, *filter(None, [self.person])]
+    @abstractmethod
+    def report(self) -> Report:
+        """What the reading has found. It is whole after the last batch."""
+
+    def __iter__(self) -> Iterator[Batch]:
+        yield from self.unjudged()
+        self.report.judge()
 
 
-class Batches:
-    """Iterate once. What only the whole table shows is refused after the last batch, so write nothing until then."""
+class Batches(BatchSource):
+    """One table's rows, a batch at a time. Make it with `Batches.open`, and iterate once.
+
+    What only the whole table shows is refused after the last batch, so write nothing until then.
+    """
 
     def __init__(
         self,
@@ -78,17 +101,30 @@ class Batches:
         columns: Columns,
         label: Column | None = None,
         classes: Sequence[Label] = (),
-        selection: Selection = Selection(),
+        selection: Selection = Selection(),  # noqa: B008 (frozen)
+        policy: Policy = STRICT,
     ) -> None:
-        self.table, self.columns, self.classes, self._selection = table, columns, np.array(classes), selection
-        self.readers = [ColumnReader(column) for column in columns]
-        self.label = LabelReader(label, classes) if label else None
+        table.read_by(policy)
+        self.table = table
+        self.columns = columns
+        self.label = label
+        self.classes = np.array(classes)
+        self._selection = selection
+        self._policy = policy
+        self._readers = [ColumnReader(column, policy) for column in columns]
+        self._label_reader = LabelReader(label, classes, policy) if label else None
         names = [column.name for column in columns]
-        self._wanted = table.find(names) + table.find(selection.names) + table.find([label.name] if label else [])
-        if label and self._wanted[-1] in self._wanted[: len(columns)]:
-            raise InvalidValueError(f"column {label.name!r} is one of the plan's features, so it cannot be the label")
-        self._lenient = find_columns(names, selection.allow_unknown, "the plan")
-        self.n_rows = self.n_other_side = 0  # those given, and those that the holdout left out
+        features = table.find(names)
+        self._wanted = features + table.find(selection.names)  # and then the label
+        if label:
+            self._wanted += table.find([label.name])
+            is_feature = self._wanted[-1] in features
+            require(not is_feature, f"column {label.name!r} is one of the plan's features, so it cannot be the label")
+        find_columns(names, selection.allow_unknown, "the plan")  # a misspelling is refused before the long read
+        self._class_rows = np.zeros(len(classes), np.int64)
+        self._n_rows = 0
+        self._n_other_side = 0
+        self._n_unusable = 0
 
     @classmethod
     def open(
@@ -96,92 +132,143 @@ class Batches:
         source: Any,
         plan: Plan,
         reading: Reading = Reading(),  # noqa: B008 (frozen)
-        selection: Selection = Selection(),
-        labels: Literal["needed", "if present", "unused"] = "needed",
+        selection: Selection = Selection(),  # noqa: B008 (frozen)
+        labels: Labels = "needed",
         label: str | None = None,
+        policy: Policy = STRICT,
     ) -> "Batches":
-        """Of a path or a data frame. `label` names the label's column, where the plan names none or another."""
+        """Opens a table, to be read under a plan.
+
+        Parameters
+        ----------
+        source : path or data frame
+            The table.
+        plan : Plan
+            It says which columns are read, and how.
+        reading : Reading
+            The options that settle what the table leaves ambiguous.
+        selection : Selection
+            Which rows are wanted, and which other columns go along with them.
+        labels : {"needed", "if present", "unused"}
+            Whether to read the label. Where it is read, rows without one are skipped.
+        label : str, optional
+            The label's column, where the plan names none or another.
+        policy : Policy
+            Whether what does not fit is refused (the default) or passed over.
+
+        Returns
+        -------
+        Batches
+            An iterable of batches, each with `X` and `y`.
+        """
+        table = open_table(source, policy.reading(reading), expected_names(plan, selection, label))
+        return cls.of_table(table, plan, selection, labels, label, policy)
+
+    @classmethod
+    def of_table(
+        cls,
+        table: Table,
+        plan: Plan,
+        selection: Selection = Selection(),  # noqa: B008 (frozen)
+        labels: Labels = "needed",
+        label: str | None = None,
+        policy: Policy = STRICT,
+    ) -> "Batches":
+        """Like `open`, for a table that is open already."""
         name = label or plan.label
-        named = [column.name for column in plan.columns or ()]
-        table = open_table(source, reading, [*named, *filter(None, [name]), *selection.names])
-        is_present = name is not None and bool(label or names_found(table.names, [name]))
-        columns = plan.columns or _by_position(table, plan, [*selection.names, *[str(name)] * is_present])
-        if plan.classes is None or labels == "unused" or (labels == "if present" and not is_present):
-            return cls(table, columns, None, plan.classes or (), selection)
+        not_features = selection.names
+        has_label = False
+        if name and (label or names_found(table.names, [name])):
+            not_features.append(name)
+            has_label = True
+        columns = plan.columns or _by_position(table, plan, not_features)
+        classes = plan.classes or ()
+        if plan.family == "novelty" or labels == "unused" or (labels == "if present" and not has_label):
+            return cls(table, columns, None, classes, selection, policy)
         if name is None:
-            raise InvalidValueError("the plan does not say which column holds the classes; name it with --label")
+            raise InvalidValueError("the plan does not say which column holds the classes; name it with `label=`")
         label_column = replace(plan.label_column or Column(name, "label"), name=name)
-        return cls(table, columns, label_column, plan.classes, selection)
+        return cls(table, columns, label_column, classes, selection, policy)
 
-    def __iter__(self) -> Iterator[Batch]:
-        yield from self.unjudged()
-        self.judge()
+    @property
+    def report(self) -> Report:
+        return Report(
+            self.table.title,
+            self._selection,
+            self._policy,
+            tuple(reader.report for reader in self._readers),
+            self._label_reader.report if self._label_reader else None,
+            +Counter(dict(zip(self.classes.tolist(), self._class_rows.tolist(), strict=True))),
+            self._n_rows,
+            self._n_other_side,
+            self._n_unusable,
+            self.table.n_empty_rows,
+        )
 
-    def unjudged(self, ahead: bool = True) -> Iterator[Batch]:
-        """With `ahead`, a file is read on another thread while the caller counts."""
-        batches = self._batches()
+    def unjudged(self) -> Iterator[Batch]:
         if isinstance(self.table, MemoryTable):
-            return batches
-        regrouped = _regrouped(batches, max(256, BATCH_VALUES // max(len(self.columns), len(self.classes))))
-        return threads.ahead(regrouped) if ahead else regrouped
+            return self._batches()
+        height = max(256, BATCH_VALUES // max(len(self.columns), len(self.classes)))
+        return self.table.made_ahead(_regrouped(self._batches(), height))
 
     def _batches(self) -> Iterator[Batch]:
         for piece in self.table.pieces(self._wanted):  # unnamed, so that a refusal's traceback keeps no file open
-            if batch := self._batch(piece):
+            batch = self._read(piece)
+            if batch is None:
+                continue
+            batch = self._on_our_side(self._usable(batch))
+            self._n_rows += len(batch.X)
+            if batch.class_numbers is not None:
+                self._class_rows += np.bincount(batch.class_numbers, minlength=len(self.classes))
+            if len(batch.X):
                 yield batch
 
-    def _batch(self, piece: Piece) -> Batch | None:
-        numbers, n = None, len(self.columns)
-        if self.label:
-            found = self.label.read(piece.fields[-1])
-            piece, numbers = piece.where(~np.isnan(found)), found[~np.isnan(found)].astype(np.int32)
-        if not len(piece.fields[0]):
-            return None
-        values = np.array([reader.read(fields) for reader, fields in zip(self.readers, piece.fields, strict=False)])
-        others, selection = piece.fields[n:], self._selection
-        persons = _persons(others[len(selection.carry)]) if selection.person else None
-        carried = np.array([_carried(fields) for fields in others[: len(selection.carry)]], object)
-        y, X = None if numbers is None else self.classes[numbers], ColumnRows(values, self.columns)
-        batch = Batch(X, y, numbers, persons, carried.reshape(-1, len(X)), piece.done)
-        if selection.holdout:
-            hashes = row_hashes(values, self.columns) if persons is None else persons
-            batch = Batch.joined([batch], selection.holdout.wanted(hashes))
-        self.n_rows, self.n_other_side = self.n_rows + len(batch.X), self.n_other_side + len(X) - len(batch.X)
-        return batch if len(batch.X) else None
+    def _read(self, piece: Piece) -> Batch | None:
+        """The piece's rows that have a label, or all of them if none is read."""
+        y = numbers = None
+        if self._label_reader:
+            found = self._label_reader.read(piece.fields[-1])
+            is_labelled = ~np.isnan(found)
+            if not is_labelled.any():
+                return None
+            piece = piece.where(is_labelled)
+            numbers = found[is_labelled].astype(np.int32)
+            y = self.classes[numbers]
+        remaining = iter(piece.fields)
+        X = ColumnRows(np.array([reader.read(next(remaining)) for reader in self._readers]), self.columns)
+        carried = np.array([_carried(next(remaining)) for _ in self._selection.carry], object).reshape(-1, len(X))
+        persons = self._persons(next(remaining)) if self._selection.person else None
+        return Batch(X, y, numbers, persons, carried, piece.done)
 
-    @property
-    def n_unlabelled(self) -> int:
-        return self.label.n_missing if self.label else 0
+    def _persons(self, fields: Fields) -> np.ndarray:
+        """Empty for a row that names no one."""
+        spellings = list(map(person_spelling, fields.ids))
+        if "" in spellings:
+            self._policy.refuse_value(fields, spellings.index(""), "names no person; every row needs one for `person=`")
+        return np.array(spellings, object)[fields.positions]
 
-    def judge(self) -> None:
-        """Refuses a table that does not fit the plan, and warns of what could not be used."""
-        title = self.table.title
-        for i, reader in enumerate(self.readers):
-            if reader.is_mostly_unknown and i not in self._lenient:
-                raise InvalidValueError(
-                    f"{title}: {reader.unknown_in_words}; recode them, give the plan aliases for them, or count them "
-                    f"as missing with --allow-unknown {reader.column.name!r}"
-                )
-        require(self.n_rows or self.n_other_side, f"no row of {title} has a label")
-        require(self.n_rows, f"--holdout leaves none of the {self.n_other_side:,} rows of {title} to use")
-        for doubt in self._doubts():
-            warnings.warn(f"{title}: {doubt}", TallyflyWarning, stacklevel=2)
-        warn_unlabelled(self.n_unlabelled, title)
+    def _usable(self, batch: Batch) -> Batch:
+        usable = np.ones(len(batch.X), bool) if self.label else self._policy.unlabelled_rows_to_use(batch.X.values)
+        if batch.persons is not None:
+            usable &= batch.persons != ""
+        self._n_unusable += int(np.count_nonzero(~usable))
+        return batch if usable.all() else batch.subset(usable)
 
-    def _doubts(self) -> Iterator[str]:
-        for reader in self.readers:
-            name, n_present = reader.column.name, reader.n_rows - reader.n_missing
-            if reader.n_unknown:
-                yield f"{reader.unknown_in_words}, and count as missing"
-            elif reader.n_rows >= _LEAST_TO_NOTE and not n_present:
-                yield f"column {name!r} has no values"
-            elif n_present >= _LEAST_TO_NOTE and 2 * reader.n_outside > n_present:
-                yield f"most values in column {name!r} are outside the plan's bounds; check their unit"
-        if (holdout := self._selection.holdout) and not self._selection.person:
-            total = self.n_rows + self.n_other_side
-            part = (self.n_rows if holdout.held_out else self.n_other_side) / total
-            if abs(part - holdout.fraction) > max(0.05, 2 / total**0.5):
-                yield f"{part:.0%} of the rows are held out, since equal rows go together; --person COL splits by an id"
+    def _on_our_side(self, batch: Batch) -> Batch:
+        holdout = self._selection.holdout
+        if holdout is None:
+            return batch
+        wanted = holdout.wanted(batch.X, batch.persons)
+        self._n_other_side += int(np.count_nonzero(~wanted))
+        return batch.subset(wanted)
+
+
+def expected_names(plan: Plan, selection: Selection, label: str | None) -> list[str]:
+    """The names by which to find a table's sheet and header."""
+    names = [column.name for column in plan.columns or ()]
+    if label_name := label or plan.label:
+        names.append(label_name)
+    return names + selection.names
 
 
 def gather(batches: Iterable[Batch]) -> tuple[ColumnRows, np.ndarray | None]:
@@ -209,7 +296,7 @@ def read_table(
 
 
 def rows_in_memory(X: Any, columns: Columns) -> ColumnRows:
-    """Of a data frame, or of an array with a cell for each column."""
+    """Of a data frame, or of an array with a field for each column."""
     table = MemoryTable.of_frame(X, Reading()) if is_frame(X) else MemoryTable.of_array(X, Reading())
     if not is_frame(X):
         table.names = [column.name for column in columns]
@@ -223,24 +310,17 @@ def _by_position(table: Table, plan: Plan, others: Sequence[str]) -> Columns:
     require(
         len(names) == plan.encoder.n_features,
         f"the plan was made from arrays, so {table.title} must have exactly its {plan.encoder.n_features} features in "
-        f"order, beside the --label column, not {len(names)}",
+        f"order, beside the column named by `label=`, not {len(names)}",
     )
     return tuple(Column(name, "number") for name in names)
 
 
 def _carried(fields: Fields) -> np.ndarray:
-    """A workbook has only floats. Arrow would write a long id as 1.2345678901e+10, and a time as 12:30:00.000000."""
-    texts = list(map(loose, fields.texts)) if pa.types.is_floating(fields.array.type) else fields.texts
+    """Arrow would write a time as 12:30:00.000000."""
+    texts = fields.ids
     if pa.types.is_timestamp(fields.array.type):
         texts = [_NO_FRACTION.sub("", text) for text in texts]
     return np.array(texts, object)[fields.positions]
-
-
-def _persons(fields: Fields) -> np.ndarray:
-    for position, text in enumerate(fields.texts):
-        if tidy(text) in MISSING:
-            raise fields.refusal(position, "names no person; every row needs one for --person")
-    return text_hashes(map(person_key, map(loose, fields.texts)))[fields.positions]
 
 
 def _regrouped(batches: Iterator[Batch], height: int) -> Iterator[Batch]:
@@ -251,7 +331,7 @@ def _regrouped(batches: Iterator[Batch], height: int) -> Iterator[Batch]:
             yield Batch.joined(waiting)
             waiting = []
         if len(batch.X) > height:
-            yield from (Batch.joined([batch], rows) for rows in threads.spans(len(batch.X), height))
+            yield from map(batch.subset, threads.spans(len(batch.X), height))
         else:
             waiting.append(batch)
     if waiting:

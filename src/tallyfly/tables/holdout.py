@@ -9,7 +9,9 @@ import numpy as np
 from tallyfly.base.matching import loose, name_key
 from tallyfly.encoders.draws import mix
 from tallyfly.errors import require
+from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Columns
+from tallyfly.rows.people import person_key
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,25 @@ class Holdout:
     held_out: bool = False  # whether the rows wanted are those kept back, or the rest
 
     def __post_init__(self) -> None:
-        require(0 < self.fraction < 1, f"--holdout must be a fraction above 0 and below 1, not {self.fraction}")
+        require(0 < self.fraction < 1, f"`holdout=` must be a fraction above 0 and below 1, not {self.fraction}")
 
-    def wanted(self, hashes: np.ndarray) -> np.ndarray:
-        return (hashes >> 11 < int(self.fraction * 2**53)) == self.held_out
+    def wanted(self, rows: ColumnRows, persons: np.ndarray | None) -> np.ndarray:
+        """Which rows are on the wanted side: by their persons if there are any, and otherwise by their values."""
+        hashes = row_hashes(rows.values, rows.columns) if persons is None else person_hashes(persons)
+        is_held_out = hashes >> 11 < int(self.fraction * 2**53)
+        return is_held_out == self.held_out
 
 
 def text_hashes(texts: Iterable[str]) -> np.ndarray:
     digests = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
     return np.frombuffer(digests, "<u8")
+
+
+def person_hashes(persons: np.ndarray) -> np.ndarray:
+    spellings = persons.tolist()
+    position_of = {spelling: position for position, spelling in enumerate(dict.fromkeys(spellings))}
+    positions = np.fromiter(map(position_of.__getitem__, spellings), np.int64, len(spellings))
+    return text_hashes(map(person_key, position_of))[positions]
 
 
 def row_hashes(values: np.ndarray, columns: Columns) -> np.ndarray:

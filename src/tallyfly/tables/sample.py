@@ -10,12 +10,12 @@ from tallyfly.rows.arrays import is_categorical, is_frame
 from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Column, ranked
 from tallyfly.rows.labels import named
-from tallyfly.tables.batches import Batch, Batches, Selection, gather
+from tallyfly.tables.batches import Batch, Batches, gather
 from tallyfly.tables.columns.choosing import Choices, choose_columns
-from tallyfly.tables.columns.reader import ColumnReader
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Table
+from tallyfly.tables.selection import Selection
 from tallyfly.tables.surveys import Progress, profile_table
 
 
@@ -35,9 +35,9 @@ def sample_batches(
     return Batches(table, tuple(columns) if by_position else ranked(columns), label_column, classes, selection)
 
 
-def labelled_rows(batches: Iterable[Batch], label: ColumnReader | None) -> tuple[ColumnRows, np.ndarray | None]:
+def labelled_rows(batches: Iterable[Batch], label: Column | None) -> tuple[ColumnRows, np.ndarray | None]:
     X, y = gather(batches)
-    return X, named(y, label.column.name) if label and y is not None else None
+    return X, named(y, label.name) if label and y is not None else None
 
 
 def table_sample(source: Any, y: Any, label: str | None, choices: Choices, by_position: bool) -> tuple[ColumnRows, Any]:

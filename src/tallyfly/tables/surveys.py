@@ -1,7 +1,6 @@
 """A survey: what one party's columns hold. Surveys add up to the same whole however the rows were split."""
 
 import copy
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import pyarrow as pa
 
 from tallyfly.base import container, files
 from tallyfly.base.matching import MISSING, name_key, tidy
-from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning, require
+from tallyfly.errors import InvalidValueError, MergeError, require
 from tallyfly.rows.arrays import array_rows, is_frame
 from tallyfly.rows.column import MAX_CATEGORIES
 from tallyfly.rows.labels import Label, as_labels
@@ -33,6 +32,7 @@ from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Table
+from tallyfly.tables.report import no_rows_in_words, warn_unlabelled
 
 Progress = Callable[[float], None]
 
@@ -112,10 +112,12 @@ def profile_table(
     """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
     label_at = table.find([label])[0] if isinstance(label, str) else label
     if isinstance(label, str) and label_at in table.find(choices.names):
-        raise InvalidValueError(f"{label!r} is the label; --ignore, --keep, --category and --person take other columns")
+        raise InvalidValueError(
+            f"{label!r} is the label; `ignore=`, `keep=`, `categorical=` and `person=` take other columns"
+        )
     names = {at: tidy(name) for at, name in enumerate(table.names) if at != label_at and tidy(name)}
     profiles = {at: Profile(name, categorical=at in table.categorical) for at, name in names.items()}
-    require(profiles, f"{table.title} has no column to learn from; if it has several, name their --separator")
+    require(profiles, f"{table.title} has no column to learn from; if it has several, name their `separator=`")
     choices.apply(list(profiles.values()), table.title)
     for profile in profiles.values():
         if not named:  # an array's columns are numbers, never categories
@@ -137,7 +139,7 @@ def profile_table(
             profiles[at].read(fields)
         progress(piece.done)
     if whole:  # a part's rows with no label are judged with those of the other parts
-        require(found.n_rows, f"no row of {table.title} has a label")
+        require(found.n_rows, no_rows_in_words(n_read, table.title))
         warn_unlabelled(n_read - found.n_rows, table.title)
     return found
 
@@ -153,11 +155,6 @@ def _count_labels(found: Survey, fields: Fields, typed: bool) -> np.ndarray:
         kind = fields.array.type
         found.label_kind = "text" if kind == pa.string() else "boolean" if kind == pa.bool_() else None
     return np.array([tidy(text) not in MISSING for text in fields.texts])[fields.positions]
-
-
-def warn_unlabelled(n_rows: int, title: str) -> None:
-    if n_rows:
-        warnings.warn(f"{n_rows:,} row(s) of {title} have no label and are skipped", TallyflyWarning, stacklevel=3)
 
 
 def fit_to_send(found: Survey) -> Survey:

@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from tallyfly.engines.dask.partitions import blocks, has_names, partitions, table_reader, whole_rows
+from tallyfly.engines.dask.partitions import blocks, has_names, partitions, whole_rows
 from tallyfly.engines.dask.runner import OnDask, held
 from tallyfly.errors import require
 from tallyfly.estimators.counting import TallyEstimator
@@ -31,10 +31,9 @@ def fit(estimator: Any, X: Any, y: Any = None, *, client: Any = None) -> Any:
     runner, parts = OnDask(client), partitions(X, y if estimator.family != "novelty" else None)
     plan = estimator._given_plan() or partwise.plan_for(runner, parts, estimator, _numbers_kept(X, y))
     estimator._readouts(plan)
-    model, findings = partwise.count(runner, parts, estimator, plan)
+    model, report = partwise.count(runner, parts, estimator, plan)
     require(model.tally_.class_rows.any(), "X has no rows")
-    if unread := table_reader(X._meta, plan):
-        findings.credit(unread).judge()
+    report.judge()
     return partwise.finish(runner, parts, model)
 
 

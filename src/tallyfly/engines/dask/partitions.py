@@ -12,7 +12,6 @@ import pandas as pd
 
 from tallyfly.base import files
 from tallyfly.errors import InvalidTypeError, InvalidValueError, require
-from tallyfly.jobs.parts import Findings
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.labels import as_labels
@@ -21,6 +20,7 @@ from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.inputs import as_rows
+from tallyfly.tables.report import Report
 from tallyfly.tables.surveys import Survey, profile_table
 
 
@@ -52,19 +52,18 @@ class Partition:
             require(self._X.index.equals(self._y.index), "X and y have different rows; take both from one data frame")
         return labels
 
-    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Findings:
+    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Report:
         with self._named():
-            labels, start, findings = self._labels(), 0, Findings()
+            labels, start = self._labels(), 0
             if not self._n_rows:
-                return findings
+                return Report()
             if batches := table_reader(self._X, plan):
                 for batch in batches.unjudged():
                     take(batch.X, None if labels is None else labels[start : start + len(batch.X)])
                     start += len(batch.X)
-                findings.note(batches)
-            else:
-                take(self._X, labels)
-            return findings
+                return batches.report
+            take(self._X, labels)
+            return Report(n_rows=self._n_rows)
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
         if not self._n_rows:

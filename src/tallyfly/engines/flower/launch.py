@@ -17,7 +17,7 @@ from tallyfly.engines.flower.run_config import Listener, RunConfig
 from tallyfly.engines.flower.table_work import open_own_table
 from tallyfly.errors import require
 from tallyfly.sharing.share import Share
-from tallyfly.tables.forgiving import ForgivenTable
+from tallyfly.tables.policy import LENIENT
 
 Say = Callable[[str], None]
 _START_SECONDS = 120
@@ -153,7 +153,8 @@ def _require_usable(config: NodeConfig, paths: list[Path]) -> None:
         consents = Share.open(config.share).is_private or config.no_privacy
     else:
         consents = bool(config.privacy or config.no_privacy)
-        table = ForgivenTable(open_own_table(config))
+        table = open_own_table(config)
+        table.read_by(LENIENT)
         for _ in table.pieces(table.find(config.names) or [0]):
             pass
     require(consents, "this node would send nothing: it needs a privacy budget, a private share or no_privacy = true")

@@ -20,11 +20,12 @@ from tallyfly.sharing.ledger import Ledger, Release
 from tallyfly.sharing.merge import add_up
 from tallyfly.sharing.share import Share
 from tallyfly.sums.privacy import Privacy
-from tallyfly.tables.batches import Batches, Selection
+from tallyfly.tables.batches import Batches
 from tallyfly.tables.columns.choosing import Choices
-from tallyfly.tables.forgiving import forgiving_batches
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.table import Table
+from tallyfly.tables.policy import LENIENT, STRICT
+from tallyfly.tables.selection import Selection
 from tallyfly.tables.surveys import fit_to_send, profile_table
 
 
@@ -45,7 +46,9 @@ def _batches(config: NodeConfig, plan: Plan) -> Batches:
         raise Refused(Refusal.COLUMNS)  # two of the table's names differ only in case
     aliases = plan.label_column.aliases if plan.label_column else {}
     label = Column(config.label, "label", aliases=aliases) if plan.classes and config.label else None
-    return Batches(table, columns, label, plan.classes or (), Selection())
+    return Batches(
+        table, columns, label, plan.classes or (), Selection(config.person), LENIENT if config.privacy else STRICT
+    )
 
 
 def survey(config: NodeConfig, labelled: bool) -> bytes:
@@ -76,8 +79,8 @@ def _private_share(config: NodeConfig, plan: Plan, privacy: Privacy) -> Share:
     def draw() -> Share:
         model = model_of(plan)
         model._people = People(privacy.rows_per_person) if privacy.rows_per_person else None
-        for X, y, persons in forgiving_batches(_batches(config, plan), config.person):
-            model.partial_fit(X, y, groups=persons)
+        for batch in _batches(config, plan):
+            model.partial_fit(batch.X, batch.y, groups=batch.persons)
         return release.private_share(plan, model.tally_, config.party, config.version, privacy, thread_count(None))
 
     # A release is known by all but its counts. Otherwise a repeat would tell, free of charge, whether they differ.

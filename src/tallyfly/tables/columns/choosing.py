@@ -15,7 +15,7 @@ from tallyfly.tables.columns.profile import Profile
 from tallyfly.tables.columns.reader import FIX_OR_SKIP
 
 IGNORED = "it was asked to be"
-NONE_LEFT = "no column is left to learn from; --keep keeps one that looks like an identifier"
+NONE_LEFT = "no column is left to learn from; `keep=` keeps one that looks like an identifier"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -49,7 +49,7 @@ class Choices:
         both = ignore & (keep | categorical)
         require(not both, f"{listed(names[i] for i in sorted(both))} cannot be both kept and ignored")
         for i in keep | categorical:
-            require(not profiles[i].left_out, f"a survey lacks column {names[i]!r}; survey again with --keep")
+            require(not profiles[i].left_out, f"a survey lacks column {names[i]!r}; survey again with `keep=`")
             profiles[i].kept = True
             profiles[i].categorical |= i in categorical
         for i in ignore:
@@ -77,7 +77,7 @@ def refuse_strays(profile: Profile, kind: Kind) -> None:
         stray = profile.first_text or f"column {profile.name!r} has {n_strays:,} value(s) of which each "
         raise InvalidValueError(
             f"{stray}is not a {kind}, as most of the column is; {FIX_OR_SKIP}; "
-            "--category or --ignore changes how the column is used"
+            "`categorical=` or `ignore=` changes how the column is used"
         )
 
 
@@ -93,7 +93,7 @@ def choose_columns(profiles: Sequence[Profile], n_rows: int) -> list[tuple[Colum
         refuse_strays(profile, kind)
         if kind == "category" and profile.texts is None:
             raise profile.refusal(
-                f"has more than {MAX_CATEGORIES:,} values, or was surveyed without --keep; leave it out with --ignore"
+                f"has more than {MAX_CATEGORIES:,} values, or was surveyed without `keep=`; leave it out with `ignore=`"
             )
         categories = tuple(merge_spellings(profile.texts or {})) if kind == "category" else ()
         _warn_of_twins(categories, f"column {profile.name!r}")
@@ -107,8 +107,8 @@ def _why_left_out(profile: Profile, n_rows: int) -> str:
         return profile.left_out or "it has no values"
     why = "" if profile.kept else identifiers.reason(profile, kind_of(profile), n_rows)
     if why and why != identifiers.IDENTIFIER and 2 * profile.n_with_units > profile.n_present:
-        example = f" ({profile.first_text.strip()})" * bool(profile.first_text)
-        raise profile.refusal(f"has units beside its numbers{example}; remove them, or leave it out with --ignore")
+        example = f" ({profile.first_text.strip()})" if profile.first_text else ""
+        raise profile.refusal(f"has units beside its numbers{example}; remove them, or leave it out with `ignore=`")
     return why
 
 
@@ -120,7 +120,7 @@ def _warn_of_twins(values: Collection[str], where: str) -> None:
 
 
 def warn_left_out(name: str, why: str) -> None:
-    remedy = " (--keep, or keep= in Python, keeps it)" * why.startswith("it looks like")
+    remedy = " (`keep=` keeps it)" if why.startswith("it looks like") else ""
     warnings.warn(f"column {name!r} is left out: {why}{remedy}", TallyflyWarning, stacklevel=2)
 
 
@@ -131,7 +131,7 @@ def choose_classes(counts: Mapping[str, int], kind: str | None) -> tuple[Any, ..
     require(
         len(fractions) <= identifiers.FEW and len(rows) <= max(100, sum(rows.values()) // 2),
         f"the label has {len(rows):,} different values ({listed(rows, 3)}), so it looks like a measurement or an "
-        "identifier; --label must name a column of classes",
+        "identifier; `label=` must name a column of classes",
     )
     if lone := [text for text, count in rows.items() if count == 1 and sum(rows.values()) > 10 * len(rows)]:
         message = f"only one row has the class {listed(lone)}; if that is a slip or a note, correct the table"

@@ -55,7 +55,7 @@ def parse_date(text: str, order: str | None) -> float:
     if "first" in parts:
         first, following = int(parts["first"]), int(parts["next"])
         if order is None and first != following and 0 < min(first, following) <= max(first, following) <= 12:
-            raise Ambiguous("could have its day or its month first; give --date-order dmy or --date-order mdy")
+            raise Ambiguous("could have its day or its month first; give `date_order='dmy'` or `date_order='mdy'`")
         day_first = order == "dmy" if order else first > 12
         parts["day"], parts["month"] = (parts["first"], parts["next"])[:: 1 if day_first else -1]
     year, hour = int(parts["year"]), int(parts.get("hour", 0))

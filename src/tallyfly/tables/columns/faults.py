@@ -1,8 +1,8 @@
-"""Why one cell cannot be read. Whoever knows its file, row and column turns this into a refusal."""
+"""Why one field cannot be read. Whoever knows its file, row and column turns this into a refusal."""
 
 
 class Unreadable(ValueError):
-    """Its message goes after the cell's text."""
+    """Its message goes after the field's text."""
 
 
 class Ambiguous(Unreadable):

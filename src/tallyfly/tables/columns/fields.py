@@ -1,4 +1,4 @@
-"""One column's cells in a piece of a table, converted by Arrow where they are regular and one by one where not."""
+"""One column's fields in a piece of a table, converted by Arrow where they are regular and one by one where not."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallyfly.base.matching import MISSING, quoted
+from tallyfly.base.matching import MISSING, loose, quoted
 from tallyfly.errors import InvalidTypeError, InvalidValueError
 from tallyfly.tables.columns.dates import days
 
 _MISSING = pa.array(sorted(MISSING))
 _PROBED = 256
+_SIMPLE_NUMBER = r"^-?[0-9]{1,18}(\.[0-9]{1,18})?$"
 
 
 def holds(array: pa.Array, mark: bytes) -> bool:
-    """Whether the mark may be in the text: far quicker than asking each cell."""
+    """Whether the mark may be in the text: far quicker than asking each field."""
     data = array.buffers()[2] if pa.types.is_string(array.type) else None
     return data is not None and mark in data.to_pybytes()
 
@@ -50,12 +51,17 @@ class Fields:
 
     @cached_property
     def texts(self) -> list[str]:
-        """The distinct cells as text, in order of first appearance."""
+        """The distinct fields as text, in order of first appearance."""
         return self._encoded.dictionary.to_pylist()
+
+    @property
+    def ids(self) -> list[str]:
+        """Like `texts`. A workbook has only floats, and Arrow would write a long id as 1.2345678901e+10."""
+        return list(map(loose, self.texts)) if pa.types.is_floating(self.array.type) else self.texts
 
     @cached_property
     def positions(self) -> np.ndarray:
-        """Each cell's position in `texts`."""
+        """Each field's position in `texts`."""
         return self._encoded.indices.to_numpy()
 
     @cached_property
@@ -67,9 +73,18 @@ class Fields:
         row = self.row_numbers[np.argmax(self.positions == position)]
         return InvalidValueError(f"{self.place(row)}, column {self.column!r}: {quoted(self.texts[position])} {fault}")
 
+    def simple_numbers(self) -> np.ndarray:
+        """For each of the `texts`, its value if it is only digits with a decimal point, and otherwise NaN."""
+        if self.decimal() != ".":
+            return np.full(self.n_distinct, np.nan)
+        texts = self._encoded.dictionary
+        simple = pc.if_else(pc.match_substring_regex(texts, _SIMPLE_NUMBER), texts, None)
+        return np.array(simple.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
     def plain_numbers(self) -> np.ndarray | None:
-        """All of them at once, NaN where missing, unless some cell needs a closer look."""
-        array, kind = self.array, self.array.type
+        """All of them at once, NaN where missing, unless some field needs a closer look."""
+        array = self.array
+        kind = array.type
         if pa.types.is_string(kind):
             if holds(array, b".") and self.decimal() != ".":
                 return None
@@ -87,7 +102,8 @@ class Fields:
 
     def plain_dates(self) -> np.ndarray | None:
         """Like `plain_numbers`."""
-        array, kind = self.array, self.array.type
+        array = self.array
+        kind = array.type
         if pa.types.is_string(kind):
             array = _cast_text(array, pa.timestamp("us"))
         elif not (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
@@ -99,7 +115,7 @@ class Fields:
 
 
 def _cast_text(array: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """Arrow is slow to fail, so each way is tried on a few cells first."""
+    """Arrow is slow to fail, so each way is tried on a few fields first."""
     for prepare in (lambda fields: fields, _without_missing):
         with suppress(pa.ArrowInvalid):
             prepare(array[:_PROBED]).cast(kind)

@@ -49,7 +49,7 @@ def parse_number(text: str, decimal: str | None) -> float:
     if len(marks) > 1 and ("." in digits or "," in digits):
         mark = ("," if "," in digits else ".") if parts["exponent"] else decimal or ""
         if not mark:
-            raise Ambiguous("could have a decimal mark or a thousands separator; give --decimal . or --decimal ,")
+            raise Ambiguous("could have a decimal mark or a thousands separator; give `decimal='.'` or `decimal=','`")
     power = int((parts["exponent"] or "e0")[1:]) - 2 * bool(parts["percent"])
     plain = re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".")
     value = float(f"{plain}e{power}")

@@ -15,6 +15,7 @@ from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.histogram import Histogram
 from tallyfly.tables.columns.numbers import parse_number
 from tallyfly.tables.columns.reader import refuse_mixed_percentages
+from tallyfly.tables.policy import STRICT
 
 USUAL_CATEGORIES = 2**8  # a column with more is used only if asked for
 _WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?( [^\d\s]{1,6}|[a-zµ°]{1,3}|°[CF])")
@@ -87,7 +88,7 @@ class Profile:
         if 2 * n_text < n_present:  # in a column of text, what a stray number means does not matter
             if doubt:
                 raise doubt
-            refuse_mixed_percentages(fields, numbers)
+            refuse_mixed_percentages(fields, numbers, STRICT)
         self.n_text += n_text
         self._add_numbers(numbers, fields.counts)
         self.dates = self.dates.including(dates, fields.counts)

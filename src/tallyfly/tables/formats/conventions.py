@@ -16,14 +16,18 @@ from tallyfly.tables.formats.options import Reading
 
 class _Evidence:
     def __init__(self, arrays: Sequence[pa.Array], patterns: Mapping[str, str], marks: Sequence[bytes]) -> None:
-        self._arrays, self._patterns, self._marks = arrays, patterns, marks
+        self._arrays = arrays
+        self._patterns = patterns
+        self._marks = marks
 
     @cached_property
     def _found(self) -> dict[int | None, set[str]]:
         """All columns are searched at once, since Arrow compiles a pattern anew for each call."""
         marked = {at: array for at, array in enumerate(self._arrays) if any(holds(array, m) for m in self._marks)}
         found: dict[int | None, set[str]] = defaultdict(set)
-        for name, regex in self._patterns.items() if marked else ():
+        if not marked:
+            return found
+        for name, regex in self._patterns.items():
             matches = pc.match_substring_regex(pa.concat_arrays(list(marked.values())), regex).fill_null(False)
             by_column = matches.to_numpy(zero_copy_only=False).reshape(len(marked), -1).any(axis=1)
             for at in compress(marked, by_column):
@@ -40,7 +44,8 @@ class Conventions:
     """An option decides; then the column's own values; then the other columns'. None is for "in doubt"."""
 
     def __init__(self, arrays: Sequence[pa.Array], separator: str | None, reading: Reading) -> None:
-        self._separator, self._reading = separator, reading
+        self._separator = separator
+        self._reading = reading
         self._decimals = _Evidence(arrays, DECIMAL_EVIDENCE, [b".", b","])
         self._orders = _Evidence(arrays, ORDER_EVIDENCE, [b"/", b"-"])
         self._arrays = arrays

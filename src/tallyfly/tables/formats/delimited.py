@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from tallyfly.base import files, threads
+from tallyfly.base import files
 from tallyfly.errors import InvalidFileError, InvalidValueError
 from tallyfly.tables.formats.arrow_types import plain
 from tallyfly.tables.formats.header import HEAD_ROWS, find_header, names_found
@@ -83,7 +83,7 @@ class DelimitedTable(Grid):
         return start + rest
 
     def _grid_pieces(self) -> Iterator[RawPiece]:
-        return threads.ahead(self._parsed_pieces())
+        return self.made_ahead(self._parsed_pieces())
 
     def _parsed_pieces(self) -> Iterator[RawPiece]:
         with self._opened() as (raw, text):

@@ -18,7 +18,7 @@ from tallyfly.tables.formats.table import PIECE_FIELDS, RawPiece, Table
 
 
 def text_of(value: Any) -> str | None:
-    """A typed cell among others of another type, as text that can be read in one way only."""
+    """A typed field among others of another type, as text that can be read in one way only."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, float | np.floating):
@@ -52,13 +52,14 @@ def as_text(values: Any) -> pa.Array:
 
 
 class MemoryTable(Table):
-    """Rows are numbered from 0, as Python does. `cut(rows, positions)` gives those cells of those columns."""
+    """Rows are numbered from 0, as Python does. `cut(rows, positions)` gives those fields of those columns."""
 
     def __init__(
         self, names: Sequence[str], n_rows: int, cut: Callable[[slice, Sequence[int]], list[Any]], reading: Reading
     ) -> None:
         super().__init__("X", names, reading)
-        self.n_rows, self._cut = n_rows, cut
+        self.n_rows = n_rows
+        self._cut = cut
 
     @classmethod
     def of_frame(cls, frame: Any, reading: Reading) -> "MemoryTable":
@@ -81,7 +82,8 @@ class MemoryTable(Table):
 
     def add_column(self, name: str, values: np.ndarray) -> int:
         """Puts it last, and returns its position."""
-        cut, last = self._cut, len(self.names)
+        cut = self._cut
+        last = len(self.names)
 
         def cut_with_it(rows: slice, wanted: Sequence[int]) -> list[Any]:
             others = iter(cut(rows, [i for i in wanted if i != last]))

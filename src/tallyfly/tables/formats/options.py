@@ -14,6 +14,7 @@ class Reading:
     date_order: str | None = None
     missing: tuple[str, ...] = ()  # more texts that stand for no value
     infer: bool = True  # whether some rows may show how to read others, which a private share cannot allow
+    ahead: bool = True  # whether a file is parsed on other threads while its rows are in use
 
     def __post_init__(self) -> None:
         spelled = {"tab": "\t", "\\t": "\t", "comma": ",", "point": ".", "dot": "."}
@@ -22,8 +23,9 @@ class Reading:
         codes = (self.missing,) if isinstance(self.missing, str | int | float) else self.missing or ()
         object.__setattr__(self, "missing", tuple(map(str, codes)))
         if self.decimal not in (None, ".", ","):
-            raise InvalidValueError(f"--decimal must be . or , and not {self.decimal!r}")
+            raise InvalidValueError(f"`decimal=` must be '.' or ',' and not {self.decimal!r}")
         if self.date_order not in (None, "dmy", "mdy"):
-            raise InvalidValueError(f"--date-order must be dmy or mdy, not {self.date_order!r}")
-        if (mark := self.separator) is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
-            raise InvalidValueError(f"--separator must be one character such as ; or the word tab, not {mark!r}")
+            raise InvalidValueError(f"`date_order=` must be 'dmy' or 'mdy', not {self.date_order!r}")
+        mark = self.separator
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
+            raise InvalidValueError(f"`separator=` must be one character such as ; or the word tab, not {mark!r}")

@@ -1,4 +1,4 @@
-"""What every kind of table does: name its columns, and give their cells a piece at a time."""
+"""What every kind of table does: name its columns, and give their fields a piece at a time."""
 
 import re
 from abc import ABC, abstractmethod
@@ -6,23 +6,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tallyfly.base import threads
 from tallyfly.base.matching import find_columns, tidy
-from tallyfly.errors import InvalidValueError, require, require_at_most
+from tallyfly.errors import require_at_most
 from tallyfly.rows.column import MAX_COLUMNS
 from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.numbers import text_of_number
 from tallyfly.tables.formats.arrow_types import plain
 from tallyfly.tables.formats.conventions import Conventions
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.policy import STRICT, Policy
 
 PIECE_FIELDS = 2**21
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+
+Item = TypeVar("Item")
 
 
 class RawPiece(NamedTuple):
@@ -38,18 +42,23 @@ class Piece(NamedTuple):
     def where(self, wanted: np.ndarray) -> "Piece":
         if wanted.all():
             return self
-        mask, numbers = pa.array(wanted), self.fields[0].row_numbers[wanted]
-        return Piece([replace(c, array=c.array.filter(mask), row_numbers=numbers) for c in self.fields], self.done)
+        mask = pa.array(wanted)
+        numbers = self.fields[0].row_numbers[wanted]
+        kept = [replace(fields, array=fields.array.filter(mask), row_numbers=numbers) for fields in self.fields]
+        return Piece(kept, self.done)
 
 
 class Table(ABC):
     separator: str | None = None
+    policy: Policy = STRICT  # a fault that depends on the rows' values goes through `policy.refuse`
     n_empty_rows = 0  # those skipped between the first and last rows with a value
     categorical: frozenset[int] = frozenset()  # columns whose type says that they are categories
 
     def __init__(self, title: str, names: Sequence[str], reading: Reading) -> None:
         require_at_most(len(names), MAX_COLUMNS, f"the number of columns in {title}")
-        self.title, self.names, self.reading = title, list(names), reading
+        self.title = title
+        self.names = list(names)
+        self.reading = reading
 
     @abstractmethod
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]: ...
@@ -60,21 +69,28 @@ class Table(ABC):
     def place(self, row: int) -> str:
         return f"{self.title}, row {row}"
 
+    def read_by(self, policy: Policy) -> None:
+        self.policy = policy
+        self.reading = policy.reading(self.reading)
+
+    def made_ahead(self, items: Iterator[Item]) -> Iterator[Item]:
+        """Each item is made on a thread while the one before is in use, unless the reading keeps to one thread."""
+        return threads.ahead(items) if self.reading.ahead else items
+
     def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
-        """The cells of the columns at these positions. No piece is empty."""
+        """The fields of the columns at these positions. No piece is empty, so a table with no rows has none."""
         conventions = None
         for raw in self._raw_pieces(wanted):
             if not len(raw.row_numbers):
                 continue
-            arrays = [_without(self.reading.missing, plain(array)) for array in raw.arrays]
+            arrays = [_without(self.reading.missing, self.policy.legible(plain(array))) for array in raw.arrays]
             conventions = conventions or Conventions(arrays, self.separator, self.reading)
-            asks = conventions.decimal, conventions.date_order
-            fields = [
-                Fields(array, self.names[at], raw.row_numbers, self.place, *(partial(ask, i) for ask in asks))
-                for i, (array, at) in enumerate(zip(arrays, wanted, strict=True))
-            ]
+            fields = []
+            for i, (array, at) in enumerate(zip(arrays, wanted, strict=True)):
+                decimal = partial(conventions.decimal, i)
+                date_order = partial(conventions.date_order, i)
+                fields.append(Fields(array, self.names[at], raw.row_numbers, self.place, decimal, date_order))
             yield Piece(fields, raw.done)
-        require(conventions, f"{self.title} has a header but no rows")
 
 
 class Grid(Table):
@@ -86,17 +102,25 @@ class Grid(Table):
 
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
         self.n_empty_rows = 0
-        last: tuple[list[pa.Array], int] | None = None
-        for arrays, row_numbers, done in self._grid_pieces():
-            if not (filled := _filled_rows(arrays)).all():
-                arrays, row_numbers = [array.filter(pa.array(filled)) for array in arrays], row_numbers[filled]
-            if len(row_numbers):
-                first = last[1] + 1 if last else row_numbers[0]
-                self.n_empty_rows += int(row_numbers[-1] + 1 - first) - len(row_numbers)
-                last = arrays, row_numbers[-1]
-                yield RawPiece([arrays[i] for i in wanted], row_numbers, done)
-        if last and (word := _totals_word(last[0])):
-            raise InvalidValueError(f"{self.place(last[1])} looks like a row of totals ({word!r}); remove it")
+        last: RawPiece | None = None
+        for whole in self._grid_pieces():
+            piece = _without_empty_rows(whole)
+            numbers = piece.row_numbers
+            if len(numbers):
+                first = last.row_numbers[-1] + 1 if last else numbers[0]
+                self.n_empty_rows += int(numbers[-1] + 1 - first) - len(numbers)
+                last = piece
+                yield RawPiece([piece.arrays[at] for at in wanted], numbers, piece.done)
+        if last and (word := _totals_word(last.arrays)):
+            self.policy.refuse(f"{self.place(last.row_numbers[-1])} looks like a row of totals ({word!r}); remove it")
+
+
+def _without_empty_rows(piece: RawPiece) -> RawPiece:
+    filled = _filled_rows(piece.arrays)
+    if filled.all():
+        return piece
+    mask = pa.array(filled)
+    return RawPiece([array.filter(mask) for array in piece.arrays], piece.row_numbers[filled], piece.done)
 
 
 def _without(codes: Sequence[str], array: pa.Array) -> pa.Array:
@@ -111,7 +135,8 @@ def _spellings(code: str) -> list[str]:
     """-999 may be saved as -999.0 or -999,00. Three places are left out, since they could be thousands."""
     if not (number := re.fullmatch(r"(-?\d+)(?:[.,](\d\d?))?", code)):
         return [code]
-    whole, fraction = number[1], (number[2] or "").rstrip("0")
+    whole = number[1]
+    fraction = (number[2] or "").rstrip("0")
     padded = [whole + mark + fraction.ljust(places, "0") for mark in ".," for places in (1, 2, 4, 5, 6)]
     return [*padded, text_of_number(float(f"{whole}.{fraction}")) if fraction else whole]
 

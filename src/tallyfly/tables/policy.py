@@ -1,0 +1,102 @@
+"""What a reading does with a value or a table that does not fit: refuse it, or carry on without it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from tallyfly.errors import InvalidValueError
+from tallyfly.tables.columns.fields import Fields
+from tallyfly.tables.formats.options import Reading
+
+
+class Policy(ABC):
+    """`STRICT` or `LENIENT`."""
+
+    @abstractmethod
+    def reading(self, asked: Reading) -> Reading:
+        """The options to read by."""
+
+    @abstractmethod
+    def legible(self, array: pa.Array) -> pa.Array:
+        """A column's fields, as they are to be read."""
+
+    @abstractmethod
+    def amounts_at_once(self, fields: Fields, is_date: bool) -> np.ndarray | None:
+        """Every field's number or date, or None if they must be read one by one."""
+
+    @abstractmethod
+    def unlabelled_rows_to_use(self, values: np.ndarray) -> np.ndarray:
+        """A mask over values[column, row], where no label says which rows are real."""
+
+    @abstractmethod
+    def refuse(self, message: str) -> None:
+        """Raises, or returns so that the caller carries on."""
+
+    @abstractmethod
+    def refuse_value(self, fields: Fields, position: int, fault: str) -> None:
+        """Like `refuse`, for one of the fields' distinct texts."""
+
+
+@dataclass(frozen=True)
+class Strict(Policy):
+    """For whoever sees the refusal and can mend the table."""
+
+    def reading(self, asked: Reading) -> Reading:
+        return asked
+
+    def legible(self, array: pa.Array) -> pa.Array:
+        return array
+
+    def amounts_at_once(self, fields: Fields, is_date: bool) -> np.ndarray | None:
+        return fields.plain_dates() if is_date else fields.plain_numbers()
+
+    def unlabelled_rows_to_use(self, values: np.ndarray) -> np.ndarray:
+        return np.ones(values.shape[1], bool)
+
+    def refuse(self, message: str) -> None:
+        raise InvalidValueError(message)
+
+    def refuse_value(self, fields: Fields, position: int, fault: str) -> None:
+        raise fields.refusal(position, fault) from None
+
+
+@dataclass(frozen=True)
+class Lenient(Policy):
+    """For a private node that answers a coordinator: no value is refused, and no row bears on how another is read.
+
+    A refusal would answer a question about the rows with no noise. A convention guessed from one row, such as the
+    decimal mark, would let that row change more counts than the noise covers.
+    """
+
+    def reading(self, asked: Reading) -> Reading:
+        return replace(asked, decimal=asked.decimal or ".", infer=False)
+
+    def legible(self, array: pa.Array) -> pa.Array:
+        is_opaque = pa.types.is_nested(array.type) or "binary" in str(array.type)  # only some bytes are text
+        return pa.nulls(len(array), pa.string()) if is_opaque else array
+
+    def amounts_at_once(self, fields: Fields, is_date: bool) -> np.ndarray | None:
+        """Only the column's type decides. Whether Arrow can convert text would depend on every row."""
+        if pa.types.is_string(fields.array.type):
+            return None
+        if is_date:
+            return fields.plain_dates()
+        if pa.types.is_floating(fields.array.type):
+            values = fields.array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            return np.where(np.isinf(values), np.nan, values)
+        return fields.plain_numbers()
+
+    def unlabelled_rows_to_use(self, values: np.ndarray) -> np.ndarray:
+        return ~np.isnan(values).all(axis=0)
+
+    def refuse(self, message: str) -> None:
+        pass
+
+    def refuse_value(self, fields: Fields, position: int, fault: str) -> None:
+        pass
+
+
+STRICT = Strict()
+LENIENT = Lenient()

@@ -1,0 +1,21 @@
+"""Which of a table's rows are wanted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tallyfly.tables.holdout import Holdout
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows are wanted, and what of them beside the features."""
+
+    person: str | None = None  # the column that says whose each row is
+    holdout: Holdout | None = None
+    carry: Sequence[str] = ()  # columns whose text goes along with the rows
+    allow_unknown: Sequence[str] = ()  # columns whose values may be mostly unknown
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that it needs."""
+        return [*self.carry, self.person] if self.person else list(self.carry)
