@@ -19,7 +19,7 @@ from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.formats.opening import PARQUET, open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.parquet import ParquetTable
-from tallyfly.tables.formats.table import Piece, RawPiece, Table
+from tallyfly.tables.formats.table import Table
 from tallyfly.tables.surveys import Survey, profile_table
 
 PART_ROWS = 2**20  # a Parquet file is cut between row groups, after at least this many rows
@@ -62,22 +62,6 @@ def _walk(path: Path) -> list[Path]:
     return [file for entry in entries for file in _walk(entry)]
 
 
-class _RowGroups(ParquetTable):
-    def __init__(self, path: Path, reading: Reading, groups: range) -> None:
-        super().__init__(path, reading)
-        self._groups = groups
-
-    def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
-        """The file's first piece is read again, since it decides how numbers and dates in text are written."""
-        pieces = super().pieces(wanted)
-        next(pieces)
-        return pieces
-
-    def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
-        yield next(super()._raw_pieces(wanted))
-        yield from self._pieces_of(wanted, self._groups)
-
-
 @dataclass(frozen=True)
 class FilePart:
     path: Path
@@ -93,8 +77,7 @@ class FilePart:
         whole = replace(self, path=self.path.absolute(), on_worker=True)
         if not self.path.name.lower().endswith(PARQUET):
             return [whole]
-        with ParquetTable(self.path, self.reading)._opened() as file:
-            sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        sizes = ParquetTable(self.path, self.reading).row_group_sizes
         starts, n_rows, n_left = [0], 0, sum(sizes)
         for group, size in enumerate(sizes):
             if n_rows >= PART_ROWS and 2 * n_left >= PART_ROWS:
@@ -104,7 +87,7 @@ class FilePart:
         return [replace(whole, groups=span) for span in spans] if len(starts) > 1 else [whole]
 
     def _own(self, table: Table) -> Table:
-        return table if self.groups is None else _RowGroups(self.path, self.reading, self.groups)
+        return table if self.groups is None else ParquetTable(self.path, self.reading, self.groups)
 
     def open(self, plan: Plan) -> Batches:
         labels: Any = "needed" if self.needs_labels else "unused"

@@ -15,6 +15,8 @@ from tallyfly.tables.formats.table import Table
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")  # a file of any other name is tried as text too
+TABLE_SUFFIXES = (*TEXT, *PARQUET, *WORKBOOKS)
 
 
 def open_table(source: Any, reading: Reading, expected: Sequence[str] = ()) -> Table:
