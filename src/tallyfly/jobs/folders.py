@@ -18,7 +18,7 @@ from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.formats.opening import PARQUET, open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.parquet import ParquetTable
-from tallyfly.tables.formats.table import Piece, RawPiece, Table
+from tallyfly.tables.formats.table import Table
 from tallyfly.tables.report import Report
 from tallyfly.tables.selection import Selection
 from tallyfly.tables.surveys import Survey, profile_table
@@ -63,29 +63,6 @@ def _walk(path: Path) -> list[Path]:
     return [file for entry in entries for file in _walk(entry)]
 
 
-class _RowGroups(ParquetTable):
-    """Some of a Parquet file's row groups."""
-
-    def __init__(self, path: Path, reading: Reading, groups: range = range(0)) -> None:
-        super().__init__(path, reading)
-        self._groups = groups
-
-    def sizes(self) -> list[int]:
-        """The rows in each of the whole file's groups."""
-        with self._opened() as file:
-            return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-
-    def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
-        """The file's first piece is read again, since it decides how numbers and dates in text are written."""
-        pieces = super().pieces(wanted)
-        next(pieces)
-        return pieces
-
-    def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
-        yield next(super()._raw_pieces(wanted))
-        yield from self._pieces_of(wanted, self._groups)
-
-
 def _spans_of_groups(sizes: Sequence[int]) -> list[range]:
     starts = [0]
     n_rows = 0
@@ -115,13 +92,13 @@ class FilePart:
         whole = replace(self, path=self.path.absolute(), reading=replace(self.reading, ahead=False))
         if not self.path.name.lower().endswith(PARQUET):
             return [whole]
-        spans = _spans_of_groups(_RowGroups(self.path, self.reading).sizes())
+        spans = _spans_of_groups(ParquetTable(self.path, self.reading).row_group_sizes)
         return [replace(whole, groups=span) for span in spans] if len(spans) > 1 else [whole]
 
     def _table(self, expected: Sequence[str]) -> Table:
         if self.groups is None:
             return open_table(self.path, self.reading, expected)
-        return _RowGroups(self.path, self.reading, self.groups)
+        return ParquetTable(self.path, self.reading, self.groups)
 
     def open(self, plan: Plan) -> Batches:
         table = self._table(expected_names(plan, self.selection, self.label))
