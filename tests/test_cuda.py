@@ -108,7 +108,7 @@ def test_flyhash_equals_naive(kind):
 def test_shapes_that_outgrow_shared_memory(monkeypatch, n_features, room, in_shared):
     from tallyfly.kernels.cuda.fly import placement_for
 
-    monkeypatch.setattr("tallyfly.kernels.cuda.jit.shared_limit", lambda: room)
+    monkeypatch.setattr("tallyfly.kernels.cuda.launching.shared_limit", lambda: room)
     placement = placement_for(n_features, 10)
     assert (placement.tile_shared, placement.pools.shared) == in_shared
     assert placement.shared_bytes <= room

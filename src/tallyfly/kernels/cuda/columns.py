@@ -9,7 +9,8 @@ from numba import cuda
 from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.features import LARGEST
 from tallyfly.kernels.cuda import warp
-from tallyfly.kernels.cuda.jit import WARP, helper, kernel, launch_over
+from tallyfly.kernels.cuda.jit import WARP, helper, kernel
+from tallyfly.kernels.cuda.launching import launch_over
 
 _STRIPE = 32  # the features of WARP rows that make one task: enough to use all of each cache line that is fetched
 

@@ -15,7 +15,7 @@ import numpy as np
 from numba import cuda
 
 from tallyfly.kernels.cpu.projection import BLOCK
-from tallyfly.kernels.cuda import jit, select, warp
+from tallyfly.kernels.cuda import launching, select, warp
 from tallyfly.kernels.cuda.jit import WARP, helper, kernel
 from tallyfly.kernels.cuda.select import RUN, keep_largest, make_room
 
@@ -35,7 +35,7 @@ class Placement(NamedTuple):
 
 
 def placement_for(n_columns: int, k: int) -> Placement:
-    limit, with_tile = jit.shared_limit(), 4 * (_SUMS + n_columns * WARP)
+    limit, with_tile = launching.shared_limit(), 4 * (_SUMS + n_columns * WARP)
     tile_shared = with_tile <= limit and n_columns * WARP <= 2 ** _input_bits(True)
     used = with_tile if tile_shared else 4 * _SUMS
     pools = select.pools_for(k, np.int32, (limit - used) // WARP)
@@ -152,4 +152,4 @@ def fly_winners(
     pools, n_rows = placement.pools, features.shape[1]
     function = _winners_kernel(placement.tile_shared, pools.shared)
     arguments = features, wiring, n_added, n_cells, pools.capacity, *select.lend(pools, n_rows, borrow), by_slot, out
-    jit.launch(function, stream, -(-n_rows // WARP), WARP, placement.shared_bytes, *arguments)
+    launching.launch(function, stream, -(-n_rows // WARP), WARP, placement.shared_bytes, *arguments)

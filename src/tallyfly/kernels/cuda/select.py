@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
-from tallyfly.kernels.cuda import jit, warp
+from tallyfly.kernels.cuda import launching, warp
 from tallyfly.kernels.cuda.jit import WARP, WARPS, helper, kernel
 
 LOADS = 8  # that each lane has in flight
@@ -190,7 +190,7 @@ def _winners_kernel(key_of: Any, key_type: Any, shared: bool) -> Any:
 
 
 def winner_pools(dtype: np.dtype, k: int) -> Pools:
-    return pools_for(k, _keys_for(dtype)[1], jit.shared_limit() // (2 * WARPS))  # leaves room for a second block
+    return pools_for(k, _keys_for(dtype)[1], launching.shared_limit() // (2 * WARPS))  # leaves room for a second block
 
 
 def lend(pools: Pools, n_rows: int, borrow: Any) -> tuple[Any, Any]:
@@ -204,4 +204,4 @@ def winner_take_all(stream: Any, A: Any, first_row: int, borrow: Any, fault: Any
     pools = winner_pools(A.dtype, out.shape[1])
     function = _winners_kernel(*_keys_for(A.dtype), pools.shared)
     arguments = A, first_row, pools.capacity, *lend(pools, len(out), borrow), fault, out
-    jit.launch(function, stream, -(-len(out) // WARPS), WARPS, WARPS * pools.shared_bytes, *arguments)
+    launching.launch(function, stream, -(-len(out) // WARPS), WARPS, WARPS * pools.shared_bytes, *arguments)

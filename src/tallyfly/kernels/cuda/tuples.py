@@ -9,7 +9,8 @@ import numpy as np
 
 from tallyfly.kernels.cells import IGNORED, MIX_1, MIX_2
 from tallyfly.kernels.cuda import warp
-from tallyfly.kernels.cuda.jit import WARP, helper, kernel, launch_over
+from tallyfly.kernels.cuda.jit import WARP, helper, kernel
+from tallyfly.kernels.cuda.launching import launch_over
 
 
 @helper

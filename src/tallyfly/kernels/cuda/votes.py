@@ -8,7 +8,8 @@ from numba import cuda
 
 from tallyfly.kernels.cells import BAYES, BLEACH, GROUP
 from tallyfly.kernels.cuda import warp
-from tallyfly.kernels.cuda.jit import WARP, helper, kernel, launch_over
+from tallyfly.kernels.cuda.jit import WARP, helper, kernel
+from tallyfly.kernels.cuda.launching import launch_over
 
 _ONE = 1023 << 52  # the bits of 1.0
 _MANTISSA = (1 << 52) - 1

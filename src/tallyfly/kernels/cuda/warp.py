@@ -4,7 +4,6 @@ Numba widens all integer arithmetic to 64 bits, which a GPU does in two halves, 
 being negative. So hot loops cast back to 32 bits, and index with unsigned numbers.
 """
 
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,17 @@ from numba import cuda
 
 from tallyfly.kernels.cuda.jit import SIMULATED, WARP, helper
 
-_exchanges = import_module("tallyfly.kernels.cuda.simulator") if SIMULATED else cuda
-_arithmetic = _exchanges if SIMULATED else import_module("numba.cuda.libdevice")
+if SIMULATED:
+    from tallyfly.kernels.cuda import simulator
+
+    _exchanges: Any = simulator
+    _arithmetic: Any = simulator
+else:
+    from numba.cuda import libdevice
+
+    _exchanges = cuda
+    _arithmetic = libdevice
+
 _ALL = 0xFFFFFFFF
 _HALVINGS = WARP.bit_length() - 1
 
