@@ -197,8 +197,8 @@ def test_refinement_needs_its_own_consent_and_a_sound_message(fed):
 @pytest.mark.parametrize(
     ("settings", "match"),
     [
-        ({"no_privacy": "false"}, "true or false"),
-        ({"epsilon": 1, "budjet": 1}, "'budjet' is not a setting"),
+        ({"no_privacy": "false"}, "no_privacy must be true or false, not 'false'"),
+        ({"epsilon": "1", "budjet": 1}, "unknown field 'budjet' .did you mean 'budget'"),
         ({"epsilon": 1}, "both epsilon and a total budget"),
         ({"epsilon": 0, "budget": 1}, "epsilon must be"),
         (PRIVATE | {"no_privacy": True}, "not both"),

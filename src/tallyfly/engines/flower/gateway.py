@@ -27,6 +27,7 @@ from starlette.routing import Route
 from tallyfly.engines import EngineError
 from tallyfly.engines.flower.processes import LOOPBACK
 from tallyfly.engines.flower.run_config import Listener
+from tallyfly.engines.flower.settings import host_and_port
 
 _MOST_BODY_BYTES = 2**24  # Flower sends chunks of 5 MB
 _OWN_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "content-encoding", "date", "server"}
@@ -78,11 +79,12 @@ def gateway(listener: Listener, superlink: str, its_certificate: Path) -> Iterat
         config.load()
     except OSError as error:
         raise EngineError(f"cannot use the certificate {listener.certificate} with {listener.key}: {error}") from None
+    host, port = host_and_port(listener.listen)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
-        door = socket.create_server((listener.host, listener.port), family=family)
+        door = socket.create_server((host, port), family=family)
     except OSError as error:
-        raise EngineError(f"cannot listen on {listener.host}:{listener.port}: {error.strerror or error}") from None
+        raise EngineError(f"cannot listen on {listener.listen}: {error.strerror or error}") from None
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([door],), daemon=True)
     with door:

@@ -32,16 +32,16 @@ def run(settings: Path, node_settings: Sequence[Path] = (), say: Say = print) ->
     require(len(set(parties)) == len(parties), "two of the nodes' files have the same party")
     config = RunConfig.load(settings, parties)
     require(
-        bool(parties) != bool(config.listener),
+        bool(parties) != bool(config.network),
         f"name the files of the nodes to start here, or give {settings} a [network] for nodes elsewhere, not both",
     )
     starting_point(config)
     link_port, *node_ports = free_ports(1 + len(parties))
     with processes() as started, ExitStack() as doors:
         home, address = started.home("coordinator"), f"{LOOPBACK}:{link_port}"
-        if config.listener:
-            link = _open_to_network(started, doors, config.listener, link_port)
-            say(f"Listening on {config.listener.host}:{config.listener.port}.")
+        if config.network:
+            link = _open_to_network(started, doors, config.network, link_port)
+            say(f"Listening on {config.network.listen}.")
         else:
             link = _start_link(started, link_port, None, "--insecure")
         nodes = {
@@ -72,13 +72,13 @@ def _start_link(started: Processes, port: int, certificate: Path | None, *option
 def _open_to_network(started: Processes, doors: ExitStack, listener: Listener, port: int) -> Child:
     from tallyfly.engines.flower.gateway import gateway, loopback_certificate  # these come with the extra
 
-    for path in (listener.certificate, listener.key, *listener.node_keys.values()):
+    for path in (listener.certificate, listener.key, *listener.nodes.values()):
         files.read(path)
     home = started.home("coordinator")
     certificate, key = loopback_certificate(home)
     tls = "--ssl-ca-certfile", certificate, "--ssl-certfile", certificate, "--ssl-keyfile", key
     link = _start_link(started, port, certificate, "--enable-supernode-auth", *tls)
-    for party, public_key in listener.node_keys.items():
+    for party, public_key in listener.nodes.items():
         try:
             started.start(home, "flwr", "supernode", "register", public_key, f"--name={party}").finish()
         except EngineError as error:
@@ -117,7 +117,7 @@ def serve(settings: Path, say: Say = print) -> None:
     """Runs a SuperNode until it is interrupted. Each run has a SuperLink of its own, so it connects again after one."""
     require_extra("flower", "flwr")
     config = NodeConfig.load(settings)
-    if (uplink := config.uplink) is None:
+    if (uplink := config.network) is None:
         raise EngineError(f"{settings} needs a [network] with coordinator, root_certificate and key")
     _require_usable(config, [uplink.root_certificate, uplink.key])
     secure = "--root-certificates", uplink.root_certificate, "--auth-supernode-private-key", uplink.key
