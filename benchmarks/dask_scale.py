@@ -15,8 +15,9 @@ from distributed import Client, LocalCluster
 
 import tallyfly as tf
 from tallyfly.engines.dask.runner import OnDask
-from tallyfly.jobs import partwise
+from tallyfly.jobs import counting
 from tallyfly.jobs.folders import FilePart, table_files
+from tallyfly.sharing.release import Sender
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.selection import Selection
 
@@ -33,7 +34,7 @@ def rows(n, seed):
 
 def count(client, plan, paths):
     parts = [part for path in paths for part in FilePart(path, Reading(), Selection(), None).split()]
-    return partwise.count(OnDask(client), parts, plan.estimator(), plan)[0]
+    return counting.count(OnDask(client), parts, plan, plan.model_settings)[0]
 
 
 def measure(plan, paths, n_workers):
@@ -55,7 +56,7 @@ def measure(plan, paths, n_workers):
         seconds = time.perf_counter() - start
         done.set()
         assert all(worker.is_running() for worker in workers), "a worker passed its cap and was restarted"
-    return seconds, peak[0], model.share("all", None)
+    return seconds, peak[0], model.share(Sender("all"))
 
 
 def main():

@@ -7,6 +7,7 @@ from fly_speed import SHAPES
 
 import tallyfly as tf
 from tallyfly.devices import open_device
+from tallyfly.rows.arrays import array_rows
 
 RANKINGS = [(16384, 32), (16384, 64), (8192, 32), (2560, 32), (2000, 100)]  # (columns, k)
 PEERS = {"topk": "matmul + topk", "tf32": "the same in TF32", "bisection": "matmul + 64 rounds"}
@@ -49,7 +50,7 @@ def flyhash(n_rows, n_features, n_cells, fan_in, k):
         "shape": [n_features, n_cells, fan_in, k],
         # Like the peers, this leaves the winners on the GPU; `transform` goes on to a SciPy matrix on the host.
         "tallyfly": timed(
-            lambda: device.hash_into(hasher.circuit_, device.rows(X), X.new_empty((n_rows, k), dtype=torch.int32))
+            lambda: device.hash_into(hasher.circuit_, array_rows(X), X.new_empty((n_rows, k), dtype=torch.int32))
         ),
         "transform": timed(lambda: hasher.transform(X)),
         "topk": peer_time(X, M, k, top_k),

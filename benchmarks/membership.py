@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import tallyfly as tf
 from tallyfly.devices import Cpu
+from tallyfly.rows.arrays import array_rows
 
 MEMBERS = 4000
 
@@ -18,11 +19,11 @@ def attack(share, plan, X, y, X_known, y_known):
     """A likelihood-ratio test for one more row in each of the candidate's cells."""
     device, part = Cpu(None), share.contributions[0]
     known = plan.estimator().fit(X_known, y_known).share("known", epsilon=None).counts
-    cells, labels = device.encode(plan.circuit, device.rows(X), slice(0, len(X))), np.searchsorted(plan.classes, y)
+    cells, labels = device.encode(plan.circuit, array_rows(X), slice(0, len(X))), np.searchsorted(plan.classes, y)
     expected, found = (known[cells, labels] + 0.5) * MEMBERS / len(X_known), share.counts[cells, labels]
     if part.privacy is None:
         return np.log((found + 1e-9) / expected).sum(axis=0)
-    return ((found - expected - 0.5) / (expected + part.noise(plan.layout).variance)).sum(axis=0)
+    return ((found - expected - 0.5) / (expected + part.noise(plan.payload_kind).variance)).sum(axis=0)
 
 
 def one_case(data, model, epsilon, sized_for):

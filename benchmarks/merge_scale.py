@@ -38,10 +38,10 @@ def write_shares(folder, plan, X, y, n_shares, rows_each, epsilon):
 def noised(share, epsilon, rng):
     """The same distribution as a private share's, from NumPy: exact sampling would take a second for each."""
     privacy, layout, table = Privacy(epsilon), share.header.layout, share.counts
-    up, down = rng.geometric(-math.expm1(-1 / privacy.scale(layout.k)), (2, *table.shape))
-    counts = Counts.from_noisy(table + up - down, layout, privacy.noise(layout.k))
+    up, down = rng.geometric(-math.expm1(-1 / privacy.scale(layout.sensitivity)), (2, *table.shape))
+    counts = Counts.from_noisy(table + up - down, layout, privacy.noise(layout.sensitivity))
     part = replace(share.contributions[0], privacy=privacy, rows=None, estimated_rows=counts.n_rows)
-    return tf.Share.of(counts, share.fingerprint, (replace(part, digest=counts.digest()),))
+    return tf.Share.of(share.header.kind, counts, share.fingerprint, (replace(part, digest=counts.digest()),))
 
 
 def renamed(share, prefix):
@@ -79,7 +79,7 @@ def in_a_fresh_process(work, *arguments):
 
 def summed(plan, paths):
     model = plan.merge(paths)
-    return tf.Share.of(model.tally_.export(), plan.fingerprint, model.contributions_)
+    return model.model_.total()
 
 
 def tree(plan, paths, folder):

@@ -8,6 +8,7 @@ import tallyfly as tf
 from tallyfly.engines.flower import node
 from tallyfly.engines.flower.coordinator import Coordinator
 from tallyfly.engines.flower.run_config import RunConfig
+from tallyfly.estimators.entry import estimator_around
 
 PARTIES = ("a", "b", "c")
 COLUMNS = ["island", "bill_mm", "mass_g", "drift", "sex", "ringed", "seen"]
@@ -71,7 +72,7 @@ class Federation:
 
     def run(self, **settings):
         path = self.settings(**{"parties": PARTIES, "timeout": 0.01, "connect_timeout": 0.01} | settings)
-        return Coordinator(RunConfig.load(path), self, self.said.append).run()
+        return estimator_around(Coordinator(RunConfig.load(path), self, self.said.append).run())
 
     def nodes(self):
         return dict.fromkeys(range(len(PARTIES)), "")

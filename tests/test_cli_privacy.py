@@ -53,7 +53,7 @@ def test_merge_shows_each_part_and_refuses_the_harmful():
 def test_no_row_decides_how_another_is_read(separator, doubtful):
     Path("rows.csv").write_text(("age;ill\n" + f"{doubtful};no\n" * 30 + "3,5;yes\n").replace(";", separator))
     ok(*SHARE, "a", "--no-privacy", "-o", "a.share")
-    assert "decimal" in refused(*SHARE, "a", "--epsilon", 1, "-o", "a.share")
+    assert "--decimal" in refused(*SHARE, "a", "--epsilon", 1, "-o", "a.share")
     ok(*SHARE, "a", "--epsilon", 1, "--decimal", ",", "-o", "a.share")
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
-import tallyfly.devices.cpu
-import tallyfly.sums.tally
+import tallyfly.devices.batching
+import tallyfly.sums.stripes
 
 small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 
@@ -46,7 +46,7 @@ def test_forgetting_undoes_learning(model, table, data):
 @small
 @pytest.mark.parametrize("batch_bytes", [2**12, 2**25])
 def test_a_refused_batch_changes_nothing(make, digits, batch_bytes, monkeypatch):
-    monkeypatch.setattr(tallyfly.devices.cpu, "_BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr(tallyfly.devices.batching, "BATCH_BYTES", batch_bytes)
     X, y, X_test, y_test = digits
     model = make().fit(X, y).forget(X[:300], y[:300])
     before, infinite = model.to_bytes(), np.vstack([X[:-1], np.full(64, np.inf)])
@@ -67,7 +67,7 @@ def test_a_refused_batch_changes_nothing(make, digits, batch_bytes, monkeypatch)
 @small
 def test_ctrl_c_while_counting_changes_nothing(make, digits, monkeypatch):
     X, y = digits[:2]
-    model, add_counts = make(n_jobs=1).fit(X[:500], y[:500]), tallyfly.sums.tally.add_counts
+    model, add_counts = make(n_jobs=1).fit(X[:500], y[:500]), tallyfly.sums.stripes.add_counts
     before = model.to_bytes()
 
     def interrupted(cells, labels, step, counts, applied):
@@ -75,7 +75,7 @@ def test_ctrl_c_while_counting_changes_nothing(make, digits, monkeypatch):
         if step > 0:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(tallyfly.sums.tally, "add_counts", interrupted)
+    monkeypatch.setattr(tallyfly.sums.stripes, "add_counts", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y)
     assert model.to_bytes() == before
@@ -148,7 +148,7 @@ def test_threads_that_count_side_by_side_equal_one_batch(model, table, n_jobs):
     plan = model.fit(X, y).plan_
     first = counts_of(plan.estimator().fit(X[:9], y[:9]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tallyfly.devices.cpu, "_BATCH_BYTES", 16 * plan.circuit.n_slots)
+        patch.setattr(tallyfly.devices.batching, "BATCH_BYTES", 16 * plan.circuit.n_slots)
         split = plan.estimator(n_jobs=n_jobs).fit(X, y)
         assert counts_of(split) == counts_of(model)
         assert plan.layout.one_bit or counts_of(split.forget(X[9:], y[9:])) == first
@@ -157,7 +157,7 @@ def test_threads_that_count_side_by_side_equal_one_batch(model, table, n_jobs):
 def test_an_emptied_model_stays_empty_after_a_refusal(digits, monkeypatch):
     X, y = digits[0].copy(), digits[1]
     model = SMALL["table"]().fit(X, y).forget(X, y)
-    monkeypatch.setattr(tallyfly.devices.cpu, "_BATCH_BYTES", 2**14)
+    monkeypatch.setattr(tallyfly.devices.batching, "BATCH_BYTES", 2**14)
     X[-1, 0] = np.inf
     with pytest.raises(tf.TallyflyError, match="infinity"):
         model.partial_fit(X, y)

@@ -15,6 +15,7 @@ from cases import MEMORIES, VALUES, counts_of
 
 import tallyfly as tf
 from tallyfly.devices import open_device
+from tallyfly.rows.arrays import array_rows
 
 pytestmark = pytest.mark.skipif(not find_spec("numba_cuda"), reason="numba-cuda is not installed")
 equal = np.testing.assert_array_equal
@@ -139,7 +140,7 @@ def test_fly_cells_equal_naive(params):
     plan = fly(**params).fit(X, y).plan_
     X[1], X[2, ::3], X[3, :2] = np.nan, np.nan, (1e300, -1e300)
     device = open_device("cuda", 1)
-    equal(device.encode(plan.circuit, device.rows(X), slice(1, 6)).T, naive.fly_cells(plan.circuit, X[1:6]))
+    equal(device.encode(plan.circuit, array_rows(X), slice(1, 6)).T, naive.fly_cells(plan.circuit, X[1:6]))
 
 
 @pytest.mark.parametrize("memory", MEMORIES, ids=lambda memory: "-".join(map(str, memory.values())))
@@ -226,7 +227,7 @@ def test_every_kind_of_input_gives_one_model(cuda, small_chunks):
     for given in (cuda.to_device(X), cuda.to_device(np.asfortranarray(X)), scipy.sparse.csr_matrix(X)):
         gpu = wisard(device="cuda").fit(given, y)
         assert (gpu.plan_.fingerprint, counts_of(gpu)) == (cpu.plan_.fingerprint, counts_of(cpu))
-    equal(open_device("cuda", 1).labels(cuda.to_device(y)), y)
+    equal(open_device("cuda", 1).on_host(cuda.to_device(y)), y)
 
 
 def test_a_gpu_party_merges_with_a_cpu_party_and_opens_anywhere():

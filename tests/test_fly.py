@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
+from tallyfly.model.novelty_filter import NoveltyFilter
 
 
 def winners(hasher, X):
@@ -123,7 +124,7 @@ def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(tf.FlyBloomFilter, "score_samples", interrupted)
+    monkeypatch.setattr(NoveltyFilter, "scores", interrupted)
     for learn in (model.fit, unfitted.partial_fit):
         with pytest.raises(KeyboardInterrupt):
             learn(X)

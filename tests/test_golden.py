@@ -10,6 +10,7 @@ from tallyfly.devices import Cpu
 from tallyfly.encoders import draws
 from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
 from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
+from tallyfly.rows.arrays import array_rows
 
 X = (np.array([z % 2001 for z in naive.splitmix64(1, 70 * 12)])).reshape(70, 12).astype(float) / 700 - 1
 X[::7, 3] = np.nan
@@ -53,7 +54,7 @@ DIGESTS = {
 
 
 def digest_of(circuit):
-    codes = Cpu(1).encode(circuit, Cpu(1).rows(X), slice(0, len(X)))
+    codes = Cpu(1).encode(circuit, array_rows(X), slice(0, len(X)))
     return hashlib.sha256(codes.astype("<i4").tobytes()).hexdigest()[:16]
 
 

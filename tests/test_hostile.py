@@ -42,7 +42,8 @@ def forged(share, change, **contribution):
         contribution = {"estimated_rows": counts.n_rows} | contribution
     else:
         counts = replace(counts, places=np.flatnonzero(table), values=table[table != 0])
-    return tf.Share.of(counts, share.fingerprint, (replace(share.contributions[0], **contribution),))
+    part = replace(share.contributions[0], **{"digest": counts.digest()} | contribution)
+    return tf.Share.of(share.header.kind, counts, share.fingerprint, (part,))
 
 
 def add(amount, at=(0, 0)):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
-from tallyfly.sums.privacy import Privacy
+from tallyfly.sums.privacy import Privacy, Sensitivity
 
 BOUNDS = {"bounds": (np.zeros(4), 1), "classes": [0, 1, 2]}
 X, Y = np.random.default_rng(0).random((300, 4)), np.arange(300) % 3
@@ -39,7 +39,7 @@ def test_one_person_changes_at_most_k_counts_by_their_rows(model, row, most):
 def test_the_noise_has_its_distribution_on_every_count(epsilon, delta):
     model = small_model(4, 11)
     noise = (model.share("a", epsilon, delta).counts - model.share("a", None).counts).ravel()
-    scale, values = Privacy(epsilon, delta).scale(4), np.arange(-400, 401)
+    scale, values = Privacy(epsilon, delta).scale(Sensitivity.of_ones(4)), np.arange(-400, 401)
     chances = np.exp(-(values**2) / (2 * scale**2) if delta else -np.abs(values) / scale)
     edge = int(3 * scale)
     expected = np.bincount(values.clip(-edge, edge) + edge, chances) / chances.sum() * len(noise)
@@ -48,7 +48,7 @@ def test_the_noise_has_its_distribution_on_every_count(epsilon, delta):
 
 @pytest.mark.parametrize(("epsilon", "delta", "k", "rows"), [(1, 1e-6, 16, 1), (4, 1e-3, 9, 2), (1, 0, 8, 3)])
 def test_an_independent_accountant_confirms_the_scale(epsilon, delta, k, rows):
-    scale = Privacy(epsilon, delta, rows).scale(k)
+    scale = Privacy(epsilon, delta, rows).scale(Sensitivity.of_ones(k))
     if delta:
         loss = accountant.from_discrete_gaussian_mechanism(scale, rows, truncation_bound=int(20 * scale))
     else:
@@ -59,7 +59,7 @@ def test_an_independent_accountant_confirms_the_scale(epsilon, delta, k, rows):
 @pytest.mark.parametrize("epsilon", [1e-3, 0.3, 99, 101, 1e9, 1e300])
 @pytest.mark.parametrize("delta", [0, 1e-300, 1e-6, 0.9])
 def test_opendp_accepts_the_scale_across_the_range(epsilon, delta):
-    assert len(Privacy(epsilon, delta, 2).measurement(37)([0, 0])) == 2
+    assert len(Privacy(epsilon, delta, 2).measurement(Sensitivity.of_ones(37))([0, 0])) == 2
 
 
 def audited_epsilon(n_releases=1500):
@@ -94,7 +94,7 @@ def test_only_the_same_release_of_the_same_counts_repeats():
     model = small_model()
     first = model.share("a", epsilon=1).to_bytes()
     assert model.share("a", epsilon=1.0).to_bytes() == tf.load(model.to_bytes()).share("a", 1).to_bytes() == first
-    assert model.fit(X, Y).partial_fit(X, Y).forget(X, Y).share("a", 1).to_bytes() == first
+    assert model.partial_fit(X, Y).forget(X, Y).share("a", 1).to_bytes() == first
     others = small_model().share("a", 1), model.share("a", 1, version=1), model.partial_fit(X, Y).share("a", 1)
     assert all((other.counts != tf.load(first).counts).any() for other in others)
 
@@ -170,7 +170,7 @@ def test_each_person_keeps_their_first_rows_across_batches(seed, most):
 def test_a_persons_protection_cannot_be_lost_on_the_way():
     model = small_model().fit(X, Y, groups=np.arange(300) // 10, rows_per_person=5)
     loaded = tf.load(model.to_bytes())
-    assert loaded.share("a", 1).contributions[0].noise(model.plan_.layout).widest_laplace == pytest.approx(5 * 4)
+    assert loaded.share("a", 1).contributions[0].noise(model.plan_.payload_kind).widest_laplace == pytest.approx(5 * 4)
     for call, cause in [
         (lambda: model.partial_fit(X, Y), "needs groups"),
         (lambda: model.partial_fit(X[:2], Y[:2], groups=[1, None]), "row 1 has no person"),

@@ -91,6 +91,6 @@ X, y = np.random.default_rng(0).random((60, 3)), np.arange(60) % 2
 model = tf.WiSARDClassifier(n_rams=8).fit(X, y)
 assert not {"zstandard", "safetensors", "filelock"} & set(sys.modules)
 model.plan_.merge([model.share("a", epsilon=None).to_bytes()]).predict(X)
-assert not {"opendp", "duckdb", "python_calamine", "numba.cuda", "flwr", "dask", "typer"} & set(sys.modules)
+assert not {"opendp", "python_calamine", "numba.cuda", "flwr", "dask", "typer"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -255,7 +255,8 @@ def test_durations_are_seconds_whatever_their_unit():
 def test_arrays_do_not_import_the_table_libraries():
     script = (
         "import sys, numpy as np, tallyfly as tf; tf.make_plan(tf.WiSARDClassifier(), bounds=([0], [1]), classes=[0]);"
-        "sys.exit(any(name.startswith(('tallyfly.tables.formats', 'python_calamine')) for name in sys.modules))"
+        "before = set(sys.modules); import tallyfly.tables.formats.workbook;"
+        "sys.exit(not {'tallyfly.tables.formats.table', 'python_calamine'} <= set(sys.modules) - before)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

@@ -1,23 +1,32 @@
 """Classification among parties that cannot pool their data."""
 
-from importlib import import_module
+from importlib import import_module  # noqa: TID251 (the names below are imported for type checkers too)
 from typing import TYPE_CHECKING, Any
 
-from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError, TallyflyError, TallyflyWarning
+from tallyfly.errors import (
+    BudgetError,
+    InvalidFileError,
+    InvalidValueError,
+    MergeError,
+    TallyflyError,
+    TallyflyWarning,
+)
 
 if TYPE_CHECKING:
     from tallyfly.estimators.bloom_filter import FlyBloomFilter
-    from tallyfly.estimators.entry import load
+    from tallyfly.estimators.entry import load, read_table
     from tallyfly.estimators.flyhash import FlyHash, winner_take_all
     from tallyfly.estimators.flynn import FlyNNClassifier
     from tallyfly.estimators.make_plan import make_plan
+    from tallyfly.estimators.refining import refine
     from tallyfly.estimators.wisard import WiSARDClassifier
     from tallyfly.plans.plan import Plan
+    from tallyfly.sharing.ledger import Ledger
     from tallyfly.sharing.share import Share
-    from tallyfly.tables.batches import read_table
     from tallyfly.tables.surveys import Survey, survey
 
 __all__ = [
+    "BudgetError",
     "FlyBloomFilter",
     "FlyHash",
     "FlyNNClassifier",
@@ -51,7 +60,7 @@ _HOMES = {
     "WiSARDClassifier": "estimators.wisard",
     "load": "estimators.entry",
     "make_plan": "estimators.make_plan",
-    "read_table": "tables.batches",
+    "read_table": "estimators.entry",
     "refine": "estimators.refining",
     "survey": "tables.surveys",
     "winner_take_all": "estimators.flyhash",

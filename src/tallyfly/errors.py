@@ -18,7 +18,11 @@ class InvalidFileError(InvalidValueError):
 
 
 class MergeError(InvalidValueError):
-    """Shares that cannot be added up."""
+    """Shares that cannot be added up. `party` names the one at fault, if there is one."""
+
+    def __init__(self, message: str, *, party: str | None = None) -> None:
+        super().__init__(message)
+        self.party = party
 
 
 class BudgetError(InvalidValueError):

@@ -5,6 +5,7 @@ import secrets
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeGuard
 
 from tallyfly.base import limits
 from tallyfly.errors import FileAccessError, InvalidFileError, InvalidTypeError, InvalidValueError
@@ -26,7 +27,7 @@ def require_path(path: object) -> None:
         raise InvalidTypeError(f"expected a path, not {path!r:.60}")
 
 
-def is_source(value: object) -> bool:
+def is_source(value: object) -> TypeGuard[Source]:
     return isinstance(value, str | os.PathLike | bytes | bytearray | memoryview)
 
 

@@ -11,6 +11,7 @@ import typer
 
 import tallyfly as tf
 from tallyfly.cli import fit, flower, inspect, merge, plan, predict, score, share, survey
+from tallyfly.cli.flags import with_flags
 from tallyfly.errors import TallyflyError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -65,7 +66,8 @@ def main() -> None:
         status = app(standalone_mode=False)
         sys.stdout.flush()
     except TallyflyError as error:
-        _fail(str(error))
+        has_settings_files = sys.argv[1:2] == ["flower"]  # which name options as Python does
+        _fail(str(error) if has_settings_files else with_flags(str(error)))
     except KeyboardInterrupt:
         status = 130
     except MemoryError:

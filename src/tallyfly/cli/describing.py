@@ -5,16 +5,17 @@ from typing import Any
 
 from tallyfly.base import records
 from tallyfly.base.matching import listed
+from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.column import Column
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.share import Share
-from tallyfly.sums.counts import Layout
+from tallyfly.sums.payload import PayloadKind
+from tallyfly.sums.tally import Tally
 from tallyfly.tables.columns.dates import date_text
 from tallyfly.tables.columns.profile import Profile
 from tallyfly.tables.surveys import Survey
 
-FAMILIES = {"wisard": "WiSARD classifier", "fly": "FlyNN classifier", "novelty": "novelty detector"}
 _LEARNED = "the column names, categories and classes, and each column's range and typical values"
 _PLAN_REVEALS = {
     "bounds": "only the declared bounds and classes, and nothing of anyone's rows",
@@ -44,8 +45,8 @@ def reveals(held: Any) -> str:
     if kind == "share":
         return f"This share reveals its parties' names and {_counts_reveal(held.contributions)}."
     return (
-        f"This model reveals {_counts_reveal(held.contributions_, held.is_private_)}. "
-        f"Its plan reveals {_PLAN_REVEALS[held.plan_.source].partition(', so ')[0]}."
+        f"This model reveals {_counts_reveal(held.contributions, held.is_private)}. "
+        f"Its plan reveals {_PLAN_REVEALS[held.plan.source].partition(', so ')[0]}."
     )
 
 
@@ -117,9 +118,10 @@ def _profile_facts(profile: Profile, n_rows: int) -> dict[str, Any]:
     return {"name": profile.name, "missing": n_rows - profile.n_present, "holds": holds, "values": profile.texts}
 
 
-def party_facts(contributions: tuple[Contribution, ...], layout: Layout) -> list[dict[str, Any]]:
-    variances = [part.noise(layout).variance for part in contributions]
-    all_rows, all_variance = sum(part.about_rows for part in contributions) or 1, sum(variances) or 1
+def party_facts(contributions: tuple[Contribution, ...], kind: PayloadKind[Any]) -> list[dict[str, Any]]:
+    variances = [part.noise(kind).variance for part in contributions]
+    all_rows = sum(part.about_rows for part in contributions) or 1
+    all_variance = sum(variances) or 1
     return [
         asdict(part)
         | {"part_of_rows": part.about_rows / all_rows, "part_of_noise": variance / all_variance}
@@ -134,16 +136,16 @@ def _share_facts(share: Share) -> dict[str, Any]:
         "fingerprint": share.fingerprint,
         "private": share.is_private,
         "class_rows": share.header.extent.class_rows,
-        "parties": party_facts(share.contributions, share.header.layout),
+        "parties": party_facts(share.contributions, share.header.kind),
     }
 
 
-def _model_facts(model: Any) -> dict[str, Any]:
-    class_rows = model.tally_.class_rows.round().astype(int).tolist()
-    return _plan_facts(model.plan_) | {
-        "private": model.is_private_,
-        "noisy": bool(model.tally_.noise),
+def _model_facts(model: Model) -> dict[str, Any]:
+    class_rows = model.tally.class_rows.tolist()
+    return _plan_facts(model.plan) | {
+        "private": model.is_private,
+        "noisy": not isinstance(model.tally, Tally),
         "rows": sum(class_rows),
         "class_rows": class_rows,
-        "parties": party_facts(model.contributions_, model.plan_.layout),
+        "parties": party_facts(model.contributions, model.plan.payload_kind),
     }

@@ -10,7 +10,7 @@ def fit(
     output: o.Output,
     label: o.Label = None,
     model: o.Model = o.Family.wisard,
-    settings: o.Settings = None,
+    assignments: o.Assignments = None,
     ignore: o.Ignore = None,
     keep: o.Keep = None,
     category: o.Category = None,
@@ -23,18 +23,24 @@ def fit(
 ) -> None:
     """Learn a model from one party's rows."""
     from tallyfly.cli import listings, steps, talk
-    from tallyfly.cli.describing import FAMILIES
+    from tallyfly.cli.settings import parsed
     from tallyfly.cli.sources import Sources
+    from tallyfly.model.making import new_model
+    from tallyfly.planning.basis import Basis
+    from tallyfly.planning.planner import plan_from
+    from tallyfly.plans.settings import Settings
     from tallyfly.tables.columns.choosing import Choices
 
     with talk.showing_notes():
         sources = Sources(data, scheduler, reading, steps.selection(fraction, person), label)
         steps.check_output(output, sources.paths)
-        estimator, chosen = steps.new_estimator(model, settings), Choices(ignore, keep, category)
+        settings = parsed(Settings(model.value), assignments)
+        chosen = Choices(ignore, keep, category)
         if sources.is_one_table:
-            estimator.fit(*steps.read_sample(sources.paths[0], reading, estimator, label, chosen, sources.selection))
+            rows, labels = steps.read_sample(sources.paths[0], reading, settings, label, chosen, sources.selection)
+            plan = plan_from(Basis.of_sample(settings, rows, labels), settings)
+            fitted = new_model(plan, settings).fit(rows, labels)
         else:
-            estimator = sources.fit(estimator, chosen)
-        n_rows = estimator.tally_.class_rows.sum()
-        listings.show_columns(estimator.plan_, listings.beside_json(as_json))
-        steps.save(estimator, output, f"a {FAMILIES[model]} of {n_rows:,} rows", as_json)
+            fitted = sources.fit(settings, chosen)
+        listings.show_columns(fitted.plan, listings.beside_json(as_json))
+        steps.save(fitted, output, f"a {settings.family.title} of {fitted.n_rows:,} rows", as_json)

@@ -25,7 +25,7 @@ def demo(
     require_extra("flower", "flwr")
     with talk.showing_notes(), tempfile.TemporaryDirectory(prefix="tallyfly-demo-") as temporary:
         folder = folder or Path(temporary)
-        model = tf.load(launch.run(*write_demo(folder), talk.say))
+        model = tf.load(launch.run(*write_demo(folder), talk.say), tf.WiSARDClassifier)
         X, y = tf.read_table(folder / "test.csv", model)
         talk.show(f"Accuracy on {len(X)} rows that no party has: {model.score(X, y):.3f}")
 

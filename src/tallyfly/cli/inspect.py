@@ -26,10 +26,10 @@ def inspect(
     """Say in plain words what a file holds and reveals."""
     from tallyfly.cli import describing, listings, steps, talk
     from tallyfly.cli.plotting import save_mental_images
-    from tallyfly.estimators.entry import load
+    from tallyfly.jobs.loading import open_any
 
     with talk.showing_notes():
-        held = load(file)
+        held: Any = open_any(file)
         facts = describing.facts(held)
         if images:
             steps.check_output(images, [file])
@@ -43,7 +43,7 @@ def inspect(
         _show_summary(facts)
         if facts["kind"] in ("plan", "model"):
             talk.show()
-            listings.show_columns(getattr(held, "plan_", held), sys.stdout, most=None)
+            listings.show_columns(getattr(held, "plan", held), sys.stdout, most=None)
         if facts["kind"] == "survey":
             talk.show()
             listings.show_survey(held, sys.stdout)
@@ -53,13 +53,13 @@ def inspect(
 
 
 def _show_summary(facts: dict[str, Any]) -> None:
-    from tallyfly.cli.describing import FAMILIES
     from tallyfly.cli.talk import show
+    from tallyfly.plans.families import FAMILIES
 
     if "fingerprint" in facts:
         show(f"Plan: {facts['fingerprint']}")
     if "family" in facts:
-        show(f"For: a {FAMILIES[facts['family']]} with {facts['encoder']['n_features']:,} features")
+        show(f"For: a {FAMILIES[facts['family']].title} with {facts['encoder']['n_features']:,} features")
         show(f"Made from: {facts['source']}")
     if "rows" in facts:
         show(f"Rows: {'about ' * facts.get('noisy', False)}{facts['rows']:,}")

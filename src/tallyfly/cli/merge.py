@@ -16,29 +16,29 @@ def merge(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A model or, ending in .share, their sum.")],
     max_rows: Annotated[int | None, Option(metavar="N", help="Refuse a party that claims more rows.")] = None,
     allow_noisy: Annotated[bool, Option("--allow-noisy", help="Accept a share whose noise drowns the rest.")] = False,
-    settings: o.Settings = None,
+    assignments: o.Assignments = None,
     calibrate: o.Calibrate = None,
     as_json: o.Json = False,
     *,
     reading: Reading,
 ) -> None:
     """Add shares up to a model, or to a share to pass on."""
-    from tallyfly.cli import listings, steps, talk
-    from tallyfly.cli.describing import FAMILIES, party_facts
+    from tallyfly.cli import listings, settings, steps, talk
+    from tallyfly.cli.describing import party_facts
     from tallyfly.errors import require
-    from tallyfly.sharing.share import Share
+    from tallyfly.model.making import merged_model
 
     with talk.showing_notes():
         steps.check_output(output, [plan_file, *shares, calibrate])
         as_share = output.suffix.lower() == ".share"
-        require(not (as_share and (settings or calibrate)), "--set and --calibrate are for a model, not for a share")
+        require(not (as_share and (assignments or calibrate)), "--set and --calibrate are for a model, not for a share")
         plan = steps.open_file(plan_file, "plan")
-        model = steps.adjusted(plan.merge(shares, max_rows=max_rows, allow_noisy=allow_noisy), settings)
-        listings.show_parties(party_facts(model.contributions_, plan.layout), listings.beside_json(as_json))
-        whose = f"{len(model.contributions_):,} {'party' if len(model.contributions_) == 1 else 'parties'}"
+        model = settings.apply(merged_model(plan, shares, max_rows, allow_noisy), assignments)
+        listings.show_parties(party_facts(model.contributions, plan.payload_kind), listings.beside_json(as_json))
+        n_parties = len(model.contributions)
+        whose = "1 party" if n_parties == 1 else f"{n_parties:,} parties"
         if as_share:
-            total = Share.of(model.tally_.export(), plan.fingerprint, model.contributions_)
-            return steps.save(total, output, f"the sum of the shares of {whose}", as_json)
+            return steps.save(model.total(), output, f"the sum of the shares of {whose}", as_json)
         if calibrate:
             steps.calibrate(model, calibrate, reading)
-        steps.save(model, output, f"a {FAMILIES[plan.family]} from {whose}", as_json)
+        steps.save(model, output, f"a {model.settings.family.title} from {whose}", as_json)

@@ -1,9 +1,7 @@
 """Options that several commands take. Nothing slow is imported here."""
 
-import ast
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -11,7 +9,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tallyfly.errors import InvalidValueError
 from tallyfly.tables.formats.options import Reading
 
 
@@ -31,7 +28,7 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model from fit or 
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 Label = Annotated[str | None, Option(metavar="COL", help="The column that holds the classes.")]
 Model = Annotated[Family, Option(help="A classifier (wisard or fly), or a novelty detector, which needs no label.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="An estimator's parameter.")]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="An estimator's parameter.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out.")]
 Keep = Annotated[list[str] | None, Option(metavar="COL", help="Use this column though it looks like an identifier.")]
 Category = Annotated[list[str] | None, Option(metavar="COL", help="Take this column's numbers as categories.")]
@@ -72,29 +69,3 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
-
-
-def with_settings(estimator: Any, settings: list[str] | None) -> Any:
-    """The estimator, with each NAME=VALUE set and checked."""
-    known = sorted(set(estimator.get_params(deep=False)) - {"plan"})
-    for setting in settings or ():
-        name, equals, text = (part.strip() for part in setting.partition("="))
-        name = name.lower().replace("-", "_")
-        if not equals or name not in known:
-            raise InvalidValueError(f"--set {setting!r} must be NAME=VALUE, with a name among {', '.join(known)}")
-        estimator.set_params(**{name: _value(text)})
-    estimator._params()
-    if plan := estimator.plan:
-        estimator._given_plan()
-        estimator._readouts(plan)
-    return estimator
-
-
-def _value(text: str) -> Any:
-    words = {"true": True, "false": False, "none": None, "null": None}
-    if text.lower() in words:
-        return words[text.lower()]
-    try:
-        return ast.literal_eval(re.sub(r"(?<=\d)[x×](?=\d)", ",", text))
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        return text.lower()

@@ -1,7 +1,7 @@
 """`tallyfly plan`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -18,7 +18,7 @@ def plan(
     label: o.Label = None,
     classes: Annotated[list[str] | None, Option("--class", metavar="NAME", help="Name every class yourself.")] = None,
     model: o.Model = o.Family.wisard,
-    settings: o.Settings = None,
+    assignments: o.Assignments = None,
     ignore: o.Ignore = None,
     keep: o.Keep = None,
     category: o.Category = None,
@@ -33,9 +33,12 @@ def plan(
 ) -> None:
     """Make the plan that every party will count under."""
     from tallyfly.cli import listings, steps, talk
-    from tallyfly.cli.describing import FAMILIES
+    from tallyfly.cli.settings import parsed
     from tallyfly.errors import require
-    from tallyfly.estimators.make_plan import make_plan
+    from tallyfly.planning.basis import Basis
+    from tallyfly.planning.hints import Hints
+    from tallyfly.planning.planner import plan_from
+    from tallyfly.plans.settings import Settings
     from tallyfly.tables.columns.choosing import Choices, choose_classes
     from tallyfly.tables.selection import Selection
 
@@ -45,29 +48,26 @@ def plan(
             bool(sources) != bool(schema), "give a sample table, or surveys, or --schema FILE, and only one of them"
         )
         steps.check_output(output, [*sources, schema])
-        estimator, chosen = steps.new_estimator(model, settings), Choices(ignore, keep, category)
-        given: dict[str, Any]
-        if schema or any(map(_is_survey, sources)):
-            given = vars(chosen) | ({"schema": schema} if schema else {"surveys": sources})
+        settings = parsed(Settings(model.value), assignments)
+        hints = Hints.checked(expected_rows, expected_parties, epsilon, delta, max_share_bytes)
+        chosen = Choices(ignore, keep, category)
+        if schema:
+            require(chosen == Choices(), "columns can be ignored or kept only in a table with names, or in surveys")
+            basis = Basis.of_schema(schema)
+        elif any(map(_is_survey, sources)):
+            require(not public, "a plan from surveys cannot be declared public")
+            basis = Basis.of_surveys(settings, sources, chosen)
         else:
             require(len(sources) == 1, "a plan takes one sample table; for several tables, survey each")
             require(sources[0].suffix.lower() not in (".toml", ".json"), f"if {sources[0]} is a schema, say --schema")
-            X, y = steps.read_sample(sources[0], reading, estimator, label, chosen, Selection())
-            given, label = {"X": X, "y": y}, None  # the sample's labels carry their name
-        made = make_plan(
-            estimator,
-            **given,
-            public=public,
-            label=label,
-            classes=choose_classes(dict.fromkeys(classes, 2), None) if classes else None,
-            epsilon=epsilon,
-            delta=delta,
-            expected_rows=expected_rows,
-            expected_parties=expected_parties,
-            max_share_bytes=max_share_bytes,
-        )
+            rows, labels = steps.read_sample(sources[0], reading, settings, label, chosen, Selection())
+            basis = Basis.of_sample(settings, rows, labels, public)
+            basis.require_enough_rows(settings, "sample")
+            label = None  # the sample's labels carry their name
+        declared = choose_classes(dict.fromkeys(classes, 2), None) if classes else None
+        made = plan_from(basis, settings, declared, label, hints)
         listings.show_columns(made, listings.beside_json(as_json))
-        steps.save(made, output, f"plan {made.fingerprint[:12]} for a {FAMILIES[model]}", as_json)
+        steps.save(made, output, f"plan {made.fingerprint[:12]} for a {settings.family.title}", as_json)
 
 
 def _is_survey(path: Path) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from tallyfly.base import files
 from tallyfly.base.text import printable
 from tallyfly.errors import InvalidValueError, require, require_at_most
+from tallyfly.model.classifier import Classifier
 from tallyfly.rows.column import feature_names, in_feature_order
 
 MAX_CLASSES = 256
@@ -16,8 +17,8 @@ _MOST_NAMED_FEATURES = 120
 
 def save_mental_images(model: Any, path: files.Path) -> None:
     """A picture for each class if the plan has an `image_shape`, and otherwise a map of features by classes."""
-    require(hasattr(model, "mental_images"), "only a WiSARD model has mental images")
-    require_at_most(model.plan_.n_classes, MAX_CLASSES, "the number of classes to draw")
+    require(isinstance(model, Classifier), "only a WiSARD model has mental images")
+    require_at_most(model.plan.n_classes, MAX_CLASSES, "the number of classes to draw")
     form = os.path.splitext(path)[1].lower().removeprefix(".")
     require(form in ("png", "svg", "pdf"), f"{os.fspath(path)} must end in .png, .svg or .pdf")
     try:
@@ -25,13 +26,14 @@ def save_mental_images(model: Any, path: files.Path) -> None:
         from matplotlib.figure import Figure
     except ImportError:
         raise InvalidValueError("drawing needs Matplotlib: pip install 'tallyfly[plot]'") from None
-    images, titles = model.mental_images(), [printable(str(label))[:40] for label in model.classes_]
+    images = model.mental_images()
+    titles = [printable(str(label))[:40] for label in model.classes]
     with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(layout="constrained")
         if images.ndim > 2:
             _draw_pictures(figure, images, titles)
         else:
-            _draw_map(figure, images, titles, feature_names(in_feature_order(model.plan_.columns or ())))
+            _draw_map(figure, images, titles, feature_names(in_feature_order(model.plan.columns or ())))
         with files.replacing(path) as draft:
             figure.savefig(draft, format=form, dpi=120)
 

@@ -25,15 +25,16 @@ def predict(
     allow_unknown: o.AllowUnknown = None,
     label: Annotated[str | None, Option(metavar="COL", help="A column to pass over, if the plan has no names.")] = None,
     calibrate: o.Calibrate = None,
-    settings: o.Settings = None,
+    assignments: o.Assignments = None,
     scheduler: o.Scheduler = None,
     *,
     reading: Reading,
 ) -> None:
     """Write a prediction for each row of a table, as CSV."""
-    from tallyfly.cli import predictions, steps, talk
+    from tallyfly.cli import predictions, settings, steps, talk
     from tallyfly.cli.sources import Sources
     from tallyfly.errors import require
+    from tallyfly.model.novelty_filter import NoveltyFilter
     from tallyfly.tables.formats.opening import PARQUET, WORKBOOKS
     from tallyfly.tables.selection import Selection
 
@@ -44,13 +45,13 @@ def predict(
         sources = Sources(data, scheduler, reading, selection, label, needs_labels=False)
         if output:
             steps.check_output(output, [model_file, *sources.paths, calibrate], is_table=True)
-        model = steps.adjusted(steps.open_file(model_file, "model"), settings, bool(calibrate))
-        require(model.plan_.classes or not proba, "a novelty model has no classes, and so no --proba")
+        model = settings.apply(steps.open_file(model_file, "model"), assignments, bool(calibrate))
+        require(model.plan.classifies or not proba, "a novelty model has no classes, and so no --proba")
         if calibrate:
             steps.calibrate(model, calibrate, reading)
-        if model.family == "novelty" and not hasattr(model, "offset_"):
+        if isinstance(model, NoveltyFilter) and model.threshold is None:
             talk.say("note: this merged model has no threshold, so only novelty is given; --calibrate DATA sets one")
-        batches = sources.open(model.plan_)
+        batches = sources.open(model.plan)
         form = predictions.Form(selection.carry, proba, novelty, "\t" if suffix == ".tsv" else ",")
         with _destination(output) as file:
             if scheduler is not None:

@@ -2,15 +2,21 @@
 
 import io
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
 from tallyfly.cli.sources import Sources
-from tallyfly.jobs import partwise
 from tallyfly.jobs.folders import FilePart
+from tallyfly.jobs.runners import SentModel
+from tallyfly.model.classifier import Classifier
+from tallyfly.model.model import Model
+from tallyfly.model.novelty_filter import NoveltyFilter
+from tallyfly.model.scorers import softmax
+from tallyfly.rows.blocks import Rows
 from tallyfly.tables.batches import Batch
 from tallyfly.tables.csv_output import CsvOutput
+from tallyfly.tables.inputs import rows_under
 from tallyfly.tables.report import Report
 
 
@@ -21,41 +27,43 @@ class Form(NamedTuple):
     separator: str
 
 
-def write(file: TextIO, form: Form, model: Any, batches: Iterable[Batch]) -> None:
+def write(file: TextIO, form: Form, model: Model, batches: Iterable[Batch]) -> None:
     writer = None
     for batch in batches:
-        answers = _answers(model, batch.X, form.proba, form.novelty)
+        answers = _answers(model, rows_under(model.plan, model.device, batch.X), form)
         writer = writer or CsvOutput(file, [*form.carry, *answers], form.separator)
         writer.write([*batch.carried, *answers.values()])
 
 
-def write_from_cluster(file: TextIO, form: Form, model: Any, sources: Sources) -> Report:
-    total, has_header = Report(), False
+def write_from_cluster(file: TextIO, form: Form, model: Model, sources: Sources) -> Report:
+    total = Report()
     with sources.cluster() as (runner, parts):
-        sent = form, model.to_bytes(), partwise.task_params(model, runner.n_jobs)
-        for text, report in runner.each(_written, parts, *sent):
+        for text, report in runner.each(_written, parts, form, SentModel.of(model, runner.n_jobs)):
+            has_header = total.n_rows > 0
             file.write(text.partition("\n")[2] if has_header else text)
-            total, has_header = total + report, has_header or bool(text)
+            total += report
     total.judge(sources.title)
     return total
 
 
-def _written(part: FilePart, form: Form, model_file: bytes, params: partwise.Params) -> tuple[str, Report]:
-    model, text = partwise.opened_model(model_file, params), io.StringIO()
-    batches = part.open(model.plan_)
+def _written(part: FilePart, form: Form, sent: SentModel) -> tuple[str, Report]:
+    model = sent.opened()
+    batches = part.open(model.plan)
+    text = io.StringIO()
     write(text, form, model, batches.unjudged())
     return text.getvalue(), batches.report
 
 
-def _answers(model: Any, X: Any, proba: bool, novelty: bool) -> dict[str, Any]:
-    if model.family == "novelty":
-        scores = model.novelty(X)
-        if not hasattr(model, "offset_"):
-            return {"novelty": scores}
-        return {"prediction": np.where(model.predict(X) < 0, "outlier", "ordinary"), "novelty": scores}
-    answers = {"prediction": model.predict(X)}
-    if proba:
-        answers |= {
-            f"p_{label}": column for label, column in zip(model.classes_, model.predict_proba(X).T, strict=True)
-        }
-    return answers | ({"novelty": model.novelty(X)} if novelty else {})
+def _answers(model: Model, rows: Rows, form: Form) -> dict[str, np.ndarray]:
+    answers = {}
+    if isinstance(model, Classifier) and form.proba:
+        scores = model.scores(rows)
+        answers["prediction"] = model.likeliest(scores)
+        answers |= {f"p_{label}": column for label, column in zip(model.classes, softmax(scores).T, strict=True)}
+    elif isinstance(model, Classifier):
+        answers["prediction"] = model.predict(rows)
+    elif isinstance(model, NoveltyFilter) and model.threshold is not None:
+        answers["prediction"] = np.where(model.predict(rows) < 0, "outlier", "ordinary")
+    if form.novelty or not model.plan.classifies:
+        answers["novelty"] = model.novelty(rows)
+    return answers

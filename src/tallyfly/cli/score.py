@@ -16,24 +16,28 @@ def score(
     fraction: o.Fraction = None,
     person: o.Person = None,
     allow_unknown: o.AllowUnknown = None,
-    settings: o.Settings = None,
+    assignments: o.Assignments = None,
     as_json: o.Json = False,
     *,
     reading: Reading,
 ) -> None:
     """Judge a model on a table with labels, or on its held-out rows."""
-    from tallyfly.cli import steps, talk
+    from tallyfly.cli import settings, steps, talk
     from tallyfly.cli.scoring import Scorecard
-    from tallyfly.errors import require
+    from tallyfly.errors import InvalidValueError
+    from tallyfly.model.classifier import Classifier
     from tallyfly.tables.batches import Batches
+    from tallyfly.tables.inputs import rows_under
 
     with talk.showing_notes():
-        model = steps.adjusted(steps.open_file(model_file, "model"), settings)
-        require(model.plan_.classes, f"{model_file} is a novelty model, which has no classes to score; use predict")
+        model = settings.apply(steps.open_file(model_file, "model"), assignments)
+        if not isinstance(model, Classifier):
+            raise InvalidValueError(f"{model_file} is a novelty model, which has no classes to score; use predict")
         selection = steps.selection(fraction, person, allow_unknown, held_out=True)
-        batches, card = Batches.open(data, model.plan_, reading, selection, label=label), Scorecard(model.plan_.classes)
+        batches = Batches.open(data, model.plan, reading, selection, label=label)
+        card = Scorecard(model.classes.tolist())
         for batch in talk.watched(batches, f"Scoring {data}"):
-            card.add(batch.class_numbers, model.predict_proba(batch.X))
+            card.add(batch.class_numbers, model.probabilities(rows_under(model.plan, model.device, batch.X)))
         results = card.results() | {"unlabelled": batches.report.n_unlabelled}
         (talk.show_json if as_json else _show)(results)
 

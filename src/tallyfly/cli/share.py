@@ -31,7 +31,7 @@ def share(
     fraction: o.Fraction = None,
     person: o.Person = None,
     allow_unknown: o.AllowUnknown = None,
-    settings: o.Settings = None,
+    assignments: o.Assignments = None,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
     *,
@@ -50,44 +50,31 @@ def share(
         raise InvalidValueError("--delta and --budget are for a private share, not for --no-privacy")
     if scheduler is not None and (check or rows_per_person is not None):
         raise InvalidValueError("--check and --rows-per-person read the files in one pass here; leave out --scheduler")
-    from tallyfly.cli import steps, talk
+    from tallyfly.cli import settings, steps, talk
     from tallyfly.cli.check import show_check
     from tallyfly.cli.sources import Sources
-    from tallyfly.jobs import partwise
-    from tallyfly.plans.parameters import checked
+    from tallyfly.jobs.party import PartyJob
     from tallyfly.sharing.ledger import Ledger
-    from tallyfly.sharing.release import require_can_be_private
+    from tallyfly.sharing.release import Sender
 
     with talk.showing_notes():
-        reading = replace(reading, infer=epsilon is None)
+        book = Ledger(ledger)
+        sender = Sender.checked(party or "anyone", epsilon, delta, version, ledger=book, budget=budget)
         sources = Sources(data, scheduler, reading, steps.selection(fraction, person, allow_unknown), label)
         if output and not check:
-            steps.check_output(output, [plan_file, *sources.paths, Ledger(ledger).path])
-            given = {"party": party, "epsilon": epsilon, "delta": delta, "version": version, "budget": budget}
-            for name, value in given.items():
-                checked(name, value)  # before the long read
+            steps.check_output(output, [plan_file, *sources.paths, book.path])
         plan = steps.open_file(plan_file, "plan")
-        if epsilon is not None:
-            require_can_be_private(plan)
-        batches = sources.open(plan)
+        chosen = settings.under_plan(plan, plan.model_settings, assignments)
+        job = PartyJob(plan, sources.parts, sources.title, sender, rows_per_person, chosen)
         if check or not output:
-            return show_check(batches, plan.classes or (), as_json)
-        model = o.with_settings(plan.estimator(**{"refine_rounds": 0} if plan.classes else {}), settings)
-        if scheduler is not None:
-            with sources.cluster() as (runner, parts):
-                model, report = partwise.count(runner, parts, model, plan)
-            report.judge(sources.title)
-        else:
-            for batch in talk.watched(batches, f"Counting {sources.title}"):
-                groups = None if rows_per_person is None else batch.persons
-                model.partial_fit(batch.X, batch.y, groups=groups, rows_per_person=rows_per_person)
-            report = batches.report
+            return show_check(job, as_json)
+        with sources.workplace("Counting") as (runner, parts):
+            sent = replace(job, parts=parts, runner=runner).share()
+        report = sent.report
         steps.say_held_out(report)
-        book, counted = None if epsilon is None else Ledger(ledger), int(model.tally_.class_rows.sum())
-        if counted < report.n_rows:
-            talk.say(f"{report.n_rows - counted:,} rows are left out, beyond {rows_per_person} for their person.")
-        made = model.share(party, epsilon, delta, version, ledger=book, budget=budget)
-        steps.save(made, output, f"the share of {party}, from {counted:,} rows", as_json)
-        if book:
-            spent, spent_delta = book.spent(str(party))
+        if n_left_out := report.n_rows - sent.n_counted:
+            talk.say(f"{n_left_out:,} rows are left out, beyond {rows_per_person} for their person.")
+        steps.save(sent.share, output, f"the share of {party}, from {sent.n_counted:,} rows", as_json)
+        if sender.ledger:
+            spent, spent_delta = book.spent(sender.party)
             talk.say(f"In all, {party} has spent ε = {spent:g}, δ = {spent_delta:g}; the ledger is {book.path}.")

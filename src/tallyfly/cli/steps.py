@@ -9,10 +9,11 @@ import numpy as np
 
 from tallyfly.base.matching import listed
 from tallyfly.cli import describing, talk
-from tallyfly.cli.options import Family, with_settings
 from tallyfly.errors import FileAccessError, InvalidValueError, require
-from tallyfly.estimators.entry import ESTIMATORS, load
-from tallyfly.estimators.planned import READOUT_PARAMETERS
+from tallyfly.jobs.loading import open_any
+from tallyfly.model.model import Model
+from tallyfly.model.novelty_filter import NoveltyFilter
+from tallyfly.plans.settings import Settings
 from tallyfly.rows.blocks import Rows
 from tallyfly.tables.batches import Batches, gather
 from tallyfly.tables.columns.choosing import Choices
@@ -41,32 +42,13 @@ def check_output(output: Path, inputs: Iterable[Path | None], is_table: bool = F
 def open_file(path: Path, kind: str) -> Any:
     """A model also serves where a plan is wanted."""
     require(path.suffix.lower() not in _TABLES, f"{path} is a table, where a {kind} is wanted; the {kind} comes first")
-    held = load(path)
+    held: Any = open_any(path)
     found = describing.kind_of_file(held)
     if (found, kind) == ("model", "plan"):
-        return held.plan_
+        return held.plan
     advice = "; merge it first" if (found, kind) == ("share", "model") else ""
     require(found == kind, f"{path} is a {found}, not a {kind}{advice}")
     return held
-
-
-def new_estimator(family: Family, settings: list[str] | None) -> Any:
-    return with_settings(ESTIMATORS[family](), settings)
-
-
-def adjusted(model: Any, settings: list[str] | None, will_calibrate: bool = False) -> Any:
-    """A fitted model with its settings. Those that need rows to take effect get a note."""
-    before = model.get_params()
-    changed = {name for name, value in with_settings(model, settings).get_params().items() if value != before[name]}
-    if model.family == "novelty":
-        if changed & {"contamination", "decay"} and hasattr(model, "offset_") and not will_calibrate:
-            talk.say("note: --set does not move the model's threshold; --calibrate DATA sets it again")
-    elif model.is_refined_:
-        if changed & set(READOUT_PARAMETERS):
-            talk.say("note: a refined model predicts by its weights; --set refine_rounds=0 turns back to the readout")
-    elif "refine_rounds" in changed and model.refine_rounds:
-        talk.say("note: the model is not refined, since that takes its rows; fit and flower run can refine")
-    return model
 
 
 def selection(
@@ -77,23 +59,24 @@ def selection(
 
 
 def read_sample(
-    data: Path, reading: Reading, estimator: Any, label: str | None, chosen: Choices, rows: Selection
+    data: Path, reading: Reading, settings: Settings, label: str | None, chosen: Choices, rows: Selection
 ) -> tuple[Rows, np.ndarray | None]:
     """A table with no plan yet, in memory."""
     table = open_table(data, reading, [*filter(None, [label]), *rows.names])
-    if estimator.family == "novelty" and label:
-        chosen, label = chosen.ignoring(label), None
-    require_label(label, estimator, table.names)
+    if label and not settings.family.classifies:
+        chosen = chosen.ignoring(label)
+        label = None
+    require_label(label, settings, table.names)
     with talk.progress(f"Looking at {data}") as advance:
-        batches = sample_batches(table, label, chosen, rows, estimator._reads_by_position(), advance)
+        batches = sample_batches(table, label, chosen, rows, settings.reads_by_position, advance)
     sample = labelled_rows(talk.watched(batches, f"Reading {data}"), batches.label)
     say_held_out(batches.report)
     return sample
 
 
-def require_label(label: str | None, estimator: Any, names: Sequence[str]) -> None:
+def require_label(label: str | None, settings: Settings, names: Sequence[str]) -> None:
     require(
-        label or estimator.family == "novelty",
+        label or not settings.family.classifies,
         f"name the column of classes with --label (one of {listed(filter(None, names), 12)}), or use --model novelty",
     )
 
@@ -103,9 +86,11 @@ def say_held_out(report: Report) -> None:
         talk.say(f"{report.n_other_side:,} rows are held out; score with the same --holdout uses just those.")
 
 
-def calibrate(model: Any, data: Path, reading: Reading) -> None:
-    require(model.family == "novelty", "--calibrate is for novelty models")
-    model.calibrate(gather(talk.watched(Batches.open(data, model.plan_, reading), f"Reading {data}"))[0])
+def calibrate(model: Model, data: Path, reading: Reading) -> None:
+    if not isinstance(model, NoveltyFilter):
+        raise InvalidValueError("--calibrate is for novelty models")
+    rows, _ = gather(talk.watched(Batches.open(data, model.plan, reading), f"Reading {data}"))
+    model.calibrate(rows)
 
 
 def save(held: Any, output: Path, what: str, as_json: bool) -> None:

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from tallyfly.base.text import printable
+from tallyfly.cli.flags import with_flags
 from tallyfly.errors import TallyflyWarning
 
 
@@ -64,7 +65,7 @@ def showing_notes() -> Iterator[None]:
     def note(message: object, *_: object, **__: object) -> None:
         if str(message) not in said:
             said.add(str(message))
-            say(f"note: {message}")
+            say(f"note: {with_flags(str(message))}")
 
     class Compiling(event.Listener):
         def on_start(self, _: object) -> None:

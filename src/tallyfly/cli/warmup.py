@@ -2,6 +2,7 @@
 
 import time
 from itertools import product
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -17,7 +18,7 @@ def run() -> None:
     start, n_rows = time.perf_counter(), _MANY_ROWS + _FEW_ROWS
     X, y = np.random.default_rng(0).integers(0, 200, (n_rows, 4)), np.zeros(n_rows, int)
     y[:_FEW_ROWS:2] = 1
-    models = [
+    models: list[Any] = [
         tf.WiSARDClassifier(n_rams=8),
         tf.WiSARDClassifier(8, 1, n_rams=80, memory="dict", thermometer="linear", bleach="rising"),
         tf.WiSARDClassifier(20, n_rams=8, memory="dict"),

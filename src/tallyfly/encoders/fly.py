@@ -10,7 +10,7 @@ import scipy.sparse
 from tallyfly.base import limits
 from tallyfly.base.records import Within
 from tallyfly.encoders import draws
-from tallyfly.encoders.base import Encoder, Positive
+from tallyfly.encoders.base import Circuit, Encoder, Positive
 from tallyfly.encoders.draws import Purpose
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cells import N_ALARMS
@@ -65,15 +65,12 @@ class FlyEncoder(Encoder):
             require(np.isfinite(values).all(), "the features' values are too large to centre and scale")
 
 
-class FlyCircuit:
+class FlyCircuit(Circuit):
     """Cell c adds inputs[c, :n_added[c // BLOCK]] and subtracts the rest, in that order, in float32.
 
     An offset is one more input, added first: `constants` follow the features as extra columns. With an `alarm`, the
     first few are so low that their cells never win, unless a feature is clipped: then they are `alarm`, and do.
     """
-
-    depth = 1
-    owners = None
 
     def __init__(self, encoder: FlyEncoder) -> None:
         self.encoder, self.n_cells, self.n_slots = encoder, encoder.n_cells, encoder.n_active

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from tallyfly.base import limits
 from tallyfly.base.records import Within
 from tallyfly.encoders import draws, wiring
-from tallyfly.encoders.base import Encoder, Positive
+from tallyfly.encoders.base import Circuit, Encoder, Positive
 from tallyfly.encoders.draws import Purpose
 from tallyfly.errors import require, require_at_most
+from tallyfly.kernels.cells import IGNORED
 from tallyfly.kernels.cpu.tuples import CUT_LANES, levels_reached, tuple_codes
 
 MemoryName = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
@@ -80,7 +81,7 @@ class TupleEncoder(Encoder):
         require(self.owners is None or len(self.owners) == self.n_rams, "each RAM must have one owner")
 
 
-class TupleCircuit:
+class TupleCircuit(Circuit):
     """Bit i of RAM r's address is input bit bits[r, i], or always 0 where that is -1.
 
     Input bit b is features[b // resolution] > its threshold number b % resolution.
@@ -123,6 +124,22 @@ class TupleCircuit:
         levels = (cuts[:, :, None] >= cuts[:, None, :]).sum(axis=2) - 1
         wired = levels[self.columns, np.maximum(self.bits, 0) % self.encoder.resolution]
         return cuts, np.where(self.bits < 0, 255, wired).astype(np.int16)
+
+    @property
+    def slot_classes(self) -> np.ndarray:
+        return super().slot_classes if self.owners is None else self.owners
+
+    def own_cells(self, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        if self.owners is not None:
+            cells[self.owners[:, None] != labels] = IGNORED
+        return cells
+
+    def slots_asked(self, cells: np.ndarray, n_classes: int) -> Any:
+        if self.owners is not None:
+            return (cells != IGNORED).T @ np.eye(n_classes)[self.owners]
+        if self.encoder.ignore_zero:
+            return (cells != IGNORED).sum(axis=0)[:, None]
+        return len(cells)
 
     def thresholds_for(self, dtype: np.dtype) -> np.ndarray:
         """Rounded down to the rows' own type, which leaves every comparison as it is in float64."""

@@ -1,1 +1,1 @@
-"""The scikit-learn estimators: thin layers over plan, tally and readout."""
+"""The scikit-learn estimators: thin wrappers around a plain `Model`."""

@@ -1,56 +1,80 @@
 """The ways to an estimator that start from a plan or a file."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from tallyfly.base import container, files
-from tallyfly.errors import require
+import numpy as np
+
+from tallyfly.base import files
+from tallyfly.errors import InvalidFileError, require
 from tallyfly.estimators.bloom_filter import FlyBloomFilter
-from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.estimators.flynn import FlyNNClassifier
 from tallyfly.estimators.wisard import WiSARDClassifier
-from tallyfly.model import model_file
-from tallyfly.plans.parameters import checked
+from tallyfly.jobs.loading import open_any
+from tallyfly.model.making import merged_model
+from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
-from tallyfly.sharing.merge import add_up
+from tallyfly.sharing.merge import ShareSource
 from tallyfly.sharing.share import Share
 
-ESTIMATORS: dict[str, type[TallyEstimator]] = {
+if TYPE_CHECKING:  # it imports Arrow
+    from tallyfly.tables.surveys import Survey
+
+AnyEstimator = WiSARDClassifier | FlyNNClassifier | FlyBloomFilter
+Held = TypeVar("Held")
+Shares = ShareSource | Iterable[ShareSource]
+
+_ESTIMATORS: dict[str, type[AnyEstimator]] = {
     kind.family: kind for kind in (WiSARDClassifier, FlyNNClassifier, FlyBloomFilter)
 }
 
 
-def estimator_for(plan: Plan, settings: dict[str, Any]) -> Any:
-    kind = ESTIMATORS[plan.family]
-    for name in settings:
-        require(name in kind._portable_names(), f"it sets {name!r}, which is not for a file to set")
-    return kind(plan=plan, **{name: checked(name, value) for name, value in settings.items()})
+def unfitted_estimator(plan: Plan) -> AnyEstimator:
+    return _ESTIMATORS[plan.family](plan=plan, **plan.model_settings.chosen)
 
 
-def merge(plan: Plan, shares: Iterable[Share | files.Source], max_rows: int | None, allow_noisy: bool) -> Any:
+def estimator_around(model: Model) -> AnyEstimator:
+    return unfitted_estimator(model.plan).wrapping(model)
+
+
+def merged_estimator(plan: Plan, shares: Shares, max_rows: int | None, allow_noisy: bool) -> AnyEstimator:
     sources: Any = [shares] if isinstance(shares, Share) or files.is_source(shares) else shares
     require(isinstance(sources, Iterable), "merge takes a list of shares, or of their paths or bytes")
-    return plan.estimator()._adopt(
-        plan, *add_up(sources, plan.fingerprint, plan.layout, checked("max_rows", max_rows), allow_noisy)
-    )
+    return estimator_around(merged_model(plan, sources, max_rows, allow_noisy))
 
 
-def load(source: files.Source) -> Any:
-    """Opens a plan, a survey, a share or a model, from a path or from bytes."""
-    data, name = container.read(source), files.name_of(source)
-    with files.blame(name):
-        if container.is_json(data):
-            plan = Plan.from_bytes(data)
-            plan.estimator()
-            return plan
-        opened = container.unwrap(data)
-        if opened.kind == "share":
-            return Share.from_container(opened, source)
-        if opened.kind == "survey":
-            from tallyfly.tables.surveys import Survey  # it imports Arrow
+@overload
+def load(source: files.Source) -> "Plan | Survey | Share | AnyEstimator": ...
+@overload
+def load(source: files.Source, kind: type[Held]) -> Held: ...
+def load(source: files.Source, kind: type = object) -> object:
+    """Opens a plan, a survey, a share or a model, from a path or from bytes. Given a `kind`, it refuses any other."""
+    opened = open_any(source)
+    held = estimator_around(opened) if isinstance(opened, Model) else opened
+    if not isinstance(held, kind):
+        raise InvalidFileError(f"{files.name_of(source)} holds a {type(held).__name__}, not a {kind.__name__}")
+    return held
 
-            return Survey.from_container(opened)
-        saved = model_file.read(opened)
-        model = estimator_for(saved.plan, saved.settings)._adopt(saved.plan, saved.tally, saved.contributions)
-        model._restore(saved.extras)
-        return model
+
+def read_table(
+    source: Any,
+    plan: Plan | AnyEstimator | files.Source,
+    *,
+    label: str | None = None,
+    allow_unknown: Sequence[str] = (),
+    **reading: Any,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """A file's features and labels under a plan (or a model, or a plan's path), as the command line reads them.
+
+    Rows with no label are skipped. If the table has no label column, y is None and every row is kept.
+    """
+    from tallyfly.tables.batches import Batches, gather  # they import Arrow
+    from tallyfly.tables.formats.options import Reading
+    from tallyfly.tables.selection import Selection
+
+    held: Any = load(plan) if files.is_source(plan) else plan
+    held = getattr(held, "plan_", held)
+    require(isinstance(held, Plan), f"read_table needs a plan or a fitted model, not a {type(held).__name__}")
+    selection = Selection(allow_unknown=[allow_unknown] if isinstance(allow_unknown, str) else allow_unknown)
+    rows, y = gather(Batches.open(source, held, Reading(**reading), selection, "if present", label))
+    return rows.as_listed(), y

@@ -7,10 +7,12 @@ import scipy.sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from tallyfly.devices import open_device
+from tallyfly.devices.device import Device
 from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.estimators.base import Estimator
 from tallyfly.planning.fly import hash_encoder
 from tallyfly.plans.parameters import checked, seed_from
+from tallyfly.tables.inputs import rows_on
 
 
 def winner_take_all(A: Any, k: int, *, n_jobs: int | None = None, device: str = "cpu") -> Any:
@@ -32,11 +34,12 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draws M. Only the number of features matters."""
-        params, rows = self._params(), self._open_device().rows(X)
+        params = {name: checked(name, value) for name, value in self.get_params().items()}
+        rows = rows_on(self._open_device(), X)
         rows.require_finite()
         self.circuit_ = FlyCircuit(hash_encoder(params, rows.n_features, seed_from(params["random_state"])))
         self._columns = rows.columns
@@ -55,13 +58,17 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> scipy.sparse.csr_matrix:
         self._require_fitted()
         device = self._open_device()
-        rows = self._require_width(device.rows(X, self._columns), self.circuit_.encoder.n_features)
+        rows = rows_on(device, X, self._columns)
+        rows.require_width(self.circuit_.encoder.n_features, "FlyHash")
         winners = device.hash(self.circuit_, rows)
         starts = np.arange(0, winners.size + 1, winners.shape[1], dtype=np.int32 if winners.size < 2**31 else np.int64)
         entries = np.ones(winners.size, np.float32), winners.ravel(), starts
         code = scipy.sparse.csr_matrix(entries, (len(rows), self.circuit_.n_cells))
         code.has_canonical_format = True
         return code
+
+    def _open_device(self) -> Device:
+        return open_device(checked("device", self.device), checked("n_jobs", self.n_jobs))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

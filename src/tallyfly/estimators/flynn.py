@@ -3,7 +3,6 @@
 from typing import Any
 
 from tallyfly.estimators.classifier import TallyClassifier
-from tallyfly.planning.fly import FlyDesign
 from tallyfly.plans.plan import Plan
 
 
@@ -14,7 +13,6 @@ class FlyNNClassifier(TallyClassifier):
     """
 
     family = "fly"
-    _design = FlyDesign
 
     def __init__(
         self,
@@ -36,4 +34,4 @@ class FlyNNClassifier(TallyClassifier):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())

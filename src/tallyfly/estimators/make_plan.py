@@ -2,25 +2,24 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
-from importlib import import_module
-from math import prod
 from typing import Any
 
+from tallyfly.devices import open_device
 from tallyfly.errors import require
 from tallyfly.estimators.counting import TallyEstimator
+from tallyfly.planning.basis import Basis
 from tallyfly.planning.hints import Hints
-from tallyfly.planning.schema import read_schema
-from tallyfly.planning.summary import BoundsSummary, Summary
+from tallyfly.planning.planner import plan_from
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
+from tallyfly.plans.settings import Settings
 from tallyfly.rows.arrays import is_frame
-from tallyfly.rows.column import Column
-from tallyfly.rows.labels import as_labels, class_numbers, classes_in
+from tallyfly.rows.labels import as_labels
+from tallyfly.tables.inputs import rows_on
 
 
 def make_plan(
-    estimator: TallyEstimator,
+    estimator: TallyEstimator[Any],
     X: Any = None,
     y: Any = None,
     *,
@@ -55,52 +54,43 @@ def make_plan(
     )
     for name, listed in {"classes": classes, "ignore": ignore, "keep": keep, "categorical": categorical}.items():
         require(listed is None or isinstance(listed, Iterable), f"{name} must be a list")
-    has_names = surveys is not None or _is_table(X)
-    require(
-        has_names or not any(chosen is not None and list(chosen) for chosen in (ignore, keep, categorical)),
-        "columns can be ignored or kept only in a table with names, or in surveys",
-    )
     require(not (checked("public", public) and surveys is not None), "a plan from surveys cannot be declared public")
-    hints, labels, found = Hints.checked(expected_rows, expected_parties, epsilon, delta, max_share_bytes), None, None
-    classifies = estimator.family != "novelty"
-    # Tables need Arrow, which arrays must not pay for.
-    choices = (
-        import_module("tallyfly.tables.columns.choosing").Choices(ignore, keep, categorical) if has_names else None
-    )
-    summary: Summary
-    if bounds is not None:
-        image_shape = estimator._params().get("image_shape")
-        summary, source = BoundsSummary(bounds, image_shape and prod(image_shape)), "bounds"
-    elif schema is not None:
-        (summary, found), source = read_schema(schema), "schema"
-    elif surveys is not None:
-        surveyed = import_module("tallyfly.planning.surveyed")
-        whole = surveyed.pooled_survey(surveys)
-        summary, source = surveyed.survey_summary(whole, choices, estimator._reads_by_position()), "surveys"
-        estimator._vet_sample(summary, "survey")
-        found = whole.classes if classifies else None
+    hints = Hints.checked(expected_rows, expected_parties, epsilon, delta, max_share_bytes)
+    settings = estimator.checked_settings()
+    if surveys is not None:
+        basis = Basis.of_surveys(settings, surveys, _choices(ignore, keep, categorical))
+    elif _is_table(X):
+        from tallyfly.tables.sample import table_sample  # it imports Arrow
+
+        rows, labels = table_sample(X, y, label, _choices(ignore, keep, categorical), settings.reads_by_position)
+        basis = _sample_basis(settings, rows, labels, public)
     else:
-        device = estimator._open_device()
-        if has_names:
-            X, y = import_module("tallyfly.tables.sample").table_sample(
-                X, y, label, choices, estimator._reads_by_position()
-            )
-        rows = device.rows(X)
-        labels = as_labels(device.labels(y), len(rows)) if classifies and y is not None else None
-        summary, source = estimator._sample_summary(rows, device, labels), "public sample" if public else "sample"
-        estimator._vet_sample(summary, "sample")
-    if label:
-        summary.label_column = replace(summary.label_column or Column(label, "label"), name=label)
-    if classifies:
-        met = as_labels(list(found), len(found)) if found else labels
-        require(
-            classes is not None or met is not None,
-            "a classifier's plan needs labels in its sample or surveys (--label), classes in its schema, or classes=",
-        )
-        classes = classes_in(met if classes is None else classes)
-        if met is not None:
-            class_numbers(met, classes)
-    return estimator._make_plan(summary, source, classes if classifies else None, labels, hints)
+        chooses = any(chosen is not None and list(chosen) for chosen in (ignore, keep, categorical))
+        require(not chooses, "columns can be ignored or kept only in a table with names, or in surveys")
+        if bounds is not None:
+            basis = Basis.of_bounds(settings, bounds)
+        elif schema is not None:
+            basis = Basis.of_schema(schema)
+        else:
+            basis = _sample_basis(settings, X, y, public)
+    return plan_from(basis, settings, classes, label, hints)
+
+
+def _choices(ignore: Iterable[str], keep: Iterable[str], categorical: Iterable[str]) -> Any:
+    from tallyfly.tables.columns.choosing import Choices  # it imports Arrow
+
+    return Choices(ignore, keep, categorical)
+
+
+def _sample_basis(settings: Settings, X: Any, y: Any, public: bool) -> Basis:
+    device = open_device(settings["device"], settings["n_jobs"])
+    rows = rows_on(device, X)
+    labels = None
+    if settings.family.classifies and y is not None:
+        labels = as_labels(device.on_host(y), len(rows))
+    basis = Basis.of_sample(settings, rows, labels, public)
+    basis.require_enough_rows(settings, "sample")
+    return basis
 
 
 def _is_table(X: Any) -> bool:

@@ -4,10 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 from tallyfly.estimators.classifier import TallyClassifier
-from tallyfly.model.mental_images import mental_images
-from tallyfly.planning.wisard import TupleDesign, flat_mapping
 from tallyfly.plans.plan import Plan
 
 
@@ -18,7 +15,6 @@ class WiSARDClassifier(TallyClassifier):
     """
 
     family = "wisard"
-    _design = TupleDesign
 
     def __init__(
         self,
@@ -45,27 +41,11 @@ class WiSARDClassifier(TallyClassifier):
         n_jobs: int | None = None,
         device: str = "cpu",
     ) -> None:
-        self._keep(locals())
-
-    def _needs_sample(self) -> bool:
-        return self._param("thermometer") is not None
-
-    def _agrees(self, plan: Plan, name: str, value: Any) -> bool:
-        encoder = plan.encoder
-        assert isinstance(encoder, TupleEncoder)
-        if name == "mapping":
-            return flat_mapping(value, plan.classes or ()) == (encoder.mapping, encoder.owners)
-        if name == "width" and encoder.memory == "table":
-            value = min(value, 2 ** min(encoder.tuple_size, 62))
-        return (name == "n_rams" and value is None and encoder.mapping is not None) or super()._agrees(
-            plan, name, value
-        )
+        self._store_parameters(locals())
 
     def mental_images(self) -> np.ndarray:
         """What each class has learned: for each feature, the mean part of its thermometer that the rows lit.
 
         The shape is (classes, *image_shape), or (classes, features).
         """
-        self._require_fitted()
-        assert isinstance(self.plan_.circuit, TupleCircuit)
-        return mental_images(self.plan_.circuit, self.tally_.export())
+        return self.model_.mental_images()

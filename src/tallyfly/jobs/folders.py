@@ -3,15 +3,15 @@
 import glob
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from tallyfly.base import files
 from tallyfly.base.matching import listed
 from tallyfly.errors import TallyflyWarning, require
+from tallyfly.jobs.parts import Take, feed_batches
 from tallyfly.plans.plan import Plan
 from tallyfly.tables.batches import Batch, Batches, BatchSource, expected_names
 from tallyfly.tables.columns.choosing import Choices
@@ -104,11 +104,11 @@ class FilePart:
         table = self._table(expected_names(plan, self.selection, self.label))
         return Batches.of_table(table, plan, self.selection, "needed" if self.needs_labels else "unused", self.label)
 
-    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Report:
-        batches = self.open(plan)
-        for batch in batches.unjudged():
-            take(batch.X, batch.y)
-        return batches.report
+    def inferring_nothing(self) -> "FilePart":
+        return replace(self, reading=replace(self.reading, infer=False))
+
+    def feed(self, plan: Plan, take: Take) -> Report:
+        return feed_batches(self.open(plan), take)
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
         table = self._table([*filter(None, [self.label]), *self.selection.names])

@@ -4,6 +4,8 @@
 UNSEEN = -1  # an address that a dict memory does not hold
 IGNORED = -2  # a RAM that takes no part for this row
 
+ANY_CLASS = -1  # in place of a slot's class, where every class's rows count in it
+
 # The multipliers of MurmurHash3's 32-bit finaliser, which hashes addresses. Saved counts depend on them.
 MIX_1, MIX_2 = 0x85EBCA6B, 0xC2B2AE35
 

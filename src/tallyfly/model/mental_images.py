@@ -24,7 +24,7 @@ def mental_images(circuit: TupleCircuit, counts: Counts) -> np.ndarray:
     require(
         n_known,
         f"this {encoder.memory} memory keeps no bit of its addresses, so it has no mental images; "
-        "use memory='dict', or a table whose width is a power of two",
+        "use `memory='dict'`, or a table whose width is a power of two",
     )
 
     groups, size = rams * n_classes + classes, circuit.n_rams * n_classes

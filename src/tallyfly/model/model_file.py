@@ -8,9 +8,9 @@ from tallyfly.errors import require
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, total_noise
 from tallyfly.sums import packing
+from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.counts import Extent
-from tallyfly.sums.noisy_tally import empty_tally
-from tallyfly.sums.tally import Tally
+from tallyfly.sums.tally_payload import TallyTotal
 
 _EXTRA = "extra."
 
@@ -18,7 +18,7 @@ _EXTRA = "extra."
 class Saved(NamedTuple):
     plan: Plan
     settings: dict[str, Any]
-    tally: Tally
+    tally: CountTable
     contributions: tuple[Contribution, ...]
     extras: container.Arrays
 
@@ -47,12 +47,12 @@ def write(saved: Saved) -> bytes:
 
 def read(opened: container.Container) -> Saved:
     header = opened.header("model", _Header)
-    layout, extent = header.plan.layout, header.extent
-    noise = total_noise(header.contributions, layout)
+    layout = header.plan.layout
+    extent = header.extent
+    noise = total_noise(header.contributions, header.plan.payload_kind)
     require(header.extra_bytes >= 0, "its arrays have a negative size")
     arrays = container.unpack(opened.payload, packing.most_bytes(layout, extent, noise) + header.extra_bytes)
-    counts = packing.from_arrays(arrays, layout, extent, noise)
-    tally = empty_tally(layout, noise)
-    tally.absorb(counts)
+    total = TallyTotal(layout)
+    total.add(packing.from_arrays(arrays, layout, extent, noise))
     extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
-    return Saved(header.plan, header.settings, tally, header.contributions, extras)
+    return Saved(header.plan, header.settings, total.tally(noise), header.contributions, extras)

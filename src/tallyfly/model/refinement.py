@@ -13,12 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallyfly.base import limits, threads
-from tallyfly.devices import Cpu
-from tallyfly.errors import require
+from tallyfly.devices.device import Device, LabelsOf
+from tallyfly.errors import InvalidValueError, require
 from tallyfly.kernels.cpu import refine as kernels
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import prior_offsets
 from tallyfly.rows.blocks import Rows
+from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.tally import Tally
 
 RIDGE = 0.05  # λ, for each cell that a row counts in
@@ -30,11 +31,13 @@ _LEAST_TASK = 2**17
 class Support:
     """The cells that have a count, numbered from 1 in an order that every party derives alike from the tally."""
 
-    def __init__(self, plan: Plan, tally: Tally) -> None:
-        require(not tally.noise, "a model with a private share in it cannot be refined: its counts are noisy")
-        require(not plan.layout.one_bit, "a bloom memory cannot be refined; use memory='counting-bloom'")
-        require(not plan.layout.by_class, "refinement needs one mapping for all classes")
-        self.plan, self.tally, self.cells = plan, tally, tally.occupied()
+    def __init__(self, plan: Plan, tally: CountTable) -> None:
+        if not isinstance(tally, Tally):
+            raise InvalidValueError("a model with a private share in it cannot be refined: its counts are noisy")
+        plan.layout.memory.require_can_be_refined()
+        self.plan = plan
+        self.tally = tally
+        self.cells = tally.occupied()
         self.positions = np.zeros(tally.n_cells + 2, np.int32)  # a dict keeps the empty cells of a call that failed
         self.positions[self.cells + 1] = np.arange(1, len(self.cells) + 1)
         self.shape = len(self.cells) + 1, kernels.padded_width(plan.n_classes)
@@ -53,7 +56,7 @@ class Support:
         row_bytes = 4 * self.plan.circuit.n_slots + 16 * self.shape[1]
         return threads.even_spans(len(rows), 1, max(1, n_bytes // row_bytes), 1)
 
-    def places(self, device: Cpu, rows: Rows, batch: slice) -> np.ndarray:
+    def places(self, device: Device, rows: Rows, batch: slice) -> np.ndarray:
         """The positions of the rows' cells, [slot, row]."""
         cells = self.tally.cells_of(device.encode(self.plan.circuit, rows, batch), n_threads=device.n_threads)
         parts = threads.even_spans(len(cells), _LEAST_TASK // cells.shape[1], len(cells), device.n_threads)
@@ -90,7 +93,7 @@ class Weights:
         class_rows = self.support.tally.class_rows
         return prior_offsets(class_rows, (class_rows if prior is None else prior) / np.maximum(class_rows, 1), 1)
 
-    def respond(self, device: Cpu, rows: Rows, emit: Callable[[slice, np.ndarray], None]) -> None:
+    def respond(self, device: Device, rows: Rows, emit: Callable[[slice, np.ndarray], None]) -> None:
         """Emits each class's estimated share of the row, which may stray outside 0 to 1."""
         support, class_rows = self.support, self.support.tally.class_rows
         for batch in support.batches(rows, _BATCH_BYTES // 2):
@@ -98,10 +101,10 @@ class Weights:
             emit(batch, sums[:, : len(class_rows)] + class_rows / max(class_rows.sum(), 1))
 
 
-class Party:
+class Participant:
     """One party's side."""
 
-    def __init__(self, support: Support, device: Cpu, rows: Rows, labels_of: Callable[[slice], np.ndarray]) -> None:
+    def __init__(self, support: Support, device: Device, rows: Rows, labels_of: LabelsOf) -> None:
         self._support, self._device, self._rows, self._labels_of = support, device, rows, labels_of
         self._cached: dict[int, np.ndarray] = {}
 
@@ -115,7 +118,7 @@ class Party:
             yield batch, cells
 
     def _scatter(self, cells: np.ndarray, values: np.ndarray, total: np.ndarray) -> None:
-        n_threads = self._device.n_threads if self._support.plan.layout.cells_each == 1 else 1
+        n_threads = self._support.plan.layout.memory.most_writers(self._device.n_threads)
         parts = threads.even_spans(len(cells), _LEAST_TASK // len(values), len(cells), n_threads)
         threads.run(lambda slots: self._support.products[1](cells[slots], values, total), parts, n_threads)
 
@@ -201,7 +204,7 @@ def solve(support: Support, ask_all: Callable[[np.ndarray | None], np.ndarray], 
     return solver.weights
 
 
-def refine_here(support: Support, parties: list[Party], rounds: int, n_threads: int) -> Weights:
+def refine_here(support: Support, parties: list[Participant], rounds: int, n_threads: int) -> Weights:
     total = np.empty(support.shape, np.int64)
 
     def ask_all(direction: np.ndarray | None) -> np.ndarray:

@@ -10,7 +10,7 @@ from tallyfly.planning.design import Design, Shape
 from tallyfly.planning.trial import Trial
 from tallyfly.plans.plan import Plan
 from tallyfly.sums import packing
-from tallyfly.sums.counts import Layout
+from tallyfly.sums.layout import Layout
 from tallyfly.sums.privacy import Privacy
 
 _SPARE = 1.04  # parties with as many rows still differ a little
@@ -40,7 +40,7 @@ def shrink_noisy(design: Design, shape: Shape, privacy: Privacy) -> Shape:
     allowed = design.hints.max_share_bytes or 0
     while True:
         layout = design.plan_of(design.encoder(shape)).layout
-        noise_bits = math.log2(1 + 12 * privacy.noise(layout.k).deviation) + 1
+        noise_bits = math.log2(1 + 12 * privacy.noise(layout.sensitivity).deviation) + 1
         size = _most_bytes(layout, _party_rows(design)) + (layout.n_cells or 0) * layout.n_classes * noise_bits / 8
         if size <= allowed:
             return shape

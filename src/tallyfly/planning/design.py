@@ -16,8 +16,9 @@ from tallyfly.planning.hints import Hints
 from tallyfly.planning.noise import NoiseLevel
 from tallyfly.planning.summary import Summary
 from tallyfly.planning.trial import Trial
+from tallyfly.plans.families import FamilyName
 from tallyfly.plans.parameters import seed_from
-from tallyfly.plans.plan import Family, Plan
+from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Readout
 
 Readouts = tuple[Readout, ...]
@@ -39,7 +40,7 @@ class Shape:
 
 
 class Design(ABC):
-    family: ClassVar[Family]
+    family: ClassVar[FamilyName]
     decays: ClassVar[tuple[float, ...]]  # those worth trying
 
     def __init__(self, params: dict[str, Any], summary: Summary, classes: Any, labels: Any, hints: Hints) -> None:

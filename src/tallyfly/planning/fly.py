@@ -12,7 +12,7 @@ from tallyfly.encoders.fly import MAX_ACTIVATION, FlyEncoder
 from tallyfly.kernels.cpu.features import LARGEST
 from tallyfly.planning.design import TALLY_ENTRIES, USUAL_ROWS, Design, Shape, compact, power_of_two
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
-from tallyfly.plans.plan import Family
+from tallyfly.plans.families import FamilyName
 from tallyfly.plans.readout import Readout
 
 _CELLS = 2**15
@@ -42,7 +42,7 @@ def _varied_features(spreads: np.ndarray) -> np.ndarray | None:
 
 
 class FlyDesign(Design):
-    family: ClassVar[Family] = "fly"
+    family: ClassVar[FamilyName] = "fly"
     decays = (0.0, 0.4, 0.75, 0.92, 0.98)
 
     def usual(self) -> Shape:

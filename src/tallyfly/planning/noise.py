@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 from tallyfly.errors import TallyflyWarning
-from tallyfly.sums.privacy import Privacy
+from tallyfly.sums.privacy import Privacy, Sensitivity
 
 MOST_ENTRIES = 2**18  # cells × classes: OpenDP draws this much noise in a few seconds
 _FAINT = 4.0
@@ -19,7 +19,7 @@ class NoiseLevel:
 
     def signal(self, k: int) -> float:
         """A class's rows, in deviations of a merged count's noise, if each row counts in k cells."""
-        deviation = math.sqrt(self.n_parties) * self.privacy.noise(k).deviation
+        deviation = math.sqrt(self.n_parties) * self.privacy.noise(Sensitivity.of_ones(k)).deviation
         return min(self.class_rows / max(deviation, 1e-100), 1e12)
 
     def units(self) -> float:

@@ -1,27 +1,28 @@
 """The plan: everything that parties agree on before they count."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from tallyfly.base import files, limits, records
+from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
 from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 from tallyfly.errors import InvalidFileError, require, require_at_most
+from tallyfly.plans.families import FAMILIES, FamilyName
 from tallyfly.plans.readout import Kind, Readout
+from tallyfly.plans.settings import Settings
 from tallyfly.rows.column import Column, Columns, in_feature_order
 from tallyfly.rows.labels import Label
-from tallyfly.sums.counts import Layout
+from tallyfly.sums.layout import Layout
+from tallyfly.sums.tally_payload import TallyKind
 
 if TYPE_CHECKING:
-    from tallyfly.sharing.share import Share
+    from tallyfly.estimators.entry import AnyEstimator, Shares
 
-Family = Literal["wisard", "fly", "novelty"]
-Circuit = FlyCircuit | TupleCircuit
+Source = Literal["sample", "public sample", "bounds", "schema", "surveys"]
 FORMAT_VERSION = 1
 
 
@@ -29,8 +30,8 @@ FORMAT_VERSION = 1
 class Plan:
     """Made by `make_plan` or a first `fit`. Immutable; saved as readable JSON."""
 
-    family: Family
-    source: Literal["sample", "public sample", "bounds", "schema", "surveys"]
+    family: FamilyName
+    source: Source
     classes: tuple[Label, ...] | None  # None for novelty detection, which counts every row as one class
     readouts: tuple[Readout, ...]  # the suggested one first; the first of a kind that applies is used
     settings: dict[str, Any]  # the estimator's other parameters, where they are not the defaults
@@ -39,15 +40,16 @@ class Plan:
     encoder: FlyEncoder | TupleEncoder
 
     def __post_init__(self) -> None:
-        require(isinstance(self.encoder, TupleEncoder) == (self.family == "wisard"), "the encoder is another family's")
-        require((self.classes is None) == (self.family == "novelty"), "classifiers, and only they, have classes")
+        require(isinstance(self.encoder, FAMILIES[self.family].encoder_record), "the encoder is another family's")
+        require((self.classes is not None) == self.classifies, "classifiers, and only they, have classes")
         if self.classes is not None:
             require_at_most(len(self.classes), limits.MAX_CLASSES, "the number of classes")
             require(len(set(map(type, self.classes))) == 1, "there must be classes, all of one type")
             in_order = all(a < b for a, b in pairwise(self.classes))  # type: ignore[operator]
             require(in_order, "the classes must be distinct and sorted")
         if self.columns is not None:
-            n, ranks = len(self.columns), {column.rank for column in self.columns}
+            n = len(self.columns)
+            ranks = {column.rank for column in self.columns}
             require(len({column.name for column in self.columns}) == n, "each column must have a name of its own")
             require(ranks in ({None}, set(range(n))), "each column must have a rank of its own")
             require(all(column.kind != "label" for column in self.columns), "a label cannot be a feature")
@@ -63,6 +65,21 @@ class Plan:
         _ = self.layout  # refuses a tally of absurd size
         owners = getattr(self.encoder, "owners", None)
         require(not owners or max(owners) < self.n_classes, "a RAM belongs to a class that the plan lacks")
+
+    @property
+    def classifies(self) -> bool:
+        """Whether it is for a classifier, and not for a novelty filter."""
+        return FAMILIES[self.family].classifies
+
+    @property
+    def model_settings(self) -> Settings:
+        """Those that a model under this plan starts with."""
+        return Settings.from_file(self.family, self.settings)
+
+    @property
+    def payload_kind(self) -> TallyKind:
+        """Of the sums in its shares."""
+        return TallyKind(self.layout)
 
     @property
     def n_classes(self) -> int:
@@ -91,12 +108,14 @@ class Plan:
 
     @cached_property
     def layout(self) -> Layout:
-        encoder, n = self.encoder, self.n_classes
+        encoder = self.encoder
         if isinstance(encoder, FlyEncoder):
-            return Layout(n_classes=n, n_cells=encoder.n_cells, n_partitions=1, cells_each=encoder.n_active)
+            return Layout(
+                n_classes=self.n_classes, n_cells=encoder.n_cells, n_partitions=1, cells_each=encoder.n_active
+            )
         n_partitions = encoder.total_rams * encoder.depth
         return Layout(
-            n_classes=n,
+            n_classes=self.n_classes,
             n_cells=encoder.width and encoder.width * n_partitions,
             n_partitions=n_partitions,
             cells_each=1,
@@ -106,18 +125,20 @@ class Plan:
             key_bits=0 if encoder.width else encoder.tuple_size,
         )
 
-    def estimator(self, **params: Any) -> Any:
+    def estimator(self, **params: Any) -> "AnyEstimator":
         """An unfitted estimator that counts under this plan."""
-        return import_module("tallyfly.estimators.entry").estimator_for(self, self.settings).set_params(**params)
+        from tallyfly.estimators import entry  # the package's one upward call, declared in pyproject.toml
 
-    def merge(
-        self, shares: "Iterable[Share | files.Source]", *, max_rows: int | None = None, allow_noisy: bool = False
-    ) -> Any:
+        return entry.unfitted_estimator(self).set_params(**params)
+
+    def merge(self, shares: "Shares", *, max_rows: int | None = None, allow_noisy: bool = False) -> "AnyEstimator":
         """The fitted estimator that the shares (or their paths or bytes) add up to.
 
         It refuses a party that claims over `max_rows` and, unless `allow_noisy`, one whose noise drowns the rest.
         """
-        return import_module("tallyfly.estimators.entry").merge(self, shares, max_rows, allow_noisy)
+        from tallyfly.estimators import entry
+
+        return entry.merged_estimator(self, shares, max_rows, allow_noisy)
 
     def to_bytes(self) -> bytes:
         document = _PlanFile("tallyfly plan", FORMAT_VERSION, self.fingerprint, records.digest(self), self)
@@ -136,6 +157,7 @@ class Plan:
         document = records.conform(parsed, _PlanFile)
         if (document.checksum, document.fingerprint) != (records.digest(document.plan), document.plan.fingerprint):
             raise InvalidFileError("its checksum does not match: it was edited or damaged; make the plan again")
+        _ = document.plan.model_settings  # refuses those that no file may set
         return document.plan
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

@@ -8,9 +8,9 @@ import numpy as np
 from tallyfly.base.limits import MAX_ROWS
 from tallyfly.base.records import Within
 from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY
+from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.noisy_tally import NoisyTally
 from tallyfly.sums.privacy import Noise
-from tallyfly.sums.tally import Tally
 
 Kind = Literal["decay", "bleach", "bayes"]
 NOISE_TO_PSEUDO_COUNT = 0.15
@@ -48,27 +48,26 @@ class Readout:
     most_rows: int | None = None  # a larger tally uses the plan's next readout of this kind
     most_imbalance: float | None = None  # the largest ratio of two classes' rows that it was suggested for
 
-    def decay_at(self, n_rows: int | np.ndarray, noise: Noise | None = None) -> np.ndarray:
+    def decay_at(self, n_rows: int | np.ndarray, noise: Noise = Noise()) -> np.ndarray:
         """A decay chosen for `decay_rows` rows is slowed for more, and for noise, so that votes stay as they were."""
         if not self.decay_rows:
             return np.array(self.decay)
         loss = (1 - self.decay) * np.minimum(1, self.decay_rows / np.maximum(n_rows, 1))
-        return 1 - np.minimum(loss, 1 / max(1, NOISE_TO_DECAY * noise.deviation) if noise else 1)
+        return 1 - np.minimum(loss, 1 / max(1, NOISE_TO_DECAY * noise.deviation))
 
-    def _pseudo_counts(self, tally: Tally) -> np.ndarray:
-        from_noise = NOISE_TO_PSEUDO_COUNT * tally.noise.deviation if tally.noise else 0
+    def _pseudo_counts(self, tally: CountTable) -> np.ndarray:
+        from_noise = NOISE_TO_PSEUDO_COUNT * tally.noise.deviation
         return self.smoothing * np.maximum(tally.class_rows, 1) + from_noise
 
-    def rule(self, tally: Tally) -> Rule:
+    def rule(self, tally: CountTable) -> Rule:
         most = tally.most
         if self.kind == "bayes":
             gains = np.zeros(tally.layout.n_classes + CLASS_LANES)
             gains[:-CLASS_LANES] = 1 / self._pseudo_counts(tally)
             return Rule(BAYES, gains, most)
         if self.kind == "bleach":
-            level = 1 if self.bleach == "rising" else self.bleach
-            if tally.noise and self.bleach == "rising":  # it starts above what noise alone reaches
-                level = max(1, round(NOISE_TO_DECAY * tally.noise.deviation))
+            above_noise = max(1, round(NOISE_TO_DECAY * tally.noise.deviation))
+            level = above_noise if self.bleach == "rising" else self.bleach
             if level > most:  # it may not fit the counts' type, and no count reaches it
                 level, most = 1, 0
             return Rule(BLEACH, np.array([level], np.float64), most, self.bleach == "rising" and level == 1)
@@ -77,7 +76,7 @@ class Readout:
             return Rule(BLEACH, np.ones(1), most)
         return Rule(DECAY, squares, min(most, 2 ** len(squares) - 1))
 
-    def squares(self, tally: Tally) -> np.ndarray:
+    def squares(self, tally: CountTable) -> np.ndarray:
         """decay^1, decay^2, decay^4…, as far as the counts reach or until it is negligible."""
         squares, most = [float(self.decay_at(tally.class_rows.sum(), tally.noise))], tally.most
         while 2 ** len(squares) <= most and squares[-1] > _NEGLIGIBLE:
@@ -91,7 +90,7 @@ class Readout:
         doubt = _DOUBT * n_units
         return np.log((votes + doubt) / (n_units - votes + doubt))
 
-    def offsets(self, tally: Tally, prior: np.ndarray | None, depth: int) -> np.ndarray:
+    def offsets(self, tally: CountTable, prior: np.ndarray | None, depth: int) -> np.ndarray:
         """What is added to each class's sharpness × evidence, to give log-probabilities up to a constant."""
         offsets = prior_offsets(
             tally.class_rows, *((tally.class_rows, self.prior_weight) if prior is None else (prior, 1))
@@ -110,10 +109,10 @@ def prior_offsets(class_rows: np.ndarray, weights: np.ndarray, power: float) -> 
     return np.where(possible, power * np.log(np.where(possible, weights, 1) / max(weights.max(), 1e-300)), -1e30)
 
 
-def readout_for(readouts: tuple[Readout, ...], tally: Tally) -> Readout:
+def readout_for(readouts: tuple[Readout, ...], tally: CountTable) -> Readout:
     """The first, unless it was only suggested, for cleaner counts or more even classes: bayes withstands both."""
     first, rows = readouts[0], tally.class_rows
-    noisy = tally.noise and tally.noise.deviation > _NOTICEABLE_NOISE
+    noisy = tally.noise.deviation > _NOTICEABLE_NOISE
     uneven = first.most_imbalance and ((rows > 0) & (rows * first.most_imbalance < rows.max())).any()
     if (noisy or uneven) and not first.fixed:
         return next(readout for readout in readouts if readout.kind == "bayes")

@@ -33,7 +33,7 @@ class Rows:
 
     def __init__(self, table: Any, dtype: np.dtype) -> None:
         self._table, self.dtype = table, np.dtype(_working_type(dtype))
-        self._may_be_infinite = dtype.kind == "f"
+        self.may_be_infinite = dtype.kind == "f"
         self.n_rows, self.n_features = table.shape
 
     def __len__(self) -> int:
@@ -48,13 +48,13 @@ class Rows:
         """Some rows as a C-ordered array of `dtype`. Infinity is refused unless `check` is off."""
         with np.errstate(over="ignore"):
             block = read_only(np.ascontiguousarray(self._cut(rows, features), self.dtype))
-        if check and self._may_be_infinite and (infinite := np.isinf(block)).any():
+        if check and self.may_be_infinite and (infinite := np.isinf(block)).any():
             raise self._refusal(infinite, rows, features, "infinity; use NaN for a missing value")
         return block
 
     def used_block(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         """Like `block`, but also refuses infinity in the features left out, so that no seed decides what is valid."""
-        if features is not None and self._may_be_infinite:
+        if features is not None and self.may_be_infinite:
             self.block(rows)
         return self.block(rows, features, check=features is None)
 
@@ -62,13 +62,19 @@ class Rows:
         """Some rows in float32, with nothing missing."""
         with np.errstate(over="ignore"):
             block = self.block(rows, check=False).astype(np.float32, copy=False)
-        if self._may_be_infinite and not (finite := np.isfinite(block)).all():
+        if self.may_be_infinite and not (finite := np.isfinite(block)).all():
             raise self._refusal(~finite, rows, None, "NaN, infinity or too large for float32")
         return read_only(block)
 
     def sparse_block(self, rows: slice | np.ndarray, finite: bool = False) -> Any:
         """If `is_sparse`, some rows in canonical CSR, checked as by `block` or `finite_block`."""
         raise NotImplementedError
+
+    def require_width(self, n_features: int, estimator_name: str) -> None:
+        if self.n_features != n_features:
+            raise InvalidValueError(  # in the words that scikit-learn checks for
+                f"X has {self.n_features} features, but {estimator_name} is expecting {n_features} features as input"
+            )
 
     def require_finite(self) -> None:
         for span in spans(len(self), self.block_height()):
@@ -153,7 +159,7 @@ class ColumnRows(Rows):
         order = feature_order(columns)
         super().__init__(np.broadcast_to(0, (values.shape[1], len(order))), values.dtype)
         levels = np.array([level for c in columns for level in range(len(c.categories)) or [-1]])
-        self.values, self.columns, self._may_be_infinite = values, columns, False
+        self.values, self.columns, self.may_be_infinite = values, columns, False
         self._sources, self._levels = column_numbers(columns)[order], levels[order]
 
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
@@ -178,7 +184,7 @@ class _ReorderedRows(Rows):
     def __init__(self, rows: Rows, order: np.ndarray) -> None:
         self._rows, self._order = rows, order
         self.n_rows, self.n_features, self.dtype = rows.n_rows, rows.n_features, rows.dtype
-        self._may_be_infinite = rows._may_be_infinite
+        self.may_be_infinite = rows.may_be_infinite
 
     def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
         return self._rows.block(rows, self._order if features is None else self._order[features], check)

@@ -103,6 +103,6 @@ def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int =
         shown = ", ".join(map(repr, classes[:10])) + ", …" * (len(classes) > 10)
         raise InvalidValueError(
             f"row {first_row + row} has the unknown class {labels[row : row + 1].tolist()[0]!r}; the plan's classes "
-            f"are {shown}. Name every class when the plan is made, with classes= (--class)"
+            f"are {shown}. Name every class when the plan is made, with `classes=`"
         )
     return numbers

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Annotated
+from typing import Annotated, Any
 
 from tallyfly.base.records import Within
 from tallyfly.errors import require
-from tallyfly.sums.counts import Layout, RowCount
+from tallyfly.sums.counts import RowCount
+from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.privacy import Noise, Privacy
 
 Digest = Annotated[str, Within(pattern="[0-9a-f]{32}")]
@@ -33,9 +34,8 @@ class Contribution:
     def about_rows(self) -> int:
         return self.rows or self.estimated_rows or 0
 
-    def noise(self, layout: Layout) -> Noise:
-        """Derived from ε, δ and the plan: no file states its own."""
-        return self.privacy.noise(layout.k) if self.privacy else Noise()
+    def noise(self, kind: PayloadKind[Any]) -> Noise:
+        return kind.noise(self.privacy) if self.privacy else Noise()
 
 
 def require_party_name(party: str) -> None:
@@ -43,7 +43,6 @@ def require_party_name(party: str) -> None:
     require(plain, f"a party's name must be printable, with no space at either end, not {party!r}")
 
 
-def total_noise(contributions: Iterable[Contribution], layout: Layout) -> Noise | None:
-    noises = [part.noise(layout) for part in contributions if part.privacy]
-    require(not noises or layout.can_be_private, "dict and bloom memories have no private shares")
+def total_noise(contributions: Iterable[Contribution], kind: PayloadKind[Any]) -> Noise | None:
+    noises = [part.noise(kind) for part in contributions if part.privacy]
     return reduce(Noise.plus, noises) if noises else None

@@ -1,46 +1,40 @@
 """A share: what a party sends, or the sum of what several sent."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from tallyfly.base import container, files
-from tallyfly.base.records import Within
-from tallyfly.errors import require
-from tallyfly.sharing.contribution import Contribution, Digest, total_noise
-from tallyfly.sums import packing
-from tallyfly.sums.counts import Counts, Extent, Layout
+from tallyfly.errors import MergeError, require
+from tallyfly.sharing.contribution import Contribution, total_noise
+from tallyfly.sharing.header import ShareHeader
+from tallyfly.sharing.parties import all_contributions, each_party_once
+from tallyfly.sums.payload import PayloadKind, Sums
 
-
-@dataclass(frozen=True, kw_only=True)
-class ShareHeader:
-    fingerprint: Digest
-    layout: Layout
-    extent: Extent
-    contributions: Annotated[tuple[Contribution, ...], Within(least=1)]
-
-    def __post_init__(self) -> None:
-        require(len({part.party for part in self.contributions}) == len(self.contributions), "it lists a party twice")
-        if self.extent.class_rows is not None:
-            rows = sum(part.about_rows for part in self.contributions)
-            require(rows == sum(self.extent.class_rows), "its parties' rows do not add up to its own")
+_PARTIES_SHOWN = 3
 
 
 @dataclass(frozen=True, repr=False)
 class Share:
-    """Counts and who contributed them. They stay compressed until they are needed."""
+    """Sums and who contributed them. They stay compressed until they are needed."""
 
     header: ShareHeader
     payload: bytes
     name: str = field(default="", compare=False)  # where it came from, for error messages
 
     @classmethod
-    def of(cls, counts: Counts, fingerprint: str, contributions: tuple[Contribution, ...]) -> "Share":
+    def of(
+        cls, kind: PayloadKind[Sums], sums: Sums, fingerprint: str, contributions: tuple[Contribution, ...]
+    ) -> "Share":
         header = ShareHeader(
-            fingerprint=fingerprint, layout=counts.layout, extent=counts.extent, contributions=contributions
+            payload=kind.tag,
+            fingerprint=fingerprint,
+            layout=kind.layout,
+            extent=kind.extent(sums),
+            contributions=contributions,
         )
-        return cls(header, container.pack(packing.to_arrays(counts)))
+        return cls(header, kind.pack(sums))
 
     @classmethod
     def open(cls, source: "Share | files.Source") -> "Share":
@@ -56,10 +50,12 @@ class Share:
 
     @property
     def fingerprint(self) -> str:
+        """That of the plan under which it was counted."""
         return self.header.fingerprint
 
     @property
     def contributions(self) -> tuple[Contribution, ...]:
+        """Each party's name, version, privacy and rows."""
         return self.header.contributions
 
     @property
@@ -69,6 +65,7 @@ class Share:
 
     @property
     def parties(self) -> tuple[str, ...]:
+        """The names of the parties in it."""
         return tuple(part.party for part in self.contributions)
 
     @property
@@ -76,22 +73,47 @@ class Share:
         """A copy of the counts, [cell, class], as int64."""
         return self.decode().dense()
 
-    def decode(self) -> Counts:
-        layout, extent = self.header.layout, self.header.extent
-        with files.blame(self.title):
-            noise = total_noise(self.contributions, layout)
-            arrays = container.unpack(self.payload, packing.most_bytes(layout, extent, noise))
-            counts = packing.from_arrays(arrays, layout, extent, noise)
-            if noise:  # each estimate was rounded and clipped at 0, so it may be higher than its part, but not lower
-                stated = sum(part.about_rows + 1 for part in self.contributions)
-                require(counts.n_rows <= stated * (1 + 1e-9), "its counts hold more rows than it states")
-                require(len(self.contributions) > 1 or counts.n_rows >= stated - 1, "it overstates its rows")
-            return counts
-
     @property
     def title(self) -> str:
-        shown = ", ".join(repr(part.party) for part in self.contributions[:3]) + ", …" * (len(self.contributions) > 3)
+        """Its name in messages."""
+        shown = ", ".join(map(repr, self.parties[:_PARTIES_SHOWN]))
+        if len(self.contributions) > _PARTIES_SHOWN:
+            shown += ", …"
         return f"{self.name} (from {shown})" if self.name else f"the share from {shown}"
+
+    @property
+    def sole_party(self) -> str | None:
+        """The party's name, unless it is a sum over several."""
+        return self.contributions[0].party if len(self.contributions) == 1 else None
+
+    def decode(self) -> Any:
+        """The sums, once they have been checked against all that the header states."""
+        kind = self.header.kind
+        with files.blame(self.title):
+            sums = kind.unpack(self.payload, self.header.extent, total_noise(self.contributions, kind))
+            self._require_stated_rows(kind.n_rows(sums))
+            if self.sole_party:
+                require(kind.digest(sums) == self.contributions[0].digest, "its digest is not that of its counts")
+            return sums
+
+    def _require_stated_rows(self, n_rows: int) -> None:
+        stated = sum(part.about_rows for part in self.contributions)
+        if not any(part.privacy for part in self.contributions):
+            require(n_rows == stated, "its parties' rows do not add up to its own")
+            return
+        # Each estimate was rounded and clipped at 0, so it may be higher than its part of the sum, but not lower.
+        require(n_rows <= (stated + len(self.contributions)) * (1 + 1e-9), "its counts hold more rows than it states")
+        require(not self.sole_party or n_rows >= stated, "it overstates its rows")
+
+    def require_adds_to(self, fingerprint: str, kind: PayloadKind[Any]) -> None:
+        if self.fingerprint != fingerprint:
+            raise MergeError(
+                f"{self.title} was counted under another plan: its fingerprint is {self.fingerprint[:12]}, "
+                f"not {fingerprint[:12]}; every party must use the same plan file",
+                party=self.sole_party,
+            )
+        if self.header.kind != kind:
+            raise MergeError(f"{self.title} does not have the shape that its plan gives", party=self.sole_party)
 
     def to_bytes(self) -> bytes:
         return container.wrap("share", self.header, self.payload)
@@ -100,12 +122,18 @@ class Share:
         files.write(path, self.to_bytes())
 
     def __add__(self, other: Any) -> "Share":
-        from tallyfly.sharing.merge import add_up  # merging is built on shares
-
         if not isinstance(other, Share):
             return NotImplemented
-        tally, contributions = add_up([self, other], self.fingerprint, self.header.layout, allow_noisy=True)
-        return Share.of(tally.export(), self.fingerprint, contributions)
+        kind = self.header.kind
+        other.require_adds_to(self.fingerprint, kind)
+        shares = each_party_once([self, other])
+        total = kind.new_total()
+        for share in shares:
+            sums = share.decode()
+            with files.blame(share.title, MergeError):
+                total.add(sums)
+        contributions = all_contributions(shares)
+        return Share.of(kind, total.export(total_noise(contributions, kind)), self.fingerprint, contributions)
 
     def __radd__(self, other: Any) -> "Share":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()

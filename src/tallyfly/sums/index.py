@@ -10,13 +10,16 @@ from tallyfly.kernels.cpu import index as kernels
 from tallyfly.rows.distinct import secret_salt
 
 _LEAST_TASK = 2**19  # addresses
+Reserve = Callable[[int], None]  # hears the new number of cells before any is in use
 
 
 class Index:
     """Addresses come as [word, entry], with RAM r's entries from starts[r] to starts[r + 1]."""
 
-    def __init__(self, n_rams: int, n_bits: int) -> None:
-        self.n_cells, self._short = 0, n_bits <= 16
+    def __init__(self, n_rams: int, n_bits: int, ignore_zero: bool) -> None:
+        self.n_cells = 0
+        self._is_short = n_bits <= 16
+        self._ignore_zero = ignore_zero
         self._keys = np.zeros((-(-n_bits // 32), 0), np.uint32)
         self._tables = np.zeros((n_rams, 1), np.uint64)
         self._held = np.zeros(n_rams, np.int64)
@@ -27,31 +30,36 @@ class Index:
         parts = threads.even_spans(n_rams, _LEAST_TASK * n_rams // max(work, 1), n_rams, n_threads)
         threads.run(lambda rams: task(rams, slice(rams.start, rams.stop + 1)), parts, n_threads)
 
-    def look_up(self, addresses: np.ndarray, starts: np.ndarray, ignore_zero: bool, n_threads: int) -> np.ndarray:
-        cells, n_unseen = np.empty(addresses.shape[1], np.int32), np.empty_like(self._held)
+    def look_up(self, addresses: np.ndarray, starts: np.ndarray, n_threads: int) -> np.ndarray:
+        cells = np.empty(addresses.shape[1], np.int32)
+        n_unseen = np.empty_like(self._held)
 
         def find(rams: slice, edges: slice) -> None:
             held = self._tables[rams], self._keys, self._salt
-            kernels.look_up(addresses, starts[edges], starts[1:][rams], *held, ignore_zero, cells, n_unseen[rams])
+            kernels.look_up(addresses, starts[edges], starts[1:][rams], *held, self._ignore_zero, cells, n_unseen[rams])
 
         self._each_ram(find, len(cells), n_threads)
         return cells
 
-    def insert(
-        self,
-        addresses: np.ndarray,
-        starts: np.ndarray,
-        ignore_zero: bool,
-        reserve: Callable[[int], None],
-        n_threads: int,
+    def insert(self, addresses: np.ndarray, starts: np.ndarray, reserve: Reserve, n_threads: int) -> np.ndarray:
+        """The addresses' cells, written over them."""
+        return self._insert(addresses, starts, self._ignore_zero, reserve, n_threads)
+
+    def insert_keys(self, keys: np.ndarray, starts: np.ndarray, reserve: Reserve) -> np.ndarray:
+        """A cell for every one of a file's addresses."""
+        return self._insert(keys.copy("C"), starts, False, reserve, 1)
+
+    def _insert(
+        self, addresses: np.ndarray, starts: np.ndarray, ignore_zero: bool, reserve: Reserve, n_threads: int
     ) -> np.ndarray:
-        """The addresses' cells, written over them. `reserve` hears the new number of cells before any is in use."""
         scratch = np.empty((len(addresses) + 1, addresses.shape[1]), np.uint32)
-        distinct, cells = scratch[1:], scratch[0].view(np.int32)
-        stops, n_new = np.empty_like(self._held), np.empty_like(self._held)
+        cells = scratch[0].view(np.int32)
+        distinct = scratch[1:]
+        stops = np.empty_like(self._held)
+        n_new = np.empty_like(self._held)
 
         def find(rams: slice, edges: slice) -> None:
-            if self._short:
+            if self._is_short:
                 kernels.deduplicate_short(addresses, starts[edges], distinct, stops[rams])
             else:
                 kernels.deduplicate(addresses, starts[edges], self._salt, distinct, stops[rams])
@@ -64,12 +72,14 @@ class Index:
 
         self._each_ram(find, len(cells), n_threads)
         firsts = self.n_cells + np.append(0, np.cumsum(n_new))
-        n_cells, held = int(firsts[-1]), self._held + n_new
+        n_cells = int(firsts[-1])
+        held = self._held + n_new
         if n_cells > limits.MAX_CELLS:
-            raise InvalidValueError(f"a dict memory holds at most {limits.MAX_CELLS:,} addresses; use memory='table'")
+            raise InvalidValueError(f"a dict memory holds at most {limits.MAX_CELLS:,} addresses; use `memory='table'`")
         reserve(n_cells)
         self._make_room(n_cells, int(held.max()), n_threads)
-        self.n_cells, self._held = n_cells, held
+        self.n_cells = n_cells
+        self._held = held
         self._each_ram(enter, len(cells), n_threads)
         return addresses[0].view(np.int32)
 
@@ -80,7 +90,7 @@ class Index:
             self._keys = keys
         if 2 * most_held > self._tables.shape[1]:
             shape = len(self._held), 1 << (2 * most_held - 1).bit_length()
-            limits.require_memory(8 * shape[0] * shape[1], "the dict memory's index", "use memory='table'")
+            limits.require_memory(8 * shape[0] * shape[1], "the dict memory's index", "use `memory='table'`")
             tables = np.zeros(shape, np.uint64)
 
             def move(rams: slice, _: slice) -> None:

@@ -11,7 +11,8 @@ from tallyfly.base import container, limits
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cpu.bitmaps import from_planes, set_bits, where_set
 from tallyfly.sums import plausibility
-from tallyfly.sums.counts import Counts, Extent, Layout
+from tallyfly.sums.counts import Counts, Extent
+from tallyfly.sums.layout import Layout
 from tallyfly.sums.privacy import Noise
 
 _MOST_PLANES, _MOST_GAP_PLANES = 7, 6
@@ -21,7 +22,8 @@ _SPARSE = 24  # entries for each one that is not zero, past which gaps are small
 def to_arrays(counts: Counts) -> container.Arrays:
     if counts.noise:
         return {"values": _to_planes(counts.values << 1 ^ counts.values >> 63)}
-    arrays, entries = {"values": _to_planes(counts.values - 1)}, counts.n_cells * counts.layout.n_classes
+    arrays = {"values": _to_planes(counts.values - 1)}
+    entries = counts.n_cells * counts.layout.n_classes
     if len(counts.places) * _SPARSE < entries:
         arrays["gaps"] = _to_planes(np.diff(counts.places, prepend=-1) - 1)
     else:
@@ -46,12 +48,10 @@ def most_bytes(layout: Layout, extent: Extent, noise: Noise | None) -> int:
     touched = sum(extent.class_rows) * layout.k
     require(layout.n_cells or extent.n_cells <= touched, "it has more cells than its rows could fill")
     n_values = min(entries, touched)
-    places = min(entries // 4 + 1, n_values * _MOST_PLANES)
-    return (
-        places
-        + n_values * _n_planes(max(extent.class_rows))
-        + 4 * (layout.key_words * extent.n_cells + layout.n_partitions)
-    )
+    place_bytes = min(entries // 4 + 1, n_values * _MOST_PLANES)
+    value_bytes = n_values * _n_planes(max(extent.class_rows))
+    key_bytes = 4 * (layout.key_words * extent.n_cells + layout.n_partitions)
+    return place_bytes + value_bytes + key_bytes
 
 
 def from_arrays(arrays: container.Arrays, layout: Layout, extent: Extent, noise: Noise | None) -> Counts:

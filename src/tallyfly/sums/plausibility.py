@@ -4,7 +4,8 @@ import numpy as np
 
 from tallyfly.errors import require
 from tallyfly.kernels.cpu.bitmaps import first_impossible, partition_totals
-from tallyfly.sums.counts import Counts, Layout
+from tallyfly.sums.counts import Counts
+from tallyfly.sums.layout import Layout
 from tallyfly.sums.privacy import Noise
 
 FALSE_ALARM = 1e-10  # the most chance that an honest noisy share is refused
@@ -12,18 +13,30 @@ FALSE_ALARM = 1e-10  # the most chance that an honest noisy share is refused
 
 def require_possible(counts: Counts) -> None:
     layout = counts.layout
+    memory = layout.memory
     if counts.keys is None or counts.starts is None:
-        ends = np.arange(1, layout.n_partitions + 1) * (counts.n_cells // layout.n_partitions)
+        partition_ends = np.arange(1, layout.n_partitions + 1) * (counts.n_cells // layout.n_partitions)
     else:
-        ends, rams = counts.starts[1:], np.repeat(np.arange(layout.n_partitions), np.diff(counts.starts))
-        require(_strictly_sorted([rams, *counts.keys[::-1]]), "its keys are repeated or out of order")
-        require(int(counts.keys[-1].max(initial=0)) >> (layout.key_bits - 1) % 32 <= 1, "an address is too long")
-    most = np.minimum(counts.class_rows, 1) if layout.one_bit else counts.class_rows
-    expected = counts.class_rows * float(layout.cells_each)
-    low = (most if layout.one_bit else expected * (1 - 1e-15)) * (not layout.skips_zero and not layout.by_class)
-    low = np.append(low, low.any()).astype(np.float64)  # the last entry says whether a partition may not be empty
-    faulty = first_impossible(counts.places, counts.values, ends * layout.n_classes, most, low, expected * (1 + 1e-15))
+        _require_sound_keys(counts.keys, counts.starts, layout)
+        partition_ends = counts.starts[1:]
+    least_sums = memory.least_sums(counts.class_rows)
+    may_not_be_empty = float(least_sums.any())
+    faulty = first_impossible(
+        counts.places,
+        counts.values,
+        partition_ends * layout.n_classes,
+        memory.largest_counts(counts.class_rows),
+        np.append(least_sums, may_not_be_empty),
+        memory.largest_sums(counts.class_rows),
+    )
     require(faulty < 0, "its counts do not agree with its number of rows")
+
+
+def _require_sound_keys(keys: np.ndarray, starts: np.ndarray, layout: Layout) -> None:
+    rams = np.repeat(np.arange(layout.n_partitions), np.diff(starts))
+    require(_strictly_sorted([rams, *keys[::-1]]), "its keys are repeated or out of order")
+    top_bit = (layout.key_bits - 1) % 32
+    require(int(keys[-1].max(initial=0)) >> top_bit <= 1, "an address is too long")
 
 
 def _strictly_sorted(columns: list[np.ndarray]) -> bool:
@@ -42,5 +55,5 @@ def require_within_noise(table: np.ndarray, layout: Layout, noise: Noise) -> Non
     beyond = ", by more than its noise explains"
     require(table.min() >= -one and sums.min() >= -many, "it has negative counts" + beyond)
     require((peaks <= (sums + many) / layout.cells_each + one).all(), "a count exceeds its class's rows" + beyond)
-    if not layout.skips_zero and not layout.by_class:
-        require(np.ptp(sums, axis=0).max() <= 2 * many, "its RAMs disagree about the number of rows" + beyond)
+    disagreement = np.ptp(sums, axis=0).max()
+    require(disagreement <= layout.memory.widest_disagreement(many), "its RAMs disagree about their rows" + beyond)

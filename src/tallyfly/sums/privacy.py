@@ -1,7 +1,7 @@
-"""Differential privacy: noise on a table that one row changes by 1 in at most k places.
+"""Differential privacy: noise on sums that one row can move only so far.
 
 Neighbouring data sets differ by one person, added or removed, who has at most N rows (1 unless rows are grouped).
-So the table's sensitivity is N·k in L1 and N·√k in L2. docs/privacy.md has the argument in full.
+So the sums move by at most N times a row's `Sensitivity`. docs/privacy.md has the argument in full.
 """
 
 import math
@@ -22,6 +22,18 @@ _DRAWS_AT_ONCE = 2**14
 RowsPerPerson = Annotated[int, Within(least=1, most=limits.MAX_ROWS_PER_PERSON)]
 
 
+class Sensitivity(NamedTuple):
+    """The most that one row can move the sums, whatever its values."""
+
+    l1: int
+    l2: float
+
+    @classmethod
+    def of_ones(cls, k: int) -> "Sensitivity":
+        """For a row that adds 1 in at most k places."""
+        return cls(k, math.nextafter(math.sqrt(k), math.inf))
+
+
 class Noise(NamedTuple):
     """The noise in each count, from any number of independent sources."""
 
@@ -30,7 +42,11 @@ class Noise(NamedTuple):
     widest_laplace: float = 0.0
 
     def plus(self, other: "Noise") -> "Noise":
-        return Noise(self[0] + other[0], self[1] + other[1], max(self[2], other[2]))
+        return Noise(
+            self.variance + other.variance,
+            self.laplace_variance + other.laplace_variance,
+            max(self.widest_laplace, other.widest_laplace),
+        )
 
     @property
     def deviation(self) -> float:
@@ -42,7 +58,8 @@ class Noise(NamedTuple):
         Bernstein's bound: a discrete Gaussian is sub-Gaussian, and a discrete Laplace of scale b has a moment
         generating function under exp(2b²t²) for |t| ≤ 1 / (√2 b).
         """
-        surprise, spread = math.log(2 / chance), n_summed * (self.variance + self.laplace_variance)
+        surprise = math.log(2 / chance)
+        spread = n_summed * (self.variance + self.laplace_variance)
         return max(math.sqrt(2 * spread * surprise), 2 * math.sqrt(2) * self.widest_laplace * surprise)
 
 
@@ -52,18 +69,20 @@ class Privacy:
     delta: Annotated[float, Within(least=0, below=1)] = 0.0
     rows_per_person: RowsPerPerson | None = None  # None: protects a row
 
-    def scale(self, k: int) -> float:
+    def scale(self, sensitivity: Sensitivity) -> float:
         """The Laplace scale, or the Gaussian's standard deviation."""
-        distance = self._sensitivity(k)
+        distance = self._distance(sensitivity)
         if self.delta:
             return distance / math.sqrt(2 * _largest_rho(self.epsilon, self.delta)) * _ROUNDING
         return distance / self.epsilon * _ROUNDING
 
-    def _sensitivity(self, k: int) -> float:
-        return (self.rows_per_person or 1) * (math.nextafter(math.sqrt(k), math.inf) if self.delta else k)
+    def _distance(self, sensitivity: Sensitivity) -> float:
+        """Between the sums of neighbouring data sets, in the norm that the noise is fitted to."""
+        for_a_row = sensitivity.l2 if self.delta else sensitivity.l1
+        return (self.rows_per_person or 1) * for_a_row
 
-    def noise(self, k: int) -> Noise:
-        scale = self.scale(k)
+    def noise(self, sensitivity: Sensitivity) -> Noise:
+        scale = self.scale(sensitivity)
         require(scale <= MAX_NOISE_SCALE, f"epsilon={self.epsilon:g} is too small: nothing but noise would be left")
         return Noise(scale**2) if self.delta else Noise(2 * scale**2, 2 * scale**2, scale)
 
@@ -74,18 +93,19 @@ class Privacy:
         rho = 4 * _largest_rho(self.epsilon, self.delta)
         return _epsilon_of(rho, self.delta), self.delta
 
-    def measurement(self, k: int) -> Any:
+    def measurement(self, sensitivity: Sensitivity) -> Any:
         """OpenDP's mechanism, once its accounting has confirmed that the scale is enough."""
         from opendp import combinators, domains, measurements, metrics, mod  # slow to import
 
         mod.enable_features("contrib")
-        self.noise(k)
-        counts, distance = domains.vector_domain(domains.atom_domain(T="i64")), self._sensitivity(k)
+        self.noise(sensitivity)
+        counts = domains.vector_domain(domains.atom_domain(T="i64"))
+        distance = self._distance(sensitivity)
         if not self.delta:
-            mechanism = measurements.make_laplace(counts, metrics.l1_distance(T="i64"), self.scale(k))
+            mechanism = measurements.make_laplace(counts, metrics.l1_distance(T="i64"), self.scale(sensitivity))
             spent = mechanism.map(distance)
         else:
-            mechanism = measurements.make_gaussian(counts, metrics.l2_distance(T="f64"), self.scale(k))
+            mechanism = measurements.make_gaussian(counts, metrics.l2_distance(T="f64"), self.scale(sensitivity))
             if self.epsilon <= _LARGEST_CONVERTED_EPSILON:
                 converted = combinators.make_zCDP_to_approxDP(mechanism)
                 spent = combinators.make_fix_delta(converted, self.delta).map(distance)[0]
@@ -94,9 +114,10 @@ class Privacy:
         require(spent <= self.epsilon, f"OpenDP does not confirm epsilon={self.epsilon:g}, delta={self.delta:g}")
         return mechanism
 
-    def release(self, table: np.ndarray, k: int, n_threads: int) -> np.ndarray:
+    def release(self, table: np.ndarray, sensitivity: Sensitivity, n_threads: int) -> np.ndarray:
         """The table with noise on every entry, from the system's randomness."""
-        mechanism, flat = self.measurement(k), table.ravel()
+        mechanism = self.measurement(sensitivity)
+        flat = table.ravel()
         noisy = np.empty(len(flat), np.int64)
 
         def draw(span: slice) -> None:  # the noise is independent, so drawing it in pieces changes nothing

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tallyfly.base import files, threads
+from tallyfly.base import threads
 from tallyfly.base.matching import find_columns, name_key, tidy
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.plans.plan import Plan
@@ -183,7 +183,7 @@ class Batches(BatchSource):
             has_label = True
         columns = plan.columns or _by_position(table, plan, not_features)
         classes = plan.classes or ()
-        if plan.family == "novelty" or labels == "unused" or (labels == "if present" and not has_label):
+        if not plan.classifies or labels == "unused" or (labels == "if present" and not has_label):
             return cls(table, columns, None, classes, selection, policy)
         if name is None:
             raise InvalidValueError("the plan does not say which column holds the classes; name it with `label=`")
@@ -275,24 +275,6 @@ def gather(batches: Iterable[Batch]) -> tuple[ColumnRows, np.ndarray | None]:
     """Every row in memory."""
     whole = Batch.joined(list(batches))
     return whole.X, whole.y
-
-
-def read_table(
-    source: Any, plan: Any, *, label: str | None = None, allow_unknown: Sequence[str] = (), **reading: Any
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """A file's features and labels under a plan (or a model, or a plan's path), as the command line reads them.
-
-    Rows with no label are skipped. If the table has no label column, y is None and every row is kept.
-    """
-    if files.is_source(plan):
-        from tallyfly.estimators.entry import load  # loading is built on this
-
-        plan = load(plan)
-    plan = getattr(plan, "plan_", plan)
-    require(isinstance(plan, Plan), f"read_table needs a plan or a fitted model, not a {type(plan).__name__}")
-    selection = Selection(allow_unknown=[allow_unknown] if isinstance(allow_unknown, str) else allow_unknown)
-    rows, y = gather(Batches.open(source, plan, Reading(**reading), selection, "if present", label))
-    return rows.as_listed(), y
 
 
 def rows_in_memory(X: Any, columns: Columns) -> ColumnRows:

@@ -1,14 +1,31 @@
 """Whatever a caller passes as X, as `Rows`."""
 
-from importlib import import_module
+import warnings
 from typing import Any
 
 import numpy as np
 
-from tallyfly.errors import InvalidTypeError, InvalidValueError
+from tallyfly.devices.device import Device
+from tallyfly.errors import InvalidTypeError, InvalidValueError, TallyflyWarning, require
+from tallyfly.plans.plan import Plan
 from tallyfly.rows.arrays import array_rows, is_categorical, is_frame
 from tallyfly.rows.blocks import FrameRows, Rows
 from tallyfly.rows.column import Column, Columns, in_feature_order
+
+
+def rows_under(plan: Plan, device: Device, X: Any) -> Rows:
+    rows = rows_on(device, X, plan.columns)
+    if rows.columns and not plan.columns:
+        require(len(rows.columns) == rows.n_features, "this plan was made from arrays, so X must hold numbers")
+        message = "the plan names no columns, so X's are taken in order; to match them by name, use a schema"
+        warnings.warn(message, TallyflyWarning, stacklevel=4)
+    return rows
+
+
+def rows_on(device: Device, X: Any, columns: Columns | None = None) -> Rows:
+    """Rows that are in the device's own memory stay there."""
+    resident = device.resident_rows(X)
+    return as_rows(X, columns) if resident is None else resident
 
 
 def as_rows(X: Any, columns: Columns | None = None) -> Rows:
@@ -22,12 +39,12 @@ def as_rows(X: Any, columns: Columns | None = None) -> Rows:
             raise InvalidValueError(f"X has {X.shape[0]} rows and {X.shape[1]} columns; it needs at least one of each")
         return _frame_rows(X, columns)
     if columns and (fields := _fields_with_text(X, columns)) is not None:
-        return import_module("tallyfly.tables.batches").rows_in_memory(fields, columns)
+        return _read_as_a_table(fields, columns)
     return array_rows(X)
 
 
 def _fields_with_text(X: Any, columns: Columns) -> np.ndarray | None:
-    """A list of rows, or an array of objects, that has a cell for each column."""
+    """A list of rows, or an array of objects, that has a field for each column."""
     listed = isinstance(X, list | tuple) and not all(column.kind == "number" for column in columns)
     if not (listed or (isinstance(X, np.ndarray) and X.dtype.kind in "OU")):
         return None
@@ -55,9 +72,13 @@ def _frame_rows(frame: Any, columns: Columns | None) -> Rows:
         arrays = _numbers(frame, [column.name for column in ordered])
         if arrays and all(map(_is_read_as_it_is, ordered, arrays)):
             return FrameRows(arrays, ordered)
-    if columns is None:
-        return import_module("tallyfly.tables.sample").frame_rows(frame)
-    return import_module("tallyfly.tables.batches").rows_in_memory(frame, columns)
+    return _read_as_a_table(frame, columns)
+
+
+def _read_as_a_table(X: Any, columns: Columns | None) -> Rows:
+    from tallyfly.tables import batches, sample  # they import Arrow, which arrays of numbers must not pay for
+
+    return sample.frame_rows(X) if columns is None else batches.rows_in_memory(X, columns)
 
 
 def _is_read_as_it_is(column: Column, array: np.ndarray) -> bool:

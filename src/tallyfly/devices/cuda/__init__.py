@@ -3,14 +3,14 @@
 from functools import cache
 from importlib.util import find_spec
 
-from tallyfly.devices.cpu import Cpu
+from tallyfly.devices.device import Device
 from tallyfly.errors import InvalidValueError
 
 _INSTALL = "install tallyfly's cuda extra, with `pip install '.[cuda]'` in its folder"
 _OLDEST_GPU = (7, 5)
 
 
-def open_cuda(n_jobs: int | None) -> Cpu:
+def open_cuda(n_jobs: int | None) -> Device:
     _require_gpu()
     from tallyfly.devices.cuda.device import Cuda
 
@@ -18,7 +18,7 @@ def open_cuda(n_jobs: int | None) -> Cpu:
 
 
 def _refusal(lack: str, remedy: str) -> InvalidValueError:
-    return InvalidValueError(f"device='cuda' needs {lack}; {remedy}, or use device='cpu'")
+    return InvalidValueError(f"device='cuda' needs {lack}; {remedy}, or use `device='cpu'`")
 
 
 @cache

@@ -1,4 +1,4 @@
-"""An encoder's arrays on the GPU, and the kernels that it runs on columns[feature, row]."""
+"""A circuit's arrays on the GPU, and the kernels that it runs on columns[feature, row]."""
 
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -7,12 +7,12 @@ import numpy as np
 
 from tallyfly.devices.cuda.arrays import current_gpu, upload
 from tallyfly.devices.cuda.streams import Workspace
+from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.encoders.tuples import TupleCircuit
 from tallyfly.kernels.cuda import fly
 from tallyfly.kernels.cuda.columns import standardise
 from tallyfly.kernels.cuda.tuples import tuple_codes
-from tallyfly.plans.plan import Circuit
 
 
 class FlyOnGpu:
@@ -58,12 +58,15 @@ class TuplesOnGpu:
         tuple_codes(workspace.stream, columns, *wiring, *self._memory, out)
 
 
-# An encoder never changes, so its copy lasts as long as it does. Held apart, the copy is in no pickle or file.
+_ON_GPU: dict[type[Circuit], Any] = {FlyCircuit: FlyOnGpu, TupleCircuit: TuplesOnGpu}
+
+# A circuit never changes, so its copy lasts as long as it does. Held apart, the copy is in no pickle or file.
 _copies: WeakKeyDictionary[Circuit, dict[int, Any]] = WeakKeyDictionary()
 
 
 def on_gpu(circuit: Circuit) -> Any:
-    copies, gpu = _copies.setdefault(circuit, {}), current_gpu()
+    copies = _copies.setdefault(circuit, {})
+    gpu = current_gpu()
     if gpu not in copies:
-        copies[gpu] = FlyOnGpu(circuit) if isinstance(circuit, FlyCircuit) else TuplesOnGpu(circuit)
+        copies[gpu] = _ON_GPU[type(circuit)](circuit)
     return copies[gpu]

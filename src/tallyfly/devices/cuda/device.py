@@ -6,33 +6,39 @@ import numpy as np
 from numba import cuda
 
 from tallyfly.base import threads
-from tallyfly.devices.cpu import Cpu, Emit, LabelsOf, comparable, rankable_matrix, refuse_nan, require_rankable
+from tallyfly.devices import batching
 from tallyfly.devices.cuda.arrays import DeviceRows, device_view, indices_like, upload
 from tallyfly.devices.cuda.circuits import on_gpu
 from tallyfly.devices.cuda.streams import Finish, Workspace, each_chunk, refusing_what_does_not_fit
+from tallyfly.devices.device import Emit, LabelsOf
+from tallyfly.devices.ranking import comparable, rankable_matrix, refuse_nan, require_rankable
+from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cuda import counts, select, votes
 from tallyfly.kernels.cuda.columns import transpose
-from tallyfly.plans.plan import Circuit
 from tallyfly.plans.readout import Rule
 from tallyfly.rows.blocks import Rows
-from tallyfly.sums.tally import NOT_LEARNED, Tally
+from tallyfly.sums.count_table import CountTable
+from tallyfly.sums.stripes import NOT_LEARNED
 
 _SPARSE_BATCH = 4  # with this many counts in the tally for each cell of the batch, the cells are the cheaper copy
 
 
-class Cuda(Cpu):
+class Cuda:
     """The host's threads only stage rows, and look after a dict memory's index."""
 
-    def rows(self, X: Any, columns: Any = None) -> Rows:
-        array = device_view(X, "X")
-        return super().rows(X, columns) if array is None else DeviceRows(array)
+    def __init__(self, n_jobs: int | None) -> None:
+        self.n_threads = threads.thread_count(n_jobs)
 
-    def labels(self, y: Any) -> Any:
-        array = device_view(y, "y")
+    def resident_rows(self, X: Any) -> Rows | None:
+        array = device_view(X, "X")
+        return None if array is None else DeviceRows(array)
+
+    def on_host(self, values: Any) -> Any:
+        array = device_view(values, "y")
         if array is None:
-            return y
+            return values
         require(min(array.strides, default=0) >= 0, "y is a reversed view on the GPU; pass a copy of it")
         return array.copy_to_host()
 
@@ -71,7 +77,8 @@ class Cuda(Cpu):
     @refusing_what_does_not_fit()
     def hash_into(self, circuit: FlyCircuit, rows: Rows, out: Any) -> None:
         """As `hash`, into a C-ordered int32 array that may be on the GPU."""
-        fly, target = on_gpu(circuit), device_view(out, "the result")
+        fly = on_gpu(circuit)
+        target = device_view(out, "the result")
 
         def choose(workspace: Workspace, span: slice) -> Finish | None:
             winners = _winners_for(workspace, span, circuit.n_slots, np.int32, target)
@@ -84,7 +91,8 @@ class Cuda(Cpu):
         self, workspace: Workspace, rows: Rows, span: slice, features: np.ndarray | None, finite: bool = False
     ) -> Any:
         """columns[feature, row] on the GPU. Rows from the host bring only `features`; `finite` is as `finite_block`."""
-        dtype, n_rows = np.float32 if finite else rows.dtype, span.stop - span.start
+        dtype = np.float32 if finite else rows.dtype
+        n_rows = span.stop - span.start
 
         def read(start: int, stop: int) -> np.ndarray:
             part = slice(span.start + start, span.start + stop)
@@ -121,38 +129,47 @@ class Cuda(Cpu):
         return out
 
     @refusing_what_does_not_fit()
-    def count(self, circuit: Circuit, tally: Tally, rows: Rows, labels_of: LabelsOf, step: int) -> Tally:
+    def count(self, circuit: Circuit, tally: CountTable, rows: Rows, labels_of: LabelsOf, step: int) -> CountTable:
         """Counts the rows apart, and adds them to a copy of the tally. A dict, or a small batch, is added by cell."""
-        if tally.index or len(rows) * circuit.n_slots * _SPARSE_BATCH < tally.table.size:
-            return super().count(circuit, tally, rows, labels_of, step)
+        if tally.grows or len(rows) * circuit.n_slots * _SPARSE_BATCH < tally.table.size:
+            return batching.count_in_turn(self, circuit, tally, rows, labels_of, step)
         n_classes = tally.layout.n_classes
         found = cuda.device_array(tally.table.size, np.int32 if len(rows) < 2**31 else np.int64)
-        owners = upload(np.full(circuit.n_slots, counts.ANY_CLASS) if circuit.owners is None else circuit.owners)
+        slot_classes = upload(circuit.slot_classes)
         class_rows = np.zeros(n_classes, np.int64)
         counts.clear(0, found)  # the other streams wait for the default one
 
         def add(workspace: Workspace, span: slice) -> None:
             labels = labels_of(span)
             class_rows[:] += np.bincount(labels, minlength=n_classes)
-            cells, sent = self._codes(workspace, circuit, rows, span), workspace.send_copy("labels", labels)
-            counts.add_counts(workspace.stream, cells, sent, owners, n_classes, found)
+            cells = self._codes(workspace, circuit, rows, span)
+            sent = workspace.send_copy("labels", labels)
+            counts.add_counts(workspace.stream, cells, sent, slot_classes, n_classes, found)
 
         each_chunk(len(rows), _row_bytes(circuit, rows), add)
+        counted = found.copy_to_host().reshape(tally.table.shape)
         tally = tally.copy()
-        with tally.changing(step * class_rows):
-            table, change = tally.table, found.copy_to_host().reshape(tally.table.shape)
-            require(step > 0 or bool((table >= change).all()), NOT_LEARNED)
-            (np.add if step > 0 else np.subtract)(table, change, out=table)
+
+        def write(_: object) -> None:
+            table = tally.table
+            if step > 0:
+                np.add(table, counted, out=table)
+            else:
+                require((table >= counted).all(), NOT_LEARNED)
+                np.subtract(table, counted, out=table)
+
+        tally.change(step * class_rows, write, undoable=False)
         return tally
 
     @refusing_what_does_not_fit()
-    def respond(self, circuit: Circuit, tally: Tally, rows: Rows, rule: Rule, emit: Emit) -> None:
-        n_classes, terms = tally.layout.n_classes, upload(rule.terms)
+    def respond(self, circuit: Circuit, tally: CountTable, rows: Rows, rule: Rule, emit: Emit) -> None:
+        n_classes = tally.layout.n_classes
+        terms = upload(rule.terms)
         reading = circuit.depth, upload(tally.buffer), int(rule.most)
 
         def answer(workspace: Workspace, span: slice) -> Finish:
             cells = self._codes(workspace, circuit, rows, span)
-            if tally.index:
+            if tally.grows:
                 addresses = workspace.fetch("addresses", cells)
                 workspace.wait()
                 cells = workspace.send_copy("cells", tally.cells_of(addresses))
@@ -160,7 +177,8 @@ class Cuda(Cpu):
             votes.sum_votes(workspace.stream, rule.kind, terms, cells, *reading, out)
             if rule.rising:
                 votes.break_ties(workspace.stream, cells, *reading, rule.fall_back, out)
-            fetched, on_demand = workspace.fetch("votes", out), _CopiedOnDemand(workspace, cells)
+            fetched = workspace.fetch("votes", out)
+            on_demand = _CopiedOnDemand(workspace, cells)
             return lambda: emit(span, fetched.copy(), on_demand)  # type: ignore[arg-type]
 
         each_chunk(len(rows), max(_row_bytes(circuit, rows), 8 * n_classes), answer)

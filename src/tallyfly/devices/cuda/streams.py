@@ -119,5 +119,5 @@ def refusing_what_does_not_fit() -> Iterator[None]:
             raise
         _idle.clear()
         raise InvalidValueError(
-            "the GPU is out of memory; free some, use fewer cells or RAMs, or use device='cpu'"
+            "the GPU is out of memory; free some, use fewer cells or RAMs, or use `device='cpu'`"
         ) from error

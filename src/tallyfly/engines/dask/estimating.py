@@ -12,11 +12,20 @@ from tallyfly.engines.dask.partitions import blocks, has_names, partitions, whol
 from tallyfly.engines.dask.runner import OnDask, held
 from tallyfly.errors import require
 from tallyfly.estimators.counting import TallyEstimator
-from tallyfly.estimators.refining import copy_to_refine
-from tallyfly.jobs import partwise
+from tallyfly.estimators.refining import require_classifier
+from tallyfly.jobs import fitting
+from tallyfly.jobs.runners import SentModel
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.inputs import rows_under
+
+_MODEL_METHODS = {
+    "predict": "predict",
+    "predict_proba": "probabilities",
+    "decision_function": "decisions",
+    "novelty": "novelty",
+}
 
 
 def fit(estimator: Any, X: Any, y: Any = None, *, client: Any = None) -> Any:
@@ -26,15 +35,14 @@ def fit(estimator: Any, X: Any, y: Any = None, *, client: Any = None) -> Any:
     """
     estimator = estimator.estimator() if isinstance(estimator, Plan) else estimator
     require(isinstance(estimator, TallyEstimator), "fit takes a plan, a classifier or a FlyBloomFilter")
-    estimator._params()
-    require(y is not None or estimator.family == "novelty", "a classifier requires y to be passed")
-    runner, parts = OnDask(client), partitions(X, y if estimator.family != "novelty" else None)
-    plan = estimator._given_plan() or partwise.plan_for(runner, parts, estimator, _numbers_kept(X, y))
-    estimator._readouts(plan)
-    model, report = partwise.count(runner, parts, estimator, plan)
-    require(model.tally_.class_rows.any(), "X has no rows")
-    report.judge()
-    return partwise.finish(runner, parts, model)
+    settings = estimator.checked_settings()
+    classifies = settings.family.classifies
+    require(y is not None or not classifies, "a classifier requires y to be passed")
+    runner = OnDask(client)
+    parts = partitions(X, y if classifies else None)
+    plan = estimator.plan or fitting.plan_for(runner, parts, settings, _numbers_kept(X, y))
+    model, _ = fitting.fit(runner, parts, plan, settings, "X")
+    return estimator.wrapping(model)
 
 
 def _numbers_kept(X: Any, y: Any) -> Choices:
@@ -47,9 +55,10 @@ def _numbers_kept(X: Any, y: Any) -> Choices:
 
 def refine(model: Any, X: Any, y: Any, rounds: int = 15, *, client: Any = None) -> Any:
     """A refined copy of the model. The rows must be exactly those in its tally; each round reads them again."""
-    refined = copy_to_refine(model)
+    require_classifier(model)
     require(y is not None, "refine requires y to be passed")
-    return partwise.refine(OnDask(client), partitions(X, y), refined, checked("rounds", rounds))
+    unrefined = model.model_.unrefined_copy()
+    return model.wrapping(fitting.refine(OnDask(client), partitions(X, y), unrefined, checked("rounds", rounds)))
 
 
 def predict(model: Any, X: Any) -> Any:
@@ -71,12 +80,12 @@ def novelty(model: Any, X: Any) -> Any:
 
 def _answers(model: Any, X: Any, method: str) -> Any:
     require(isinstance(model, TallyEstimator) and hasattr(model, method), f"{method} needs a model that has it")
-    model._require_fitted()
-    X, classes = whole_rows(X), model.plan_.classes
+    X = whole_rows(X)
+    classes = model.plan_.classes
     like = getattr(model, method)(np.zeros((1, model.plan_.encoder.n_features)))[:0]
-    sent = held(model.to_bytes()), held((partwise.task_params(model, OnDask.n_jobs), method, like))
+    sent = held(SentModel.of(model.model_, OnDask.n_jobs)), held((method, like))
     if isinstance(X, dd.DataFrame):
-        meta = _in_pandas(like, X._meta.index, method, classes)
+        meta = _in_pandas(like, dd.utils.make_meta(X).index, method, classes)
         answers = [dask.delayed(_answer_frame, pure=False)(part, *sent) for part in blocks(X)]
         return dd.from_delayed(answers, meta, X.divisions if X.known_divisions else None, verify_meta=False)
     answers = [
@@ -86,14 +95,16 @@ def _answers(model: Any, X: Any, method: str) -> Any:
     return da.concatenate(answers, allow_unknown_chunksizes=True)
 
 
-def _answer(X: Any, model_file: bytes, asked: tuple[partwise.Params, str, np.ndarray]) -> np.ndarray:
-    params, method, like = asked
-    return getattr(partwise.opened_model(model_file, params), method)(X) if X.shape[0] else like
+def _answer(X: Any, sent: SentModel, asked: tuple[str, np.ndarray]) -> np.ndarray:
+    method, like = asked
+    if not X.shape[0]:
+        return like
+    model = sent.opened()
+    return getattr(model, _MODEL_METHODS[method])(rows_under(model.plan, model.device, X))
 
 
-def _answer_frame(X: Any, model_file: bytes, asked: tuple[partwise.Params, str, np.ndarray]) -> Any:
-    classes = partwise.opened_model(model_file, asked[0]).plan_.classes
-    return _in_pandas(_answer(X, model_file, asked), X.index, asked[1], classes)
+def _answer_frame(X: Any, sent: SentModel, asked: tuple[str, np.ndarray]) -> Any:
+    return _in_pandas(_answer(X, sent, asked), X.index, asked[0], sent.opened().plan.classes)
 
 
 def _in_pandas(answers: np.ndarray, index: Any, name: str, classes: Any) -> Any:

@@ -1,6 +1,5 @@
 """A Dask array's blocks of rows, or a data frame's partitions, as parts."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,6 +11,7 @@ import pandas as pd
 
 from tallyfly.base import files
 from tallyfly.errors import InvalidTypeError, InvalidValueError, require
+from tallyfly.jobs.parts import Chunk, Take
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.labels import as_labels
@@ -52,18 +52,21 @@ class Partition:
             require(self._X.index.equals(self._y.index), "X and y have different rows; take both from one data frame")
         return labels
 
-    def feed(self, plan: Plan, take: Callable[[Any, Any], object]) -> Report:
+    def feed(self, plan: Plan, take: Take) -> Report:
         with self._named():
-            labels, start = self._labels(), 0
+            labels = self._labels()
             if not self._n_rows:
                 return Report()
-            if batches := table_reader(self._X, plan):
-                for batch in batches.unjudged():
-                    take(batch.X, None if labels is None else labels[start : start + len(batch.X)])
-                    start += len(batch.X)
-                return batches.report
-            take(self._X, labels)
-            return Report(n_rows=self._n_rows)
+            batches = table_reader(self._X, plan)
+            if batches is None:
+                take(Chunk(self._X, labels))
+                return Report(n_rows=self._n_rows)
+            start = 0
+            for batch in batches.unjudged():
+                stop = start + len(batch.X)
+                take(Chunk(batch.X, None if labels is None else labels[start:stop]))
+                start = stop
+            return batches.report
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
         if not self._n_rows:

@@ -14,7 +14,7 @@ import distributed
 from dask.delayed import Delayed
 
 from tallyfly.engines import EngineError
-from tallyfly.jobs.partwise import Result
+from tallyfly.jobs.runners import Result
 
 _FAN_IN = 4
 _CONNECT_SECONDS = 15

@@ -3,56 +3,62 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tallyfly.base import files
 from tallyfly.base.matching import listed
-from tallyfly.base.threads import thread_count
 from tallyfly.engines.flower.messages import Refusal, field, pack_table, unpack_table
 from tallyfly.engines.flower.received import Received
 from tallyfly.engines.flower.roster import Network, Roster
 from tallyfly.engines.flower.run_config import RunConfig
 from tallyfly.errors import InvalidValueError, MergeError, require
-from tallyfly.estimators.entry import ESTIMATORS, load
-from tallyfly.estimators.make_plan import make_plan
-from tallyfly.jobs.local import model_of, require_additive
-from tallyfly.model.refinement import Solver, Support
+from tallyfly.jobs.loading import open_any
+from tallyfly.model.classifier import Classifier
+from tallyfly.model.making import merged_model
+from tallyfly.model.model import Model
+from tallyfly.model.refinement import Solver
+from tallyfly.planning.basis import Basis
+from tallyfly.planning.planner import plan_from
 from tallyfly.plans.plan import Plan
+from tallyfly.plans.settings import Settings
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.merge import add_up
-from tallyfly.sharing.share import Share
+from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.surveys import add_surveys
 
 
-def starting_point(config: RunConfig) -> Any:
-    """The plan, or the estimator to plan for. Refuses what cannot work before any node is asked."""
-    if config.plan:
-        plan = load(config.plan)
-        require(isinstance(plan, Plan), f"{config.plan} is not a plan")
-        start, family, model = plan, plan.family, model_of(plan)
-        if config.refine_rounds:
-            Support(plan, model.tally_)
-    else:
-        family = str(config.family)
-        start = ESTIMATORS[family]()
-        for name in config.parameters:
-            require(name in start.get_params() and name != "plan", f"[set] has {name!r}, which {family} does not take")
-        start.set_params(**config.parameters)._params()
-        require_additive(start)
-    require(family != "novelty" or not config.refine_rounds, "a novelty model cannot be refined")
-    return start
+def starting_point(config: RunConfig) -> Plan | Settings:
+    """The plan, or the settings to plan with. Refuses what cannot work before any node is asked."""
+    plan = _open_plan(config.plan) if config.plan else None
+    settings = plan.model_settings if plan else Settings(str(config.model)).changed(config.set)
+    settings.require_additive()
+    if config.refine_rounds:
+        require(settings.family.classifies, "a novelty model cannot be refined")
+        if plan:
+            plan.layout.memory.require_can_be_refined()
+    return plan or settings
+
+
+def _open_plan(path: Path) -> Plan:
+    plan = open_any(path)
+    if not isinstance(plan, Plan):
+        raise InvalidValueError(f"{path} is not a plan")
+    return plan
 
 
 class Coordinator:
     def __init__(self, config: RunConfig, network: Network, say: Callable[[str], None]) -> None:
-        self._config, self._say = config, say
-        self._roster, self._received = Roster(network, config, say), Received(config.received)
+        self._config = config
+        self._say = say
+        self._roster = Roster(network, config, say)
+        self._received = Received(config.received)
         self._shares: dict[str, Path] = {}
 
-    def run(self) -> Any:
-        config, roster, start = self._config, self._roster, starting_point(self._config)
+    def run(self) -> Model:
+        config = self._config
+        roster = self._roster
+        start = starting_point(config)
         roster.greet()
         if config.refine_rounds:  # now, so that no one spends privacy on a share that would be left out
             for party in sorted(roster.nodes.keys() - roster.refiners):
@@ -62,7 +68,8 @@ class Coordinator:
         self._gather_shares(plan)
         model = self._refined(plan) if config.refine_rounds else self._merged(plan)
         model.save(config.output)
-        absent = f", without {listed(out, 10)}" if (out := sorted(roster.faults.keys() - self._shares.keys())) else ""
+        left_out = sorted(roster.faults.keys() - self._shares.keys())
+        absent = f", without {listed(left_out, 10)}" if left_out else ""
         self._say(f"Wrote {config.output}: a model from {listed(sorted(self._shares), 10)}{absent}.")
         return model
 
@@ -73,28 +80,33 @@ class Coordinator:
         except InvalidValueError as error:
             self._roster.leave_out(party, f"its {what} is invalid: {str(error)[:400]}")
 
-    def _plan_from_surveys(self, estimator: Any) -> Plan:
-        config, roster = self._config, self._roster
-        kept, surveys = self._received.plan([config.family, config.parameters]), {}
+    def _plan_from_surveys(self, settings: Settings) -> Plan:
+        roster = self._roster
+        kept = self._received.plan([self._config.model, self._config.set])
         if kept.exists():  # another plan would orphan the shares
             self._say(f"Using the plan {kept}; remove it to survey again.")
-            return load(kept)
+            return _open_plan(kept)
         roster.require_quorum(len(roster.nodes))
-        labelled = config.family != "novelty"
-        for party, reply in roster.ask({"ask": b"survey"} | ({"labelled": b"yes"} if labelled else {})):
+        labelled = settings.family.classifies
+        request = {"ask": b"survey", "labelled": b"yes"} if labelled else {"ask": b"survey"}
+        surveys = {}
+        for party, reply in roster.ask(request):
             with self._judging(party, "survey"):
                 found = add_surveys([field(reply, "survey")])
                 require(found.named and bool(found.label_counts) == labelled, "it is not of the kind asked for")
                 found.save(path := self._received.survey(party))
                 surveys[party] = path
         roster.require_quorum(len(surveys))
-        plan = make_plan(estimator, surveys=[surveys[party] for party in sorted(surveys)])
+        basis = Basis.of_surveys(settings, [surveys[party] for party in sorted(surveys)], Choices())
+        plan = plan_from(basis, settings)
         plan.save(kept)
         self._say(f"Wrote {kept}: plan {plan.fingerprint}, from {len(surveys)} surveys.")
         return plan
 
     def _checked(self, plan: Plan, source: files.Source) -> Contribution:
-        _, contributions = add_up([source], plan.fingerprint, plan.layout, self._config.max_rows, allow_noisy=True)
+        _, contributions = add_up(
+            [source], plan.fingerprint, plan.payload_kind, self._config.max_rows, allow_noisy=True
+        )
         require(len(contributions) == 1, "it is a sum of several")
         return contributions[0]
 
@@ -113,7 +125,8 @@ class Coordinator:
 
     def _gather_shares(self, plan: Plan) -> None:
         """Every node is asked, so that the model is current. A kept share stands in for one that has gone."""
-        roster, kept = self._roster, self._kept_shares(plan)
+        roster = self._roster
+        kept = self._kept_shares(plan)
         roster.require_quorum(len(roster.nodes.keys() | kept.keys()))
         request = {"ask": b"share", "plan": plan.to_bytes(), "fingerprint": plan.fingerprint.encode()}
         for party, reply in roster.ask(request):
@@ -130,37 +143,39 @@ class Coordinator:
                 self._shares[party] = self._received.share(plan.fingerprint, party)
                 self._say(f"Using the share of {party!r} kept from an earlier run.")
 
-    def _merged(self, plan: Plan) -> Any:
+    def _merged(self, plan: Plan) -> Model:
         while True:
             self._roster.require_quorum(len(self._shares))
             try:
-                return plan.merge(list(self._shares.values()), allow_noisy=self._config.allow_noisy)
+                return merged_model(plan, list(self._shares.values()), allow_noisy=self._config.allow_noisy)
             except MergeError as error:  # each is sound by itself, so one is too noisy or too large beside the rest
-                blamed = [party for party, path in self._shares.items() if str(error).startswith(str(path))]
-                if not blamed:
+                if error.party not in self._shares:
                     raise
-                del self._shares[blamed[0]]
-                self._roster.leave_out(blamed[0], str(error))
+                del self._shares[error.party]
+                self._roster.leave_out(error.party, str(error))
 
-    def _refined(self, plan: Plan) -> Any:
+    def _refined(self, plan: Plan) -> Model:
         """Weights belong to one tally, so the loss of a party starts the rounds again."""
         while True:
             model = self._merged(plan)
+            assert isinstance(model, Classifier)
             self._roster.nodes = {party: node for party, node in self._roster.nodes.items() if party in self._shares}
             if solver := self._solved(model):
-                return model.adopt_weights(solver.weights, self._config.refine_rounds)
+                return model.set_weights(solver.weights, self._config.refine_rounds)
             self._shares = {party: self._shares[party] for party in self._roster.nodes}
             self._roster.require_quorum(len(self._shares))
             self._say(f"Refinement starts again from the shares of {listed(sorted(self._shares), 10)}.")
 
-    def _solved(self, model: Any) -> Solver | None:
-        plan, rounds = model.plan_, self._config.refine_rounds
-        support, rows = Support(plan, model.tally_), {part.party: part.about_rows for part in model.contributions_}
-        solver = Solver(support, thread_count(None))
-        total = Share.of(model.tally_.export(), plan.fingerprint, model.contributions_)
-        request = {"ask": b"refine", "plan": plan.to_bytes(), "total": total.to_bytes()}
+    def _solved(self, model: Classifier) -> Solver | None:
+        plan = model.plan
+        rounds = self._config.refine_rounds
+        rows = {part.party: part.about_rows for part in model.contributions}
+        support = model.support()
+        solver = Solver(support, model.device.n_threads)
+        request = {"ask": b"refine", "plan": plan.to_bytes(), "total": model.total().to_bytes()}
         for number in range(1, rounds + 1):
-            direction, product = solver.direction, np.zeros(support.shape, np.int64)
+            direction = solver.direction
+            product = np.zeros(support.shape, np.int64)
             most_from_a_row = plan.layout.k * int(np.abs(direction).max())
             for party, reply in self._roster.ask(request | {"direction": pack_table(direction)}):
                 with self._judging(party, "answer"):

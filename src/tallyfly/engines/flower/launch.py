@@ -12,9 +12,9 @@ from tallyfly.engines.flower import log
 from tallyfly.engines.flower.bundle import toml_text, write_app
 from tallyfly.engines.flower.coordinator import starting_point
 from tallyfly.engines.flower.node_config import NodeConfig
+from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.engines.flower.processes import LOOPBACK, Child, Processes, free_ports, processes
 from tallyfly.engines.flower.run_config import Listener, RunConfig
-from tallyfly.engines.flower.table_work import open_own_table
 from tallyfly.errors import require
 from tallyfly.sharing.share import Share
 from tallyfly.tables.policy import LENIENT
@@ -153,7 +153,7 @@ def _require_usable(config: NodeConfig, paths: list[Path]) -> None:
         consents = Share.open(config.share).is_private or config.no_privacy
     else:
         consents = bool(config.privacy or config.no_privacy)
-        table = open_own_table(config)
+        table = OwnTable.of(config).inferring_nothing().open()
         table.read_by(LENIENT)
         for _ in table.pieces(table.find(config.names) or [0]):
             pass

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 
 from tallyfly.engines.flower.messages import Content, Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.errors import TallyflyError, require
+from tallyfly.sharing.share import Share
 
 
 def answer(config_path: Path, request: Content, say: Callable[[str], None]) -> Content:
@@ -42,15 +42,16 @@ def _answer(config: NodeConfig, request: Content) -> Content:
         raise Refused(Refusal.BAD_REQUEST)
     if config.share:
         return {"share": _finished_share(config, request.get("fingerprint"))}
-    work = import_module("tallyfly.engines.flower.table_work")  # each message starts a process, and this is slow
+    from tallyfly.engines.flower import table_work  # it imports Arrow, and each message starts a process
+
     if kind == b"survey":
-        return {"survey": work.survey(config, labelled="labelled" in request)}
-    return {"share": work.share(config, request)} if kind == b"share" else {"product": work.product(config, request)}
+        return {"survey": table_work.survey(config, labelled="labelled" in request)}
+    if kind == b"share":
+        return {"share": table_work.share(config, request)}
+    return {"product": table_work.product(config, request)}
 
 
 def _finished_share(config: NodeConfig, fingerprint: bytes | None) -> bytes:
-    from tallyfly.sharing.share import Share
-
     share = Share.open(str(config.share))
     require(share.parties == (config.party,), f"{share.title} is not the share of {config.party!r} alone")
     if not (share.is_private or config.no_privacy):

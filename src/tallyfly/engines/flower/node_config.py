@@ -12,6 +12,8 @@ from tallyfly.engines.flower import settings
 from tallyfly.engines.flower.settings import Location, Name
 from tallyfly.errors import require
 from tallyfly.sharing.contribution import require_party_name
+from tallyfly.sharing.ledger import Ledger
+from tallyfly.sharing.release import Sender
 from tallyfly.sums.privacy import Privacy, RowsPerPerson
 from tallyfly.tables.formats.options import Reading
 
@@ -108,6 +110,10 @@ class NodeConfig:
         if not self.person:
             return Privacy(self.epsilon, self.delta)
         return Privacy(self.epsilon, self.delta, self.rows_per_person or 1)
+
+    def sender(self) -> Sender:
+        ledger = Ledger(self.ledger) if self.epsilon else None
+        return Sender.checked(self.party, self.epsilon, self.delta, self.version, ledger=ledger, budget=self.budget)
 
     @property
     def names(self) -> list[str]:

@@ -5,9 +5,7 @@ from tallyfly.encoders.fly import FlyEncoder
 from tallyfly.engines.flower.messages import Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.errors import TallyflyError
-from tallyfly.estimators.entry import load
 from tallyfly.plans.plan import Plan
-from tallyfly.sharing import release
 
 MAX_PLAN_BYTES = 2**24
 MAX_FEATURES = 2**16
@@ -18,19 +16,15 @@ def permitted_plan(config: NodeConfig, data: bytes) -> Plan:
     if len(data) > MAX_PLAN_BYTES:
         raise Refused(Refusal.TOO_LARGE)
     try:
-        plan = load(data) if data.startswith(b"{") else None
+        plan = Plan.from_bytes(data)
     except TallyflyError as error:
         raise Refused(Refusal.BAD_REQUEST, str(error)) from None
-    if not isinstance(plan, Plan):
-        raise Refused(Refusal.BAD_REQUEST)
     _require_modest(plan, config.max_counts)
     _require_allowed(plan, config)
-    if config.privacy:
-        try:
-            release.require_can_be_private(plan)
-            config.privacy.noise(plan.layout.k)
-        except TallyflyError as error:
-            raise Refused(Refusal.NOT_PRIVATE, str(error)) from None
+    try:
+        config.sender().protecting(config.rows_per_person).require_can_send(plan)
+    except TallyflyError as error:
+        raise Refused(Refusal.NOT_PRIVATE, str(error)) from None
     return plan
 
 
@@ -52,12 +46,14 @@ def _require_allowed(plan: Plan, config: NodeConfig) -> None:
         allowed = set(map(name_key, config.columns))
         if others := [column.name for column in plan.columns or () if name_key(column.name) not in allowed]:
             raise Refused(Refusal.COLUMNS, repr(others[0]))
-    if plan.classes is None:
+    if not plan.classifies:
         return
     if not config.label:  # a fingerprint does not cover the label's column
         raise Refused(Refusal.NO_LABEL)
     if config.classes or not config.plans:
-        require_classes(config, [*map(str, plan.classes), *(plan.label_column.aliases if plan.label_column else ())])
+        require_classes(
+            config, [*map(str, plan.classes or ()), *(plan.label_column.aliases if plan.label_column else ())]
+        )
 
 
 def require_classes(config: NodeConfig, used: list[str]) -> None:

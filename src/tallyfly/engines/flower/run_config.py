@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from tallyfly.base.records import Within
 from tallyfly.encoders.base import Positive
 from tallyfly.engines.flower import settings
 from tallyfly.engines.flower.settings import Location, Name
 from tallyfly.errors import require
+from tallyfly.plans.families import FamilyName
 
 _Seconds = Annotated[float, Within(above=0)]
 
@@ -32,7 +33,7 @@ class RunConfig:
     output: Location
     received: Location
     plan: Location | None = None
-    model: Literal["wisard", "fly", "novelty"] | None = None
+    model: FamilyName | None = None
     set: dict[str, Any] = field(default_factory=dict)
     parties: tuple[Name, ...] = ()  # empty: whoever is connected
     min_parties: Positive | None = None  # None: all of the parties
@@ -53,7 +54,7 @@ class RunConfig:
                 remote_parties = config.network.nodes if config.network else ()
                 config = replace(config, parties=(*remote_parties, *local_parties))
             require(config.quorum, "it needs parties, min_parties or some nodes to start")
-            config._require_usable_output()
+            config.require_usable_output()
             return config
 
     def __post_init__(self) -> None:
@@ -65,19 +66,9 @@ class RunConfig:
             f"min_parties is {self.min_parties}, but there are only {len(self.parties)} parties",
         )
 
-    def _require_usable_output(self) -> None:
+    def require_usable_output(self) -> None:
         require(self.output.parent.is_dir() and not self.output.is_dir(), f"cannot write a model to {self.output}")
         require(not self.plan or self.plan.resolve() != self.output.resolve(), "output would overwrite the plan")
-
-    @property
-    def family(self) -> str | None:
-        """Of a plan to be made from surveys."""
-        return self.model
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """Of the estimator, for a plan from surveys."""
-        return self.set
 
     @property
     def quorum(self) -> int:

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
+from tallyfly.kernels.cells import ANY_CLASS
 from tallyfly.kernels.cuda.jit import WARP, kernel
 from tallyfly.kernels.cuda.launching import launch_over
-
-ANY_CLASS = -1  # the owner of a slot that every class counts in
 
 
 @kernel()

@@ -1,0 +1,51 @@
+"""The library names options as Python does, in backticks. Here they become the command line's."""
+
+import re
+
+_OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
+_RENAMED = {"categorical": "category", "classes": "class", "groups": "person"}
+_FLAGS = frozenset(
+    [
+        "allow_noisy",
+        "allow_unknown",
+        "budget",
+        "category",
+        "class",
+        "date_order",
+        "decimal",
+        "delta",
+        "encoding",
+        "epsilon",
+        "expected_parties",
+        "expected_rows",
+        "holdout",
+        "ignore",
+        "keep",
+        "label",
+        "ledger",
+        "max_rows",
+        "max_share_bytes",
+        "missing",
+        "party",
+        "person",
+        "public",
+        "rows_per_person",
+        "schema",
+        "separator",
+        "sheet",
+        "version",
+    ]
+)
+
+
+def with_flags(message: str) -> str:
+    return _OPTION.sub(lambda found: _as_flag(_RENAMED.get(found[1], found[1]), found[2]), message)
+
+
+def _as_flag(name: str, value: str) -> str:
+    is_one_word = re.fullmatch(r"'[\w.,-]+'", value)
+    value = value.strip("'") if is_one_word else value
+    if name not in _FLAGS:  # an estimator's parameter
+        return f"--set {name}={value}"
+    flag = "--" + name.replace("_", "-")
+    return flag if value in ("", "True") else f"{flag} {value}"

@@ -1,0 +1,71 @@
+"""Counting one party's parts under a plan, here or on workers."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from tallyfly.errors import require
+from tallyfly.jobs.parts import Chunk, Part, Take
+from tallyfly.jobs.runners import Here, Progress, Runner, settings_for_tasks
+from tallyfly.model.making import new_model
+from tallyfly.model.model import Model
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.settings import Settings
+from tallyfly.sums.tally import Tally
+from tallyfly.tables.inputs import rows_under
+from tallyfly.tables.report import Report
+
+
+def count(
+    runner: Runner, parts: Sequence[Part], plan: Plan, settings: Settings, rows_per_person: int | None = None
+) -> tuple[Model, Report]:
+    """A model of the parts' rows, and what their reading found, not yet judged."""
+    settings.require_additive()
+    model = new_model(plan, settings)
+    model.require_usable_settings()
+    if isinstance(runner, Here):
+        return model, _count_into(model, parts, rows_per_person, runner.advance)
+    require(rows_per_person is None, "a person's rows may be in any part, so they cannot be limited on workers")
+    sent = plan.to_bytes(), settings_for_tasks(model.settings, runner.n_jobs)
+    tally, report = runner.total(_count_part, parts, _add_counted, *sent)
+    return new_model(plan, settings, tally), report
+
+
+def read(parts: Sequence[Part], plan: Plan, advance: Progress) -> Report:
+    """What `count` would find, with nothing counted."""
+    return _feed_in_turn(parts, plan, lambda _: None, advance)
+
+
+def _count_into(model: Model, parts: Sequence[Part], rows_per_person: int | None, advance: Progress) -> Report:
+    def take(chunk: Chunk) -> None:
+        persons = None if rows_per_person is None else chunk.persons
+        model.learn(rows_under(model.plan, model.device, chunk.X), chunk.y, persons, rows_per_person)
+
+    return _feed_in_turn(parts, model.plan, take, advance)
+
+
+def _feed_in_turn(parts: Sequence[Part], plan: Plan, take: Take, advance: Progress) -> Report:
+    def take_and_advance(n_parts_done: int, chunk: Chunk) -> None:
+        take(chunk)
+        advance((n_parts_done + chunk.done) / len(parts))
+
+    return sum((part.feed(plan, partial(take_and_advance, i)) for i, part in enumerate(parts)), Report())
+
+
+@lru_cache(1)
+def _opened_plan(plan_file: bytes) -> Plan:
+    return Plan.from_bytes(plan_file)
+
+
+def _count_part(part: Part, plan_file: bytes, settings: Settings) -> tuple[Tally, Report]:
+    model = new_model(_opened_plan(plan_file), settings)
+    report = _count_into(model, [part], None, lambda _: None)
+    assert isinstance(model.tally, Tally)
+    return model.tally, report
+
+
+def _add_counted(counted: list[tuple[Tally, Report]]) -> tuple[Tally, Report]:
+    tallies, reports = zip(*counted, strict=True)
+    total = Tally(tallies[0].layout)
+    for tally in tallies:
+        total.add(tally)
+    return total, sum(reports, Report())

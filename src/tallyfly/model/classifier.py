@@ -1,0 +1,156 @@
+"""A model that tells classes apart."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tallyfly.base import container
+from tallyfly.devices.device import Device, LabelsOf
+from tallyfly.encoders.tuples import TupleCircuit
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
+from tallyfly.model.mental_images import mental_images
+from tallyfly.model.model import Features, Model
+from tallyfly.model.refinement import Participant, Support, Weights, refine_here
+from tallyfly.model.scorers import Emit, Scorer, VoteScorer, WeightScorer, softmax
+from tallyfly.plans.readout import readout_for
+from tallyfly.rows.blocks import Rows
+from tallyfly.rows.labels import Label, class_numbers
+from tallyfly.sums.count_table import CountTable
+
+Finish = Callable[[np.ndarray], np.ndarray]
+_WEIGHTS_DROPPED = (
+    "the counts changed, so the refined weights were dropped; predictions are one-pass until refined again"
+)
+
+
+class Classifier(Model):
+    weights: Weights | None = None  # refined, for the tally as it stands
+
+    @property
+    def _labels(self) -> tuple[Label, ...]:
+        assert self.plan.classes
+        return self.plan.classes
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.array(self._labels)
+
+    @property
+    def is_refined(self) -> bool:
+        """Whether it predicts by refined weights. Setting `refine_rounds` to 0 turns back to the readout."""
+        return self.weights is not None and self.settings["refine_rounds"] > 0
+
+    def require_usable_settings(self) -> None:
+        super().require_usable_settings()
+        self.settings.prior(self._labels, self.tally.class_rows)
+
+    def fit(
+        self, X: Features, labels: np.ndarray | None = None, persons: Any = None, rows_per_person: int | None = None
+    ) -> Self:
+        self.require_usable_settings()
+        admission = self._admitted(X, persons, rows_per_person)
+        self._learn(admission, labels)
+        if (rounds := self.settings["refine_rounds"]) and labels is not None:
+            support = self.support()
+            alone = Participant(support, self.device, admission.rows, self._labels_of(admission.of(labels)))
+            self.weights = refine_here(support, [alone], rounds, self.device.n_threads)
+        return self
+
+    def scorer(self) -> Scorer:
+        """For the counts and settings as they now stand."""
+        prior = self.settings.prior(self._labels, self.tally.class_rows)
+        if self.weights and self.is_refined:
+            return WeightScorer.of(self.weights, prior)
+        readout = readout_for(self._readouts(self.n_rows), self.tally)
+        return VoteScorer.of(self.plan.circuit, self.tally, readout, prior)
+
+    def scores(self, X: Features, finish: Finish = np.asarray) -> np.ndarray:
+        """[row, class], or what `finish` makes of them, a span of rows at a time."""
+        return self._collected(self.scorer().scores, X, finish)
+
+    def responses(self, X: Features) -> np.ndarray:
+        return self._collected(self.scorer().responses, X, np.asarray)
+
+    def decisions(self, X: Features) -> np.ndarray:
+        """The scores; with two classes, the second's log-odds."""
+        if self.plan.n_classes == 2:
+            return self.scores(X, lambda scores: scores[:, 1] - scores[:, 0])
+        return self.scores(X)
+
+    def probabilities(self, X: Features) -> np.ndarray:
+        return self.scores(X, softmax)
+
+    def predict(self, X: Features) -> np.ndarray:
+        return self.scores(X, self.likeliest)
+
+    def likeliest(self, scores: np.ndarray) -> np.ndarray:
+        """The class with the highest score; of equals, the first."""
+        return self.classes[scores.argmax(axis=1)]
+
+    def mental_images(self) -> np.ndarray:
+        if not isinstance(circuit := self.plan.circuit, TupleCircuit):
+            raise InvalidValueError("only a WiSARD model has mental images")
+        return mental_images(circuit, self.tally.export())
+
+    def support(self) -> Support:
+        """The cells that refinement gives weights to."""
+        return Support(self.plan, self.tally)
+
+    def participant(self, support: Support, X: Features, labels: np.ndarray | None) -> Participant:
+        """These rows' side of a refinement."""
+        return Participant(support, self.device, self._arranged(X), self._labels_of(labels))
+
+    def set_weights(self, weights: Weights, rounds: int) -> Self:
+        require(weights.support.tally is self.tally, "these weights were refined for another model")
+        self.weights = weights
+        self.settings = self.settings.changed({"refine_rounds": rounds})
+        return self
+
+    def unrefined_copy(self) -> Self:
+        """It shares nothing that learning changes."""
+        copied: Self = copy.copy(self)
+        copied.tally = self.tally.copy()
+        copied.weights = None
+        copied._people = copy.deepcopy(self._people)
+        return copied
+
+    def _collected(self, each_span: Callable[[Device, Rows, Emit], None], X: Features, finish: Finish) -> np.ndarray:
+        rows = self._arranged(X)
+        like = finish(np.zeros((0, self.plan.n_classes)))
+        out = np.empty((len(rows), *like.shape[1:]), like.dtype)
+
+        def emit(span: slice, values: np.ndarray) -> None:
+            out[span] = finish(values)
+
+        each_span(self.device, rows, emit)
+        return out
+
+    def _labels_of(self, labels: np.ndarray | None) -> LabelsOf:
+        if labels is None:
+            raise InvalidValueError("a classifier needs a label for each row")
+        return lambda span: class_numbers(labels[span], self._labels, span.start)
+
+    def _set_tally(self, tally: CountTable) -> None:
+        was_refined = self.is_refined
+        self.weights = None
+        super()._set_tally(tally)
+        if was_refined:
+            warnings.warn(_WEIGHTS_DROPPED, TallyflyWarning, stacklevel=2)
+
+    def _extras(self) -> container.Arrays:
+        extras = super()._extras()
+        if self.weights:
+            extras["weights"] = self.weights.values
+        return extras
+
+    def _restore(self, extras: container.Arrays) -> None:
+        super()._restore(extras)
+        if "weights" in extras:
+            support = self.support()
+            values = container.array(extras, "weights", np.float32, len(support.cells), self.plan.n_classes)
+            require((np.abs(values) < 1e20).all(), "its weights are out of range")
+            self.weights = Weights(support, support.table(values, np.float32))

@@ -1,0 +1,40 @@
+"""The ways to a model: empty, merged from shares, or opened from its file."""
+
+from collections.abc import Iterable
+
+from tallyfly.base import container
+from tallyfly.model import model_file
+from tallyfly.model.classifier import Classifier
+from tallyfly.model.model import Model
+from tallyfly.model.novelty_filter import NoveltyFilter
+from tallyfly.plans.parameters import checked
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.settings import Settings
+from tallyfly.sharing.contribution import total_noise
+from tallyfly.sharing.merge import ShareSource, add_up
+from tallyfly.sums.count_table import CountTable
+from tallyfly.sums.tally_payload import TallyTotal
+
+
+def _class_for(plan: Plan) -> type[Model]:
+    return Classifier if plan.classifies else NoveltyFilter
+
+
+def new_model(plan: Plan, settings: Settings | None = None, tally: CountTable | None = None) -> Model:
+    """A party's own model. By default it has the plan's settings, and no counts."""
+    settings = settings or plan.model_settings
+    return _class_for(plan)(plan, settings.only(settings.family.model_parameters), tally)
+
+
+def merged_model(
+    plan: Plan, shares: Iterable[ShareSource], max_rows: int | None = None, allow_noisy: bool = False
+) -> Model:
+    kind = plan.payload_kind
+    total, contributions = add_up(shares, plan.fingerprint, kind, checked("max_rows", max_rows), allow_noisy)
+    assert isinstance(total, TallyTotal)
+    return _class_for(plan)(plan, plan.model_settings, total.tally(total_noise(contributions, kind)), contributions)
+
+
+def opened_model(opened: container.Container) -> Model:
+    saved = model_file.read(opened)
+    return _class_for(saved.plan).from_saved(saved)

@@ -1,0 +1,194 @@
+"""A model: a plan, the sums counted under it, and who contributed them."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from tallyfly.base import container, files
+from tallyfly.devices import open_device
+from tallyfly.devices.device import Device, LabelsOf
+from tallyfly.errors import require
+from tallyfly.model import model_file
+from tallyfly.model.released import Released
+from tallyfly.plans.parameters import checked
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.readout import Readout
+from tallyfly.plans.settings import Settings
+from tallyfly.rows.arrays import array_rows
+from tallyfly.rows.blocks import Rows, in_encoder_order
+from tallyfly.rows.people import Admission, People, admit
+from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.release import Sender
+from tallyfly.sharing.share import Share
+from tallyfly.sums.count_table import CountTable
+from tallyfly.sums.tally import Tally
+
+Features = Rows | np.ndarray
+
+
+class Model:
+    """What a classifier and a novelty filter have in common. A call that fails leaves it as it was."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        settings: Settings,
+        tally: CountTable | None = None,
+        contributions: tuple[Contribution, ...] = (),
+    ) -> None:
+        self.plan = plan
+        self.settings = settings  # they may be replaced at any time
+        self.tally = tally or Tally(plan.layout)
+        self.contributions = contributions  # the parties merged in; empty for a party's own model
+        self._people: People | None = None
+        self._released = Released()
+        self._only_private_shares = bool(contributions) and all(part.privacy for part in contributions)
+
+    @property
+    def device(self) -> Device:
+        return open_device(self.settings["device"], self.settings["n_jobs"])
+
+    @property
+    def n_rows(self) -> int:
+        """An estimate, if the counts are noisy."""
+        return int(self.tally.class_rows.sum())
+
+    @property
+    def is_private(self) -> bool:
+        """Whether all that it holds came through private shares."""
+        return self.plan.is_public and self._only_private_shares
+
+    def require_usable_settings(self) -> None:
+        """Refuses now what would otherwise be refused at the first prediction."""
+        self._readouts(0)
+
+    def fit(
+        self, X: Features, labels: np.ndarray | None = None, persons: Any = None, rows_per_person: int | None = None
+    ) -> Self:
+        """Learns the first rows of an empty model, and does all else that needs them."""
+        raise NotImplementedError
+
+    def learn(
+        self, X: Features, labels: np.ndarray | None = None, persons: Any = None, rows_per_person: int | None = None
+    ) -> None:
+        """Adds rows. With `persons`, one for each row, it counts only so many rows of each."""
+        self._learn(self._admitted(X, persons, rows_per_person), labels)
+
+    def forget(self, X: Features, labels: np.ndarray | None = None) -> None:
+        """Takes out rows that were learned, as if they never had been."""
+        rows = self._arranged(X)
+        self.plan.layout.memory.require_can_forget()
+        require(not self._people, "a model fitted with `groups=` cannot forget, since it left some rows out")
+        self._count(rows, labels, -1)
+
+    def novelty(self, X: Features) -> np.ndarray:
+        """For each row, from 0 (familiar) to 1 (never seen): its cells' mean decay^count, in the nearest class."""
+        rows = self._arranged(X)
+        circuit = self.plan.circuit
+        out = np.empty(len(rows))
+
+        def emit(span: slice, votes: np.ndarray, cells: np.ndarray) -> None:
+            asked = np.maximum(circuit.slots_asked(cells, votes.shape[1]), 1)
+            out[span] = 1 - (votes * circuit.depth / asked).max(axis=1)
+
+        self.device.respond(circuit, self.tally, rows, self._decay_readout(self.n_rows).rule(self.tally), emit)
+        return out
+
+    def share(self, sender: Sender) -> Share:
+        """This party's own sums, to send. The same private release of unchanged sums gives the same share."""
+        require(
+            not self.contributions,
+            "a merged model cannot share, since its parties would count twice; pass on their shares, or their sum",
+        )
+        sender.require_can_send(self.plan)
+        sums = self.sums()
+        if sender.privacy is None:
+            return sender.share_of(self.plan, sums, self.device.n_threads)
+        sender = sender.protecting(self._people.rows_per_person if self._people else None)
+        wanted = sender.release_of(self.plan, self.plan.payload_kind.digest(sums))
+
+        def draw() -> Share:
+            return self._released.find(wanted) or sender.share_of(self.plan, sums, self.device.n_threads)
+
+        share = sender.spend(wanted, draw)
+        self._released = self._released.including(wanted, share)
+        return share
+
+    def sums(self) -> Any:
+        """As a share carries them."""
+        return self.tally.export()
+
+    def total(self) -> Share:
+        """The sum of the shares that were merged into it, to pass on."""
+        return Share.of(self.plan.payload_kind, self.sums(), self.plan.fingerprint, self.contributions)
+
+    def to_bytes(self) -> bytes:
+        settings = self.settings.for_file(self.plan.classes)
+        return model_file.write(model_file.Saved(self.plan, settings, self.tally, self.contributions, self._extras()))
+
+    def save(self, path: files.Path) -> None:
+        files.write(path, self.to_bytes())
+
+    @classmethod
+    def from_saved(cls, saved: model_file.Saved) -> Self:
+        settings = Settings.from_file(saved.plan.family, saved.settings)
+        model = cls(saved.plan, settings, saved.tally, saved.contributions)
+        model._restore(saved.extras)
+        return model
+
+    def _arranged(self, X: Features) -> Rows:
+        """With the features in the order in which the encoder reads them."""
+        rows = X if isinstance(X, Rows) else array_rows(X)
+        rows.require_width(self.plan.encoder.n_features, self.settings.family.estimator_name)
+        return in_encoder_order(rows, self.plan.columns)
+
+    def _admitted(self, X: Features, persons: Any, rows_per_person: int | None) -> Admission:
+        """The rows that may be counted, if each person's are limited."""
+        rows = self._arranged(X)
+        is_empty = not self.contributions and not self.tally.class_rows.any()
+        return admit(self._people, is_empty, persons, checked("rows_per_person", rows_per_person), rows)
+
+    def _learn(self, admission: Admission, labels: np.ndarray | None) -> None:
+        self._count(admission.rows, None if labels is None else admission.of(labels), 1)
+        self._people = admission.commit()
+
+    def _labels_of(self, labels: np.ndarray | None) -> LabelsOf:
+        raise NotImplementedError
+
+    def _count(self, rows: Rows, labels: np.ndarray | None, step: int) -> None:
+        if len(rows):
+            self._set_tally(self.device.count(self.plan.circuit, self.tally, rows, self._labels_of(labels), step))
+
+    def _set_tally(self, tally: CountTable) -> None:
+        """After exact rows have gone in or out."""
+        self.tally = tally
+        self._only_private_shares = False
+
+    def _readouts(self, n_rows: int) -> tuple[Readout, ...]:
+        usable = tuple(readout for readout in self.plan.readouts if n_rows <= (readout.most_rows or n_rows))
+        readouts = self.settings.readouts(usable)
+        if readouts[0].kind == "bleach" and isinstance(readouts[0].bleach, int):
+            self.plan.layout.memory.require_can_reach(readouts[0].bleach)
+        return readouts
+
+    def _decay_readout(self, n_rows: int = 0) -> Readout:
+        return next(readout for readout in self._readouts(n_rows) if readout.kind == "decay")
+
+    def _digest(self) -> str:
+        return self.plan.payload_kind.digest(self.sums())
+
+    def _extras(self) -> container.Arrays:
+        """State beside the tally, for the model's file."""
+        extras = self._released.to_arrays(self._digest)
+        if self._people:
+            extras["rows_per_person"] = np.array([self._people.rows_per_person], np.int64)
+        if self.contributions and not self._only_private_shares:
+            extras["has_clear_rows"] = np.array([True])
+        return extras
+
+    def _restore(self, extras: container.Arrays) -> None:
+        self._released = Released.from_arrays(extras, self._digest)
+        self._only_private_shares &= "has_clear_rows" not in extras
+        if "rows_per_person" in extras:
+            most = container.array(extras, "rows_per_person", np.int64, 1)[0]
+            self._people = People(checked("rows_per_person", most), remembered=False)

@@ -1,0 +1,175 @@
+"""A model that tells how new a row is: the fly Bloom filter."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from tallyfly.base import container
+from tallyfly.devices import batching
+from tallyfly.devices.device import LabelsOf
+from tallyfly.errors import require
+from tallyfly.kernels.cpu.novelty import counts_on_arrival, novelty_to_others
+from tallyfly.model.model import Features, Model
+from tallyfly.model.recovery import Recovering
+from tallyfly.rows.blocks import Rows
+from tallyfly.rows.people import Admission
+from tallyfly.sharing.release import Sender
+from tallyfly.sharing.share import Share
+from tallyfly.sums.count_table import CountTable
+from tallyfly.sums.stripes import Stripes
+from tallyfly.sums.tally import Tally
+
+_LEAST_LOG = -600.0  # of a weight; a result that underflows takes far longer
+_RECOVERING_DECAY = 0.5  # "auto" with recovery, where a weight's past cannot be rescaled
+
+
+class NoveltyFilter(Model):
+    threshold: float | None = None  # of `scores`, below which a row is an outlier
+    _recovering: Recovering | None = None
+
+    def fit(
+        self, X: Features, labels: np.ndarray | None = None, persons: Any = None, rows_per_person: int | None = None
+    ) -> Self:
+        self.learn(X, None, persons, rows_per_person)
+        self.calibrate(X)
+        return self
+
+    def observe(self, X: Features) -> np.ndarray:
+        """Each row's novelty given every row before it; then the rows are learned."""
+        return self._observe(self._admitted(X, None, None).rows)
+
+    def forget(self, X: Features, labels: np.ndarray | None = None) -> None:
+        self._require_counts_alone("forget")
+        super().forget(X)
+
+    def share(self, sender: Sender) -> Share:
+        self._require_counts_alone("share")
+        return super().share(sender)
+
+    def novelty(self, X: Features) -> np.ndarray:
+        if self._recovering is None:
+            return super().novelty(X)
+        rows = self._arranged(X)
+        out = np.empty(len(rows))
+        for batch, cells in self._each_batch(rows):
+            out[batch] = self._recovering.novelty(cells, self.n_rows)
+        return out
+
+    def scores(self, X: Features) -> np.ndarray:
+        """Minus the novelty, so that lower is more abnormal, with no row as its own witness.
+
+        A row with a count in every cell may be one that was learned, so it is scored with one count less. Otherwise
+        learned rows would look more familiar than fresh ones, and a threshold set on them would flag far too many.
+        """
+        if self._recovering is not None:
+            return -self.novelty(X)
+        rows = self._arranged(X)
+        squares = self._decay_readout().squares(self.tally)
+        out = np.empty(len(rows))
+        for batch, cells in self._each_batch(rows):
+            novelty_to_others(cells, self.tally.table.ravel(), squares, out[batch])
+        return -out
+
+    def decisions(self, X: Features) -> np.ndarray:
+        """Below 0 for an outlier."""
+        assert self.threshold is not None
+        return self.scores(X) - self.threshold
+
+    def predict(self, X: Features) -> np.ndarray:
+        """-1 for an outlier, 1 for an ordinary row."""
+        return np.where(self.decisions(X) < 0, -1, 1)
+
+    def calibrate(self, X: Features) -> None:
+        """Sets the threshold so that it flags the `contamination` most novel of these rows."""
+        self.set_threshold(float(np.quantile(self.scores(X), self.settings["contamination"])))
+
+    def set_threshold(self, threshold: float) -> None:
+        self.threshold = threshold
+        self._only_private_shares = False  # it is an exact statistic of some rows
+
+    @property
+    def _depends_on_order(self) -> bool:
+        return self._recovering is not None or self.settings["recovery"] > 0
+
+    def _require_counts_alone(self, action: str) -> None:
+        require(
+            not self._depends_on_order,
+            f"a filter with recovery cannot {action}: its weights depend on the order of the rows; use `recovery=0`",
+        )
+
+    def _labels_of(self, labels: np.ndarray | None) -> LabelsOf:
+        return lambda span: np.zeros(span.stop - span.start, np.int32)
+
+    def _learn(self, admission: Admission, labels: np.ndarray | None) -> None:
+        if self._depends_on_order:
+            self._observe(admission.rows)
+            self._people = admission.commit()
+        else:
+            super()._learn(admission, None)
+
+    def _each_batch(self, rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
+        device = self.device
+        for batch in batching.batches(self.plan.circuit, rows):
+            yield batch, device.encode(self.plan.circuit, rows, batch)
+
+    def _observe(self, rows: Rows) -> np.ndarray:
+        """Works on copies, which for one class are small, so that a failure changes nothing."""
+        recovering = self._recovering_copy()
+        tally = self.tally.copy()
+        novelty = np.empty(len(rows))
+
+        def write(stripes: Stripes) -> None:
+            for batch, cells in self._each_batch(rows):
+                n_seen = self.n_rows + batch.start
+                if recovering:
+                    novelty[batch] = recovering.observe(cells, n_seen, self._recovering_decay)
+                else:
+                    novelty[batch] = self._novelty_on_arrival(tally, cells, n_seen)
+                stripes.count(cells, np.zeros(cells.shape[1], np.int32), 1)
+
+        tally.change(np.array([len(rows)]), write, undoable=False)
+        self._set_tally(tally)
+        self._recovering = recovering
+        return novelty
+
+    def _novelty_on_arrival(self, tally: CountTable, cells: np.ndarray, n_seen: int) -> np.ndarray:
+        counts = np.empty(cells.shape[::-1])
+        counts_on_arrival(cells, tally.table.ravel(), counts)
+        decays = self._decay_readout().decay_at(n_seen + np.arange(len(counts))[:, None], tally.noise)
+        logs = np.maximum(counts, 0, out=counts) * np.log(np.maximum(decays, 1e-300))
+        return np.exp(np.maximum(logs, _LEAST_LOG, out=logs), out=logs).mean(axis=1)
+
+    @property
+    def _recovering_decay(self) -> float:
+        readout = self._decay_readout()
+        return _RECOVERING_DECAY if readout.decay_rows else readout.decay
+
+    def _recovering_copy(self) -> Recovering | None:
+        """At the rate that is now set. The first is made from the counts."""
+        rate = self.settings["recovery"]
+        if self._recovering:
+            return self._recovering.at_rate(rate, self.n_rows)
+        if not rate:
+            return None
+        is_exact = isinstance(self.tally, Tally)
+        require(is_exact, "a filter with a private share in it cannot have recovery: its counts are noisy")
+        weights = self._recovering_decay ** self.tally.table[:, 0]
+        return Recovering(weights, np.full(len(weights), self.n_rows), rate)
+
+    def _extras(self) -> container.Arrays:
+        extras = super()._extras()
+        if self._recovering:
+            extras |= self._recovering.at_rate(self.settings["recovery"], self.n_rows).to_arrays()
+        if self.threshold is not None:
+            extras["threshold"] = np.array([self.threshold])
+        return extras
+
+    def _restore(self, extras: container.Arrays) -> None:
+        super()._restore(extras)
+        if "threshold" in extras:
+            self.threshold = float(container.array(extras, "threshold", np.float64, 1)[0])
+            require(-1 <= self.threshold <= 0, "its threshold is out of range")
+        if "weights" in extras:
+            rate = self.settings["recovery"]
+            self._recovering = Recovering.from_arrays(extras, self.tally.n_cells, self.n_rows, rate)

@@ -1,0 +1,41 @@
+"""The private shares that a model has drawn, which go with it so that asking again draws no new noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tallyfly.base import container
+from tallyfly.sharing.ledger import Release
+from tallyfly.sharing.share import Share
+
+_PREFIX = "released."
+_MOST_KEPT = 16
+
+
+@dataclass(frozen=True)
+class Released:
+    shares: dict[Release, Share] = field(default_factory=dict)  # the latest last
+
+    def find(self, wanted: Release) -> Share | None:
+        return self.shares.get(wanted)
+
+    def including(self, release: Release, share: Share) -> "Released":
+        return Released(dict([*self.shares.items(), (release, share)][-_MOST_KEPT:]))
+
+    def to_arrays(self, digest_of_sums: Callable[[], str]) -> container.Arrays:
+        """Those drawn from the sums as they now stand."""
+        digest = digest_of_sums() if self.shares else ""
+        current = [share for release, share in self.shares.items() if release.counts == digest]
+        return {f"{_PREFIX}{i}": np.frombuffer(share.to_bytes(), np.uint8) for i, share in enumerate(current)}
+
+    @classmethod
+    def from_arrays(cls, arrays: container.Arrays, digest_of_sums: Callable[[], str]) -> "Released":
+        shares = [Share.open(array.tobytes()) for name, array in arrays.items() if name.startswith(_PREFIX)]
+        digest = digest_of_sums() if shares else ""
+        found = {}
+        for share in shares:
+            part = share.contributions[0]
+            if part.privacy:
+                found[Release(part.party, share.fingerprint, part.version, part.privacy, digest)] = share
+        return cls(found)

@@ -1,0 +1,86 @@
+"""Makes a plan, and tells whether settings agree with one."""
+
+from dataclasses import replace
+from typing import Any
+
+from tallyfly.encoders.tuples import TupleEncoder
+from tallyfly.errors import InvalidValueError, require
+from tallyfly.planning.basis import Basis
+from tallyfly.planning.design import Design
+from tallyfly.planning.fly import FlyDesign, NoveltyDesign
+from tallyfly.planning.hints import Hints
+from tallyfly.planning.search import settle
+from tallyfly.planning.wisard import TupleDesign, flat_mapping
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.settings import READOUT_PARAMETERS, Settings
+from tallyfly.rows.column import Column
+from tallyfly.rows.labels import Label, as_labels, class_numbers, classes_in
+
+_DESIGNS: dict[str, type[Design]] = {design.family: design for design in (TupleDesign, FlyDesign, NoveltyDesign)}
+
+
+def plan_from(
+    basis: Basis, settings: Settings, classes: Any = None, label: str | None = None, hints: Hints = Hints()
+) -> Plan:
+    """`classes` and `label` take the place of those in the basis."""
+    family = settings.family
+    summary = basis.summary
+    chosen_classes = _classes(basis, classes) if family.classifies else None
+    label_column = summary.label_column
+    if label:
+        label_column = replace(label_column or Column(label, "label"), name=label)
+    encoder, readouts = settle(_DESIGNS[family.name](settings.all(), summary, chosen_classes, basis.labels, hints))
+    saved = settings.for_file(chosen_classes)
+    return Plan(
+        family=family.name,
+        source=basis.source,
+        classes=chosen_classes,
+        readouts=settings.readouts(readouts),
+        settings={name: value for name, value in saved.items() if name not in READOUT_PARAMETERS},
+        label_column=label_column if family.classifies else None,
+        columns=summary.columns,
+        encoder=encoder,
+    )
+
+
+def _classes(basis: Basis, declared: Any) -> tuple[Label, ...]:
+    met = as_labels(list(basis.classes), len(basis.classes)) if basis.classes else basis.labels
+    if declared is None:
+        require(
+            met is not None,
+            "a classifier's plan needs labels in its sample or surveys (`label=`), classes in its schema, "
+            "or `classes=`",
+        )
+        return classes_in(met)
+    classes = classes_in(declared)
+    if met is not None:
+        class_numbers(met, classes)  # refuses one that was not declared
+    return classes
+
+
+def require_agreement(settings: Settings, plan: Plan) -> None:
+    """An encoder's parameter may be left at its default, or say what the plan says."""
+    family = settings.family
+    require(
+        plan.family == family.name, f"{family.estimator_name} cannot use a {plan.family} plan; see plan.estimator()"
+    )
+    for name, value in settings.only(family.encoder_parameters).chosen.items():
+        if not _agrees(plan, name, value):
+            raise InvalidValueError(
+                f"{name}={repr(value)[:80]} conflicts with the plan, which fixes it for every party; "
+                f"leave {name} at its default, or make a new plan"
+            )
+
+
+def _agrees(plan: Plan, name: str, value: Any) -> bool:
+    encoder = plan.encoder
+    if name == "random_state" and not isinstance(value, int):
+        return True
+    if isinstance(encoder, TupleEncoder):
+        if name == "mapping":
+            return flat_mapping(value, plan.classes or ()) == (encoder.mapping, encoder.owners)
+        if name == "n_rams" and value is None and encoder.mapping is not None:
+            return True
+        if name == "width" and encoder.memory == "table":
+            value = min(value, 2 ** min(encoder.tuple_size, 62))
+    return (value or None) == (getattr(encoder, name) or None)

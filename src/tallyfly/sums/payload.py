@@ -1,0 +1,78 @@
+"""What a share carries: named arrays of whole numbers that add up across parties, with a stated sensitivity.
+
+Sharing, merging and releasing know only these two interfaces, so a new kind of sum is a new pair of classes.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Generic, TypeVar
+
+from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
+
+Sums = TypeVar("Sums")
+
+
+class Total(ABC, Generic[Sums]):
+    """A running sum, which stays in the form that is quickest to add to."""
+
+    @abstractmethod
+    def add(self, sums: Sums) -> None: ...
+
+    @abstractmethod
+    def export(self, noise: Noise | None) -> Sums:
+        """`noise` is that of all the parties, added in an order that does not depend on the files'."""
+
+
+class PayloadKind(ABC, Generic[Sums]):
+    """A kind of sums in one shape. Two payloads can be added when their kinds are equal."""
+
+    tag: ClassVar[str]  # its name in files
+    layout_record: ClassVar[type[Any]]  # of `layout`
+    extent_record: ClassVar[type[Any]]  # of one payload's sizes, which are checked before it is expanded
+
+    def __init__(self, layout: Any) -> None:
+        self.layout = layout
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PayloadKind) and (other.tag, other.layout) == (self.tag, self.layout)
+
+    def __hash__(self) -> int:
+        return hash((self.tag, self.layout))
+
+    @property
+    @abstractmethod
+    def sensitivity(self) -> Sensitivity: ...
+
+    def noise(self, privacy: Privacy) -> Noise:
+        """Of one party's release. It follows from ε, δ and the shape: no file states its own."""
+        return privacy.noise(self.sensitivity)
+
+    @abstractmethod
+    def with_noise(self, sums: Sums, privacy: Privacy, n_threads: int) -> Sums: ...
+
+    @abstractmethod
+    def extent(self, sums: Sums) -> Any: ...
+
+    @abstractmethod
+    def pack(self, sums: Sums) -> bytes: ...
+
+    @abstractmethod
+    def unpack(self, packed: bytes, extent: Any, noise: Noise | None) -> Sums:
+        """Refuses sums that no honest party could have sent."""
+
+    @abstractmethod
+    def digest(self, sums: Sums) -> str: ...
+
+    @abstractmethod
+    def n_rows(self, sums: Sums) -> int:
+        """An estimate, if there is noise."""
+
+    @abstractmethod
+    def doubt_in_rows(self, noise: Noise) -> float:
+        """How far this noise can move `n_rows`."""
+
+    @abstractmethod
+    def mean_entry(self, n_rows: float) -> float:
+        """The usual size of a sum over so many rows, beside which noise is large or small."""
+
+    @abstractmethod
+    def new_total(self) -> Total[Sums]: ...

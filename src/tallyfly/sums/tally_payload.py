@@ -1,0 +1,77 @@
+"""A tally as a share's payload."""
+
+from tallyfly.base import container
+from tallyfly.sums import packing
+from tallyfly.sums.count_table import CountTable
+from tallyfly.sums.counts import Counts, Extent
+from tallyfly.sums.layout import Layout
+from tallyfly.sums.noisy_tally import NoisyTally
+from tallyfly.sums.payload import PayloadKind, Total
+from tallyfly.sums.plausibility import FALSE_ALARM
+from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
+from tallyfly.sums.tally import Tally
+
+
+class TallyTotal(Total[Counts]):
+    """Exact until the first noisy counts arrive."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._tally: CountTable = Tally(layout)
+
+    def add(self, sums: Counts) -> None:
+        if sums.noise and isinstance(self._tally, Tally):
+            exact = self._tally.export()
+            self._tally = NoisyTally(sums.layout, sums.noise)
+            self._tally.absorb(exact)
+        self._tally.absorb(sums)
+
+    def tally(self, noise: Noise | None) -> CountTable:
+        self._tally.noise = noise or Noise()
+        return self._tally
+
+    def export(self, noise: Noise | None) -> Counts:
+        return self.tally(noise).export()
+
+
+class TallyKind(PayloadKind[Counts]):
+    tag = "tally"
+    layout_record = Layout
+    extent_record = Extent
+    layout: Layout
+
+    @property
+    def sensitivity(self) -> Sensitivity:
+        return self.layout.sensitivity
+
+    def noise(self, privacy: Privacy) -> Noise:
+        self.layout.memory.require_can_be_private()
+        return super().noise(privacy)
+
+    def with_noise(self, sums: Counts, privacy: Privacy, n_threads: int) -> Counts:
+        noise = self.noise(privacy)
+        return Counts.from_noisy(privacy.release(sums.dense(), self.sensitivity, n_threads), self.layout, noise)
+
+    def extent(self, sums: Counts) -> Extent:
+        return sums.extent
+
+    def pack(self, sums: Counts) -> bytes:
+        return container.pack(packing.to_arrays(sums))
+
+    def unpack(self, packed: bytes, extent: Extent, noise: Noise | None) -> Counts:
+        arrays = container.unpack(packed, packing.most_bytes(self.layout, extent, noise))
+        return packing.from_arrays(arrays, self.layout, extent, noise)
+
+    def digest(self, sums: Counts) -> str:
+        return sums.digest()
+
+    def n_rows(self, sums: Counts) -> int:
+        return sums.n_rows
+
+    def doubt_in_rows(self, noise: Noise) -> float:
+        return noise.bound(self.layout.n_entries, FALSE_ALARM) / self.layout.k
+
+    def mean_entry(self, n_rows: float) -> float:
+        return n_rows * self.layout.k / self.layout.n_entries
+
+    def new_total(self) -> TallyTotal:
+        return TallyTotal(self.layout)
