@@ -18,6 +18,7 @@ MAGIC = b"\x89tallyfl"
 FORMAT_VERSION = 1
 _PREFIX = struct.Struct("<8sH8sI")
 _CHECKSUM_SIZE = 32
+_ARRAYS_HEADER_BYTES = 2**12  # room for safetensors' list of names and shapes
 Header = TypeVar("Header")
 Arrays = dict[str, np.ndarray]
 
@@ -39,10 +40,13 @@ def is_json(start: bytes) -> bool:
 
 def read(source: files.Source) -> bytes:
     """A plan or an envelope; of any other file, however large, only enough to refuse it."""
-    return files.read(
-        source,
-        lambda start: limits.MAX_HEADER_BYTES if is_json(start) else limits.MAX_FILE_BYTES * (start[:8] == MAGIC),
-    )
+    return files.read(source, _most_bytes)
+
+
+def _most_bytes(start: bytes) -> int:
+    if is_json(start):
+        return limits.MAX_HEADER_BYTES
+    return limits.MAX_FILE_BYTES if start.startswith(MAGIC) else 0
 
 
 def wrap(kind: str, header: object, payload: bytes) -> bytes:
@@ -52,9 +56,12 @@ def wrap(kind: str, header: object, payload: bytes) -> bytes:
 
 
 def unwrap(data: bytes) -> Container:
+    if not data:
+        raise InvalidFileError("it is empty")
+    if is_json(data):
+        raise InvalidFileError("it is a plan or other JSON, not a survey, share or model")
     if not data.startswith(MAGIC):
-        found = "a plan or other JSON, not a survey, share or model" if is_json(data) else "not a tallyfly file"
-        raise InvalidFileError(f"it is {found if data else 'empty'}")
+        raise InvalidFileError("it is not a tallyfly file")
     if len(data) < _PREFIX.size + _CHECKSUM_SIZE:
         raise InvalidFileError("it is cut short")
     if len(data) > limits.MAX_FILE_BYTES:
@@ -63,9 +70,12 @@ def unwrap(data: bytes) -> Container:
     files.require_version(version, FORMAT_VERSION)
     if hashlib.sha256(memoryview(data)[:-_CHECKSUM_SIZE]).digest() != data[-_CHECKSUM_SIZE:]:
         raise InvalidFileError("its checksum does not match: it was damaged or cut short; send it again")
-    middle, kind = _PREFIX.size + header_size, kind.rstrip(b"\0")
+    kind = kind.rstrip(b"\0")
+    header_end = _PREFIX.size + header_size
     return Container(
-        kind.decode() if kind.isalpha() else "?", data[_PREFIX.size : middle], data[middle:-_CHECKSUM_SIZE]
+        kind=kind.decode() if kind.isalpha() else "?",
+        packed_header=data[_PREFIX.size : header_end],
+        payload=data[header_end:-_CHECKSUM_SIZE],
     )
 
 
@@ -80,7 +90,7 @@ def unpack(payload: bytes, most_bytes: int) -> Arrays:
     import safetensors.numpy
 
     try:
-        return safetensors.numpy.load(_expand(payload, most_bytes + 2**12))
+        return safetensors.numpy.load(_expand(payload, most_bytes + _ARRAYS_HEADER_BYTES))
     except (safetensors.SafetensorError, KeyError, TypeError, OverflowError) as error:
         raise InvalidFileError(f"its arrays are malformed: {error}") from None
 
@@ -115,6 +125,6 @@ def _expand(frame: bytes, most_bytes: int) -> bytes:
         if not 0 <= size <= most_bytes or len(frame) < _least_size(size):
             raise InvalidFileError("it expands to more than its header or its size allows")
         limits.require_memory(3 * size, "its content", "open it on a larger machine")
-        return zstandard.ZstdDecompressor().decompress(frame)
+        return zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=True)  # the padding
     except zstandard.ZstdError as error:
         raise InvalidFileError(f"it cannot be decompressed: {error}") from None

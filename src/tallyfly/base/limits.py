@@ -17,7 +17,8 @@ MAX_NOISY_COUNT = 2**55
 MAX_ENTRIES = 2**34  # cells × classes
 MAX_FILE_BYTES = 2**32
 MAX_HEADER_BYTES = 2**27
-FREE_EXPANSION, MAX_EXPANSION = 2**23, 100  # a file expands to at most 8 MB and 100 times its size
+FREE_EXPANSION = 2**23  # the bytes that any file may expand to
+MAX_EXPANSION = 100  # and so many more for each of its own
 
 _ALWAYS_FITS = 2**28
 
@@ -28,7 +29,8 @@ def require_memory(n_bytes: int, what: str, remedy: str) -> None:
         return
     import psutil
 
-    if n_bytes > (available := psutil.virtual_memory().available):
+    available = psutil.virtual_memory().available
+    if n_bytes > available:
         raise InvalidValueError(
             f"{what} is too large for memory: it needs {n_bytes / 1e9:,.1f} GB and {available / 1e9:,.1f} GB is free; "
             f"{remedy}"
