@@ -8,6 +8,8 @@ from typing import Any
 
 import numba
 
+from tallyfly.kernels.cpu.cache import KernelCache
+
 _compile = partial(numba.njit, nogil=True, error_model="numpy")
 
 # Numba's cache misses changes to a kernel's helpers in other files, so each state of the kernels gets its own names.
@@ -19,10 +21,9 @@ _STATE = hashlib.sha256(_SOURCES + str(numba.config.BOUNDSCHECK).encode()).hexdi
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled on first use and kept on disk."""
     function.__qualname__ += f"_{_STATE}"
-    try:
-        return _compile(cache=True)(function)
-    except RuntimeError:  # no folder is writable, so each process compiles for itself
-        return _compile()(function)
+    compiled = _compile()(function)
+    compiled._cache = KernelCache(function)  # where `cache=True` would put Numba's own
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
