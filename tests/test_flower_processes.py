@@ -1,12 +1,15 @@
 """Real SuperLinks and SuperNodes, started by the commands, on loopback."""
 
+import re
 import signal
 import ssl
+import stat
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -17,8 +20,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from federation import PARTIES, PRIVATE, Federation, write_toml
 
 import tallyfly as tf
-from tallyfly.engines.flower.gateway import loopback_certificate
-from tallyfly.engines.flower.processes import LOOPBACK, free_ports
+from tallyfly.engines.flower import clock
+from tallyfly.engines.flower.gateway import gateway, loopback_certificate
+from tallyfly.engines.flower.node_config import Uplink
+from tallyfly.engines.flower.processes import LOOPBACK, free_ports, processes
+from tallyfly.engines.flower.run_config import Listener
 
 PATIENCE = 400  # seconds; only a failure takes them
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="signals")
@@ -26,7 +32,8 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="signals")
 
 class Command:
     def __init__(self, folder, name, *arguments):
-        self.log, self.family = folder / f"{name}.log", set()
+        self.log = folder / f"{name}.log"
+        self.family = set()
         with open(self.log, "w") as log:
             command = [sys.executable, "-m", "tallyfly", "flower", *map(str, arguments)]
             self.process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
@@ -49,7 +56,8 @@ class Command:
         found = []
         for process in self.family:
             with suppress(psutil.Error):
-                found += [process] * (process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
         return found
 
     def listens_on(self):
@@ -77,7 +85,8 @@ def started(*arguments):
 
 
 def node_keys(folder, party):
-    key, encoding = ec.generate_private_key(ec.SECP384R1()), serialization.Encoding
+    key = ec.generate_private_key(ec.SECP384R1())
+    encoding = serialization.Encoding
     private = key.private_bytes(encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption())
     (folder / party).write_bytes(private)
     (folder / f"{party}.pub").write_bytes(
@@ -102,7 +111,8 @@ def wounded(tmp_path_factory):
 
 
 def test_tls_and_node_keys_with_the_control_api_out_of_reach(wounded, tmp_path):
-    fed, (port,) = Federation(tmp_path), free_ports(1)
+    fed = Federation(tmp_path)
+    (port,) = free_ports(1)
     certificate, key = loopback_certificate(tmp_path)
     private = fed.plan.estimator().fit(*labelled(fed.frames["a"])).share("a", 1.0)
     private.save(tmp_path / "a.share")
@@ -125,8 +135,11 @@ def test_tls_and_node_keys_with_the_control_api_out_of_reach(wounded, tmp_path):
                 unsigned = web.post("/v1/fleet/pull-messages", headers={"content-type": "application/protobuf"})
                 assert unsigned.status_code == 401
             assert run.status() == 0, run.log.read_text()
-            a.says("sent its share"), b.says("sent its share")
-            a.process.send_signal(signal.SIGINT), b.process.kill()
+            assert "clock" not in a.log.read_text()
+            a.says("sent its share")
+            b.says("sent its share")
+            a.process.send_signal(signal.SIGINT)
+            b.process.kill()
             assert a.status() != 0
             psutil.wait_procs(b.alive(), 10)
             assert not b.alive()
@@ -141,3 +154,26 @@ def test_a_killed_node_is_left_out_and_the_model_is_that_of_merged_files(wounded
     received = sorted(fed.folder.glob("model.tally.received/*/*.share"))
     ok("merge", fed.folder / "plan.json", *received, "-o", fed.folder / "all.tally")
     assert (fed.folder / "all.tally").read_bytes() == fed.expected(PARTIES)
+
+
+@pytest.mark.parametrize(
+    ("ahead", "fault"), [(0, None), (-200, None), (6, "ahead of the coordinator's.* 5 s"), (-400, "behind.* 305 s")]
+)
+def test_a_node_is_told_when_its_clock_is_one_that_flower_refuses(tmp_path, monkeypatch, ahead, fault):
+    certificate, key = loopback_certificate(tmp_path)
+    address, superlink = (f"{LOOPBACK}:{port}" for port in free_ports(2))
+    uplink = Uplink(address, certificate, key)
+    monkeypatch.setenv("no_proxy", LOOPBACK)
+    monkeypatch.setattr(clock, "time", SimpleNamespace(time=lambda: time.time() + ahead))
+    with gateway(Listener(address, certificate, key, {"a": key}), superlink, certificate):
+        found = clock.clock_fault(uplink)
+    assert re.search(fault, found) if fault else found is None
+    assert clock.clock_fault(uplink) is None  # the coordinator has gone
+
+
+def test_temporary_folders_and_keys_are_for_their_owner_alone():
+    with processes() as running:
+        home = running.home("coordinator")
+        _, key = loopback_certificate(home)
+        modes = [stat.S_IMODE(path.stat().st_mode) for path in (running.folder, home, key)]
+    assert modes == [0o700, 0o700, 0o600]

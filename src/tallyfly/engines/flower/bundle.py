@@ -37,7 +37,6 @@ def write_app(folder: Path, settings: Path, local_parties: Sequence[str] = ()) -
     for side in ("server", "client"):
         source = f'from tallyfly.engines.flower.{side}_app import app\n\n__all__ = ["app"]\n'
         files.write(folder / f"tallyfly_{side}.py", source.encode())
-    project = _PROJECT.format(
-        settings=toml_text(settings.absolute()), local_parties=toml_text(json.dumps(local_parties))
-    )
+    parties = json.dumps(local_parties)  # Flower's run config has no lists
+    project = _PROJECT.format(settings=toml_text(settings.absolute()), local_parties=toml_text(parties))
     files.write(folder / "pyproject.toml", project.encode())

@@ -10,7 +10,7 @@ import re
 import socket
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -35,35 +35,48 @@ _OWN_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "co
 
 def loopback_certificate(folder: Path) -> tuple[Path, Path]:
     """A certificate and key for the SuperLink itself, since Flower authenticates nodes only over TLS."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=tallyfly"), datetime.timedelta(days=1)
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=tallyfly")
+    now = datetime.datetime.now(datetime.UTC)
     certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now - day, now + 365 * day)
+        x509.CertificateBuilder()
+        .issuer_name(name)
+        .subject_name(name)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - datetime.timedelta(days=1))
+        .not_valid_after(now + datetime.timedelta(days=365))
         .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK))]), critical=False)
         .sign(key, hashes.SHA256())
     )
-    pem, paths = serialization.Encoding.PEM, (folder / "loopback.crt", folder / "loopback.key")
-    paths[0].write_bytes(certificate.public_bytes(pem))
-    paths[1].write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
-    return paths
+    pem = serialization.Encoding.PEM
+    certificate_path = folder / "loopback.crt"
+    certificate_path.write_bytes(certificate.public_bytes(pem))
+    key_path = folder / "loopback.key"
+    key_path.touch(mode=0o600)
+    key_path.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    return certificate_path, key_path
+
+
+def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name not in _OWN_HEADERS}
 
 
 def _fleet_only(superlink: httpx.AsyncClient) -> Starlette:
     async def forward(request: Request) -> Response:
-        call, body = request.path_params["call"], bytearray()
+        call = request.path_params["call"]
         if not re.fullmatch("[a-z-]+", call):
             return Response(status_code=404)
+        body = bytearray()
         try:
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > _MOST_BODY_BYTES:
                     return Response(status_code=413)
-            headers = {name: value for name, value in request.headers.items() if name not in _OWN_HEADERS}
-            reply = await superlink.post(f"/v1/fleet/{call}", content=bytes(body), headers=headers)
+            reply = await superlink.post(f"/v1/fleet/{call}", content=bytes(body), headers=_passed_on(request.headers))
         except (httpx.HTTPError, ClientDisconnect):
             return Response(status_code=503)
-        headers = {name: value for name, value in reply.headers.items() if name not in _OWN_HEADERS}
-        return Response(reply.content, reply.status_code, headers)
+        return Response(reply.content, reply.status_code, _passed_on(reply.headers))
 
     return Starlette(routes=[Route("/v1/fleet/{call}", forward, methods=["POST"])])
 
@@ -92,5 +105,6 @@ def gateway(listener: Listener, superlink: str, its_certificate: Path) -> Iterat
         try:
             yield
         finally:
-            server.should_exit = server.force_exit = True
+            server.should_exit = True
+            server.force_exit = True
             thread.join(5)

@@ -38,7 +38,7 @@ def run(settings: Path, node_settings: Sequence[Path] = (), say: Say = print) ->
     starting_point(config)
     link_port, *node_ports = free_ports(1 + len(parties))
     with processes() as started, ExitStack() as doors:
-        home, address = started.home("coordinator"), f"{LOOPBACK}:{link_port}"
+        address = f"{LOOPBACK}:{link_port}"
         if config.network:
             link = _open_to_network(started, doors, config.network, link_port)
             say(f"Listening on {config.network.listen}.")
@@ -48,9 +48,12 @@ def run(settings: Path, node_settings: Sequence[Path] = (), say: Say = print) ->
             party: _start_node(started, path, port, "--superlink", address, "--insecure")
             for party, path, port in zip(parties, node_settings, node_ports, strict=True)
         }
-        say(f"Started a SuperLink on {address}" + f" and {len(nodes)} SuperNode(s)" * bool(nodes) + ".")
-        write_app(started.folder / "app", settings, parties)
-        _follow(started.start(home, "flwr", "run", started.folder / "app", "--stream"), link, nodes, say)
+        and_nodes = f" and {len(nodes)} SuperNode(s)" if nodes else ""
+        say(f"Started a SuperLink on {address}{and_nodes}.")
+        app = started.folder / "app"
+        write_app(app, settings, parties)
+        stream = started.start(started.home("coordinator"), "flwr", "run", app, "--stream")
+        _follow(stream, link, nodes, say)
     return config.output
 
 
@@ -99,10 +102,10 @@ def _follow(stream: Child, link: Child, nodes: dict[str, Child], say: Say) -> No
     while True:
         stopped = [child for child in (link, stream) if not child.is_running()]
         for party, node in nodes.items():
-            node.is_running()
-            for line in node.said():
+            node.is_running()  # notes its descendants
+            for line in node.new_lines():
                 say(f"[{party}] {line}")
-        for line in stream.said():
+        for line in stream.new_lines():
             if line == log.FINISHED:
                 return
             if line.startswith(log.ERROR):
@@ -116,8 +119,11 @@ def _follow(stream: Child, link: Child, nodes: dict[str, Child], say: Say) -> No
 def serve(settings: Path, say: Say = print) -> None:
     """Runs a SuperNode until it is interrupted. Each run has a SuperLink of its own, so it connects again after one."""
     require_extra("flower", "flwr")
+    from tallyfly.engines.flower.clock import clock_fault  # its libraries come with the extra
+
     config = NodeConfig.load(settings)
-    if (uplink := config.network) is None:
+    uplink = config.network
+    if uplink is None:
         raise EngineError(f"{settings} needs a [network] with coordinator, root_certificate and key")
     _require_usable(config, [uplink.root_certificate, uplink.key])
     secure = "--root-certificates", uplink.root_certificate, "--auth-supernode-private-key", uplink.key
@@ -126,21 +132,24 @@ def serve(settings: Path, say: Say = print) -> None:
         with processes() as started:
             node = _start_node(started, settings, *free_ports(1), "--superlink", uplink.coordinator, *secure)
             try:
-                was_connected = _attend(node, say)
+                was_connected = _follow_node(node, say)
             finally:
                 node.ask_to_stop()
             say("Disconnected; connecting again." if was_connected else f"Not connected; {node.failure()}")
+        if fault := clock_fault(uplink):
+            say(fault)
         time.sleep(_RECONNECT_SECONDS)
 
 
-def _attend(node: Child, say: Say) -> bool:
+def _follow_node(node: Child, say: Say) -> bool:
     """Passes on what the node says until it stops. Returns whether it connected."""
     is_connected = False
     while node.is_running():
         time.sleep(_POLL_SECONDS)
-        if not is_connected and (is_connected := node.has_logged("SuperNode ID")):
+        if not is_connected and node.has_logged("SuperNode ID"):
+            is_connected = True
             say("Connected.")
-        for line in node.said():
+        for line in node.new_lines():
             say(line)
     return is_connected
 

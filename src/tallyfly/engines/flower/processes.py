@@ -21,6 +21,8 @@ from tallyfly.engines.flower import log
 LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 2
 _COLOURS = re.compile("\x1b\\[[0-9;]*m")
+_EXIT_REASON = re.compile(r"(?s)Exit Code: \d+(.+?)(?:For more information|\n[A-Z]+ ?:|$)")  # Flower's own form
+_MOST_REASON_CHARACTERS = 400
 _ENVIRONMENT = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
@@ -36,19 +38,26 @@ def free_ports(n: int) -> list[int]:
         return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(n)]
 
 
+def _environment(home: Path) -> dict[str, str]:
+    unproxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    no_proxy = f"{LOOPBACK},{unproxied}" if unproxied else LOOPBACK
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    own = {"FLWR_HOME": str(home), "PATH": path, "no_proxy": no_proxy, "NO_PROXY": no_proxy}
+    return os.environ | _ENVIRONMENT | own
+
+
 class Child:
     def __init__(self, command: list[str], home: Path) -> None:
-        self.name, self._log, self._n_read = command[0], home / f"{command[0]}-{time.monotonic_ns()}.log", 0
-        bypass = ",".join(filter(None, [LOOPBACK, os.environ.get("no_proxy") or os.environ.get("NO_PROXY")]))
-        path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
-        own = {"FLWR_HOME": str(home), "PATH": path, "no_proxy": bypass, "NO_PROXY": bypass}
+        self.name = command[0]
+        self._log = home / f"{self.name}-{time.monotonic_ns()}.log"
+        self._n_bytes_read = 0
         with open(self._log, "wb") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tallyfly.engines.flower.tether", *command],
-                stdin=subprocess.PIPE,
+                [sys.executable, "-P", "-m", "tallyfly.engines.flower.tether", str(os.getpid()), *command],
+                stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=os.environ | _ENVIRONMENT | own,
+                env=_environment(home),
                 start_new_session=True,  # Ctrl-C is for us, to stop them in order
             )
         self._family = {psutil.Process(self._process.pid)}
@@ -62,12 +71,12 @@ class Child:
             self._family = {process for process in self._family if process.is_running()}.union(found)
         return True
 
-    def said(self) -> list[str]:
+    def new_lines(self) -> list[str]:
         """Our own lines among what it has logged since the last call."""
         with open(self._log, "rb") as file:
-            file.seek(self._n_read)
+            file.seek(self._n_bytes_read)
             lines = [line for line in file if line.endswith(b"\n")]
-        self._n_read += sum(map(len, lines))
+        self._n_bytes_read += sum(map(len, lines))
         texts = (line.decode(errors="replace").rstrip() for line in lines)
         return [text.removeprefix(log.MARK) for text in texts if text.startswith(log.MARK)]
 
@@ -76,8 +85,10 @@ class Child:
 
     def failure(self) -> EngineError:
         text = _COLOURS.sub("", self._log.read_text("utf-8", "replace"))
-        errors = re.findall(r"(?s)Exit Code: \d+(.+?)(?:For more information|\n[A-Z]+ ?:|$)", text)  # Flower's own form
-        return EngineError(f"{self.name} stopped: {' '.join((errors[-1] if errors else text).split())[-400:]}")
+        reasons = _EXIT_REASON.findall(text)
+        reason = reasons[-1] if reasons else text
+        one_line = " ".join(reason.split())
+        return EngineError(f"{self.name} stopped: {one_line[-_MOST_REASON_CHARACTERS:]}")
 
     def finish(self) -> None:
         if self._process.wait():
@@ -91,24 +102,27 @@ class Child:
                 self._process.wait(_GRACE_SECONDS)
 
     def kill(self) -> None:
-        self.is_running()
+        self.is_running()  # notes its descendants
         if os.name == "posix":  # also whatever it started a moment ago
             with suppress(OSError):
-                if any(os.getpgid(p.pid) == self._process.pid for p in self._family if p.is_running()):
+                groups = (os.getpgid(process.pid) for process in self._family if process.is_running())
+                if self._process.pid in groups:  # else the number may be another's by now
                     os.killpg(self._process.pid, signal.SIGKILL)
         for process in self._family:
             with suppress(psutil.Error):
                 process.kill()
-        self._process.communicate()
+        self._process.wait()
 
 
 class Processes:
     def __init__(self, folder: Path, cleanup: ExitStack) -> None:
-        self.folder, self._cleanup = folder, cleanup
+        self.folder = folder
+        self._cleanup = cleanup
 
     def home(self, name: str) -> Path:
-        (self.folder / name).mkdir(exist_ok=True)
-        return self.folder / name
+        home = self.folder / name
+        home.mkdir(mode=0o700, exist_ok=True)
+        return home
 
     def start(self, home: Path, *command: object) -> Child:
         child = Child(list(map(str, command)), home)
@@ -118,5 +132,6 @@ class Processes:
 
 @contextmanager
 def processes() -> Iterator[Processes]:
+    """Their logs, keys and state are in a temporary folder that only its owner can enter."""
     with tempfile.TemporaryDirectory(prefix="tallyfly-", ignore_cleanup_errors=True) as folder, ExitStack() as cleanup:
         yield Processes(Path(folder), cleanup)

@@ -10,6 +10,8 @@ from tallyfly.engines.flower.messages import Content, refusal_in
 from tallyfly.engines.flower.run_config import RunConfig
 
 _POLL_SECONDS = 0.25
+_MOST_LISTED = 10
+_MOST_NAME_BYTES = 800  # 200 characters
 
 
 class Network(Protocol):
@@ -25,7 +27,9 @@ class Network(Protocol):
 
 class Roster:
     def __init__(self, network: Network, config: RunConfig, say: Callable[[str], None]) -> None:
-        self._network, self._config, self._say = network, config, say
+        self._network = network
+        self._config = config
+        self._say = say
         self.nodes: dict[str, int] = {}  # the parties that can be asked
         self.refiners: set[str] = set()
         self.faults: dict[str, str] = {}
@@ -39,34 +43,43 @@ class Roster:
     def require_quorum(self, n_parties: int) -> None:
         if n_parties < self._config.quorum:
             reasons = [f"{party!r}: {why}" for party, why in self.faults.items()]
-            reasons[10:] = [f"and {len(reasons) - 10:,} more"] * (len(reasons) > 10)
+            if len(reasons) > _MOST_LISTED:
+                reasons[_MOST_LISTED:] = [f"and {len(reasons) - _MOST_LISTED:,} more"]
             shortfall = f"only {n_parties} of the {self._config.quorum} parties needed (min_parties) can take part"
             raise EngineError("; ".join([shortfall, *reasons]))
 
     def greet(self) -> None:
         """Learns each node's party as it connects, so that one which fails later can be named."""
-        config, greeted, waiting = self._config, dict[int, str](), dict[int, str]()
+        config = self._config
+        greeted: dict[int, str] = {}  # each node's registered name
+        waiting: dict[int, str] = {}  # each node's ticket
         deadline = time.monotonic() + config.connect_timeout
         while time.monotonic() < deadline:
             for node, name in self._network.nodes().items():
                 if node not in greeted:
-                    greeted[node], waiting[node] = name, self._network.send(node, {"ask": b"hello"})
+                    greeted[node] = name
+                    waiting[node] = self._network.send(node, {"ask": b"hello"})
             for node, ticket in list(waiting.items()):
                 if (reply := self._network.receive(ticket)) is not None:
                     del waiting[node]
-                    self._admit(node, greeted[node], reply)
-            heard = {*self.nodes, *self.faults}
-            if heard.issuperset(config.parties) if config.parties else not waiting and len(self.nodes) >= config.quorum:
+                    self._enrol_or_leave_out(node, greeted[node], reply)
+            if self._has_heard_enough(len(waiting)):
                 break
             time.sleep(_POLL_SECONDS)
         silent = config.parties or [greeted[node] or f"node {node}" for node in waiting]
         for party in silent:
             if party not in self.nodes and party not in self.faults:
                 self.leave_out(party, f"it did not connect and answer within {config.connect_timeout:g} s")
-        self._say(f"Connected: {listed(sorted(self.nodes), 10) or 'no one'}.")
+        self._say(f"Connected: {listed(sorted(self.nodes), _MOST_LISTED) or 'no one'}.")
 
-    def _admit(self, node: int, registered: str, reply: Content | str) -> None:
-        claimed = "" if isinstance(reply, str) else reply.get("party", b"")[:800].decode(errors="replace")
+    def _has_heard_enough(self, n_unanswered: int) -> bool:
+        if self._config.parties:
+            heard = {*self.nodes, *self.faults}
+            return heard.issuperset(self._config.parties)
+        return n_unanswered == 0 and len(self.nodes) >= self._config.quorum
+
+    def _enrol_or_leave_out(self, node: int, registered: str, reply: Content | str) -> None:
+        claimed = "" if isinstance(reply, str) else reply.get("party", b"")[:_MOST_NAME_BYTES].decode(errors="replace")
         party = registered or claimed or f"node {node}"
         if isinstance(reply, str):
             self.leave_out(party, reply)
@@ -104,4 +117,5 @@ class Roster:
                     self._leave_out_unwilling(party, reply)
                 else:
                     yield party, reply
-            time.sleep(_POLL_SECONDS * bool(waiting))
+            if waiting:
+                time.sleep(_POLL_SECONDS)
