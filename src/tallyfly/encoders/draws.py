@@ -19,6 +19,7 @@ class Purpose(IntEnum):
     WINDOWS = 4
     SALTS = 5
     SAMPLE = 6
+    SLIDING = 7
 
 
 def mix(z: np.ndarray) -> np.ndarray:

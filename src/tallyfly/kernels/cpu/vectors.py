@@ -11,10 +11,15 @@ from typing import Any
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 SQUARE = 16  # the side of what `transpose_square` moves
 _INDEX = ir.IntType(32)
+
+# For kernels that hold as many vectors as there are registers. Numba keeps a cache for each set of features.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
 
 
 class Vector(types.Type):
@@ -53,9 +58,10 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, at: Any, lanes: 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
     result = context.get_value_type(Vector(target, value.type.count))
-    if isinstance(source, types.Float) != isinstance(target, types.Float):
-        signed = builder.fptosi if isinstance(source, types.Float) else builder.sitofp
-        return signed(value, result)
+    if isinstance(source, types.Float) and not isinstance(target, types.Float):
+        return builder.fptosi(value, result)
+    if isinstance(target, types.Float) and not isinstance(source, types.Float):
+        return (builder.sitofp if source.signed else builder.uitofp)(value, result)
     if source.bitwidth == target.bitwidth:
         return value
     if isinstance(source, types.Float):
@@ -97,7 +103,7 @@ def _comparison(sign: str) -> Callable[..., Any]:
 
 for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define(getattr(operator, _name), _arithmetic(_name))
-for _name, _sign in (("gt", ">"), ("ge", ">="), ("lt", "<")):
+for _name, _sign in (("gt", ">"), ("ge", ">="), ("lt", "<"), ("eq", "==")):
     _define(getattr(operator, _name), _comparison(_sign), compares=True)
 _define(operator.lshift, _arithmetic("shl"))
 _define(operator.rshift, lambda builder, dtype, a, b: (builder.ashr if dtype.signed else builder.lshr)(a, b))
@@ -252,3 +258,32 @@ def transpose_square(_: Any, source: Any, source_at: Any, source_step: Any, targ
 
     if _is_flat(source) and _is_flat(target):
         return types.void(source, types.int64, types.int64, target, types.int64, types.int64), emit
+
+
+@intrinsic
+def dot_pairs(_: Any, left: Any, right: Any) -> Any:
+    """Each int32 lane holds two int16: the sum of their two products. x86 has one instruction for this."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        n_halves = 2 * left.lanes
+        narrow = ir.VectorType(ir.IntType(16), n_halves)
+        wide = ir.VectorType(ir.IntType(32), n_halves)
+        products = builder.mul(*(builder.sext(builder.bitcast(value, narrow), wide) for value in values))
+        even = builder.shuffle_vector(products, products, _indices(list(range(0, n_halves, 2))))
+        odd = builder.shuffle_vector(products, products, _indices(list(range(1, n_halves, 2))))
+        return builder.add(even, odd)
+
+    if left == right and left.dtype == types.int32:
+        return left(left, right), emit
+
+
+@intrinsic
+def square_root(_: Any, vector: Any) -> Any:
+    """Correctly rounded, so the same on every CPU."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        shape = ir.FunctionType(values[0].type, [values[0].type])
+        name = f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), values)
+
+    return vector(vector), emit

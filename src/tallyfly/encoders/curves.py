@@ -1,0 +1,85 @@
+"""A table's terms, with which each column's effect can be any curve."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+
+from tallyfly.base.records import Within
+from tallyfly.encoders.base import Positive
+from tallyfly.encoders.terms import LARGEST_TERM, MOST_PAIRED_TERMS, TermBounds, TermCircuit
+from tallyfly.errors import require, require_at_most
+from tallyfly.kernels.cpu.terms import curve_terms
+
+Knots = tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CurveTerms:
+    """A column has a term for each knot or category, and then one for "missing". In any row they sum to `steps`.
+
+    A number shares its steps between the two knots around it, so weights at the knots join into an unbroken curve.
+    """
+
+    kind: Literal["curves"] = "curves"
+    steps: Annotated[int, Within(least=1, most=LARGEST_TERM)]
+    columns: tuple[Knots | Positive, ...]  # in the features' order: a number's knots, or a number of categories
+
+    def __post_init__(self) -> None:
+        require(self.columns, "terms need at least one column")
+        require_at_most(self.n_terms, MOST_PAIRED_TERMS, "the number of knots and categories")
+        for knots in self.columns:
+            if isinstance(knots, tuple):
+                rises = all(low / 2 < high / 2 for low, high in pairwise(knots))
+                require(knots and rises, "a column's knots must rise")
+
+    @property
+    def feature_counts(self) -> list[int]:
+        return [1 if isinstance(column, tuple) else column for column in self.columns]
+
+    @property
+    def term_counts(self) -> list[int]:
+        return [1 + (len(column) if isinstance(column, tuple) else column) for column in self.columns]
+
+    @property
+    def n_features(self) -> int:
+        return sum(self.feature_counts)
+
+    @property
+    def n_terms(self) -> int:
+        return sum(self.term_counts)
+
+    @property
+    def bounds(self) -> TermBounds:
+        n = len(self.columns)
+        return TermBounds(lowest=0, highest=self.steps, l1=n * self.steps, square=n * self.steps**2)
+
+    def circuit(self) -> "CurveCircuit":
+        return CurveCircuit(self)
+
+
+class CurveCircuit(TermCircuit):
+    def __init__(self, encoder: CurveTerms) -> None:
+        self.encoder = encoder
+        self.n_terms = encoder.n_terms
+        self.first_features = np.cumsum([0, *encoder.feature_counts])
+        self.first_terms = np.cumsum([0, *encoder.term_counts])
+        self.spans = [slice(start, stop) for start, stop in pairwise(self.first_terms.tolist())]
+        self.owners = np.repeat(np.arange(len(self.spans)), encoder.term_counts)  # each term's column
+        self.knots = np.full(self.n_terms, np.nan)
+        for span, column in zip(self.spans, encoder.columns, strict=True):
+            if isinstance(column, tuple):
+                self.knots[span.start : span.stop - 1] = column
+
+    def terms(self, X: np.ndarray) -> np.ndarray:
+        out = np.zeros((len(X), self.n_terms), np.int8)
+        curve_terms(X, self.first_features, self.first_terms, self.knots, self.encoder.steps, out)
+        return out
+
+    def by_column(self, by_term: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(by_term, self.first_terms[:-1], axis=-1)
+
+    def by_feature(self, by_term: np.ndarray) -> np.ndarray:
+        counts = self.encoder.feature_counts
+        return np.repeat(self.by_column(by_term) / counts, counts, axis=-1)

@@ -1,0 +1,1 @@
+"""The additive part: weights for the terms, solved from the moments alone."""

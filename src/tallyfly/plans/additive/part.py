@@ -1,0 +1,86 @@
+"""Solves the additive part by the method that suits the terms and the noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallyfly.base import blas
+from tallyfly.encoders.curves import CurveCircuit
+from tallyfly.encoders.terms import TermCircuit
+from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_curves
+from tallyfly.plans.additive.discriminant import Discriminant, Scatter
+from tallyfly.sums.moments import Moments
+
+
+@dataclass(frozen=True)
+class AdditivePart:
+    """(terms − mean) @ weights + baseline is each class's log-likelihood, up to a constant, with no prior in it."""
+
+    weights: np.ndarray  # [term, class]
+    baseline: np.ndarray  # of the average row
+    mean: np.ndarray
+    sizes: np.ndarray  # how far each term usually moves the scores
+    class_rows: np.ndarray  # estimates, if there is noise
+    separation: float  # the mean squared distance between two classes, in deviations within a class
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """What is added to terms @ weights."""
+        return self.baseline - np.einsum("t,tc->c", self.mean, self.weights)
+
+
+def solve(circuit: TermCircuit, moments: Moments) -> AdditivePart:
+    n_classes = moments.layout.n_classes
+    present = np.flatnonzero((moments.class_rows > 0) | bool(moments.noise))  # noise may hide a small class
+    weights = np.zeros((circuit.n_terms, n_classes))
+    baseline = np.zeros(n_classes)
+    class_rows = np.maximum(moments.class_rows, 0).astype(np.float64)
+    if len(present) < 2:
+        nothing = np.zeros(circuit.n_terms)
+        return AdditivePart(weights, baseline, nothing, nothing, class_rows, 0.0)
+
+    with blas.one_thread():
+        if isinstance(circuit, CurveCircuit):
+            found, rows, mean, sizes = _of_curves(circuit, moments, present)
+        else:
+            found, rows, mean, sizes = _of_values(moments, present)
+        weights[:, present] = found.weights
+        baseline[present] = found.offsets + mean @ found.weights
+    class_rows[present] = rows
+    return AdditivePart(weights, baseline, mean, sizes, class_rows, found.separation)
+
+
+Solved = tuple[Discriminant, np.ndarray, np.ndarray, np.ndarray]  # and the classes' rows, the mean and the sizes
+
+
+def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> Solved:
+    steps = circuit.encoder.steps
+    if moments.noise:
+        table = noisy_curves.NoisyTable(circuit, moments)
+        rows = table.rows
+        found, class_means = noisy_curves.solve(table)
+    else:
+        scatter = Scatter(moments, present)
+        rows = scatter.rows
+        class_means = scatter.class_means
+        telling_rows = np.mean(rows * (1 - scatter.shares))  # what a class's contrast with the rest is worth
+        ridge = curve_prior.precision(circuit, scatter.mean / steps) * (steps**2 / telling_rows)
+        found = discriminant.with_covariance(scatter, ridge)
+    if len(present) == 2:
+        found = link.relinked(found, circuit, class_means, rows)
+    mean = rows @ class_means / rows.sum()
+    levels = circuit.by_column(found.weights.T * mean / steps)  # a column's terms have a fixed sum, so these can move
+    weights = found.weights - levels.T[circuit.owners]
+    found = found._replace(weights=weights, offsets=found.offsets + steps * levels.sum(axis=1))
+    return found, rows, mean, mean * weights.std(axis=1)
+
+
+def _of_values(moments: Moments, present: np.ndarray) -> Solved:
+    scatter = Scatter(moments, present)
+    if not moments.layout.is_paired:
+        found = discriminant.with_variances(scatter, moments)
+    elif moments.noise:
+        raise NotImplementedError
+    else:
+        found = discriminant.with_covariance(scatter, scatter.sphere_ridge())
+    return found, scatter.rows, scatter.mean, np.sqrt(scatter.total_variances()) * found.weights.std(axis=1)
