@@ -1,0 +1,57 @@
+"""Terms are made, added up and scored on the host, whichever device has the cells."""
+
+import queue
+from collections.abc import Callable
+
+import numpy as np
+
+from tallyfly.base import threads
+from tallyfly.devices.device import LabelsOf
+from tallyfly.encoders.terms import TermCircuit
+from tallyfly.kernels.cpu.products import score_small
+from tallyfly.rows.blocks import Rows
+from tallyfly.sums.moments import MomentLayout, Moments
+
+_BLOCK_TERMS = 2**20
+_LEAST_TASK = 2**18  # terms: fewer are not worth waking a thread for
+_LEAST_ROWS = 384  # the kernel's tile
+_SCRATCH_BYTES = 2**27  # products, for all threads together
+
+
+def block_height(circuit: TermCircuit, rows: Rows) -> int:
+    return min(rows.block_height(), max(_LEAST_ROWS, _BLOCK_TERMS // circuit.n_terms))
+
+
+def terms_of(circuit: TermCircuit, rows: Rows, span: slice) -> np.ndarray:
+    return circuit.terms(rows.block(span))
+
+
+def moments_of(circuit: TermCircuit, layout: MomentLayout, rows: Rows, labels_of: LabelsOf, n_threads: int) -> Moments:
+    """Each thread adds blocks to moments that no other holds at the time."""
+    idle: queue.SimpleQueue[Moments] = queue.SimpleQueue()
+
+    def add(span: slice) -> None:
+        try:
+            own = idle.get_nowait()
+        except queue.Empty:
+            own = Moments(layout)
+        own.count(terms_of(circuit, rows, span), labels_of(span))
+        idle.put(own)
+
+    n_threads = max(1, min(n_threads, _SCRATCH_BYTES // (16 * sum(layout.sizes.values()))))
+    each_block(add, circuit, rows, n_threads)
+    total = idle.get_nowait()
+    while not idle.empty():
+        total = total.plus(idle.get_nowait())
+    return total
+
+
+def each_block(task: Callable[[slice], None], circuit: TermCircuit, rows: Rows, n_threads: int) -> None:
+    least = max(1, _LEAST_TASK // circuit.n_terms)
+    threads.run(task, threads.even_spans(len(rows), least, block_height(circuit, rows), n_threads), n_threads)
+
+
+def add_scores(circuit: TermCircuit, weights: np.ndarray, rows: Rows, span: slice, out: np.ndarray) -> None:
+    """out[row in the span, class] += terms @ weights."""
+    for part in threads.pieces(span, block_height(circuit, rows)):
+        score_small(terms_of(circuit, rows, part), weights, out[part.start - span.start : part.stop - span.start])

@@ -1,0 +1,97 @@
+"""What each column adds to a row's scores, in the plan's own columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallyfly.base import limits, threads
+from tallyfly.devices import terms
+from tallyfly.devices.device import Device
+from tallyfly.encoders.curves import CurveCircuit
+from tallyfly.errors import InvalidValueError
+from tallyfly.model.blending import Blend, BlendScorer
+from tallyfly.model.scorers import Scorer
+from tallyfly.plans.plan import Plan
+from tallyfly.rows.blocks import Rows
+from tallyfly.rows.column import Column, column_numbers, feature_order, in_feature_order
+
+_VALUES_AT_ONCE = 2**20
+
+
+class Curve(NamedTuple):
+    """One column's effect, from that of the average row. Between two knots it is straight, and past the ends, flat."""
+
+    column: Column
+    knots: tuple[float, ...] | None  # None for a category
+    effects: np.ndarray  # [knot or category, class], and last that of a missing value
+    shares: np.ndarray  # the part of the rows at each of them
+
+
+def n_columns(plan: Plan) -> int:
+    return len(plan.columns) if plan.columns else plan.encoder.n_features
+
+
+def explain(plan: Plan, scorer: Scorer, device: Device, rows: Rows) -> np.ndarray:
+    """[row, column + 2, class]: each column's part of the scores, the cells', and the baseline."""
+    shape = len(rows), n_columns(plan) + 2, plan.n_classes
+    limits.require_memory(8 * shape[0] * shape[1] * shape[2], "the explanation", "explain fewer rows at a time")
+    parts = np.zeros(shape)
+
+    def take_cells(span: slice, evidence: np.ndarray) -> None:
+        parts[span, -2] = evidence * scorer.sharpness
+
+    parts[:, -1] = scorer.offsets
+    if isinstance(scorer, BlendScorer):
+        scorer.from_cells(device, rows, take_cells)
+        _fill_columns(plan, scorer.blend, rows, parts[:, :-2])
+        parts[:, -1] += scorer.blend.part.baseline - scorer.blend.part.offsets
+    else:
+        scorer.evidence(device, rows, take_cells)
+    return _as_log_odds(parts)
+
+
+def _fill_columns(plan: Plan, blend: Blend, rows: Rows, out: np.ndarray) -> None:
+    weights = blend.part.weights.T
+    height = max(1, _VALUES_AT_ONCE // (plan.n_classes * max(blend.circuit.n_terms, rows.n_features)))
+    for span in threads.spans(len(rows), height):
+        departures = terms.terms_of(blend.circuit, rows, span) - blend.part.mean
+        by_feature = blend.circuit.by_feature(departures[:, None, :] * weights)
+        out[span] = _by_column(plan, by_feature).transpose(0, 2, 1)
+
+
+def _as_log_odds(parts: np.ndarray) -> np.ndarray:
+    """With two classes the first is the reference, so that the second's parts sum to its log-odds."""
+    if parts.shape[-1] == 2:
+        parts[..., 1] -= parts[..., 0]
+        parts[..., 0] = 0
+    return parts
+
+
+def _by_column(plan: Plan, by_feature: np.ndarray) -> np.ndarray:
+    """Sums [..., the encoder's feature] to [..., column as listed]."""
+    if not plan.columns:
+        return by_feature
+    as_listed = by_feature[..., np.argsort(feature_order(plan.columns))]
+    starts = np.flatnonzero(np.diff(column_numbers(plan.columns), prepend=-1))
+    return np.add.reduceat(as_listed, starts, axis=-1)
+
+
+def importances(plan: Plan, blend: Blend) -> np.ndarray:
+    """How far each column usually moves the additive part's scores, as parts of 1."""
+    sizes = _by_column(plan, blend.circuit.by_feature(blend.part.sizes))
+    return sizes / (sizes.sum() or 1)
+
+
+def curves(plan: Plan, blend: Blend) -> list[Curve]:
+    """For each column, as listed."""
+    circuit = blend.circuit
+    if not isinstance(circuit, CurveCircuit):
+        raise InvalidValueError("this model has no curves, since its rows are images, signals or too wide for them")
+    listed = plan.columns or tuple(Column(f"x{number}", "number") for number in range(len(circuit.spans)))
+    steps = circuit.encoder.steps
+    found = {}
+    for column, knots, span in zip(in_feature_order(listed), circuit.encoder.columns, circuit.spans, strict=True):
+        effects = _as_log_odds(blend.part.weights[span] * steps)
+        shares = blend.part.mean[span] / steps
+        found[column.name] = Curve(column, knots if isinstance(knots, tuple) else None, effects, shares)
+    return [found[column.name] for column in listed]

@@ -1,0 +1,43 @@
+"""How much the cells count beside the additive part. Neither wins everywhere, and the sums hint at which will."""
+
+import math
+
+import numpy as np
+
+from tallyfly.kernels.cpu.purity import left_out_gain
+from tallyfly.sums.count_table import CountTable
+
+_MOST_WEIGHT = 0.95
+_ENTRIES_READ = 2**20  # cells are wired at random, so the first of them speak for the rest
+_USUAL_SKILL = 0.15
+_HALF_CLEAR = 3.0
+
+
+def cells_weight(leaning: float, cells_skill: float, separation: float) -> float:
+    """The weight of the cells' log-probabilities. The additive part's have the rest."""
+    for_cells = leaning * cells_skill
+    for_additive = 1 - math.exp(-separation / 8)  # 1 less the overlap of two normal classes so far apart
+    if for_cells <= 0:
+        return 0.0
+    return round(min(for_cells / (for_cells + for_additive), _MOST_WEIGHT), 3)
+
+
+def skill_of(tally: CountTable) -> float:
+    """The part of the doubt about a row's class that a single one of its cells removes, with that row left out."""
+    shares = tally.class_rows / max(tally.class_rows.sum(), 1)
+    entropy = -np.sum(shares * np.log(np.where(shares > 0, shares, 1)))
+    if entropy <= 0:
+        return 0.0
+    if tally.noise.variance:
+        return _USUAL_SKILL * _part_that_is_clear(tally)
+    if tally.layout.one_bit or tally.layout.by_class:  # such counts cannot be compared across classes
+        return _USUAL_SKILL
+    n_read = tally.n_cells if tally.grows else max(1, _ENTRIES_READ // len(shares))  # a dict's cells have no order
+    return max(left_out_gain(tally.table[:n_read], shares) / entropy, 0.0)
+
+
+def _part_that_is_clear(tally: CountTable) -> float:
+    """No row can be left out of noisy counts. Rows crowd into about the root of the cells that a unit has."""
+    typical_count = tally.class_rows.mean() / math.sqrt(tally.n_cells / tally.layout.k)
+    clarity = typical_count / tally.noise.deviation
+    return clarity**2 / (clarity**2 + _HALF_CLEAR**2)
