@@ -76,7 +76,9 @@ class FlyCircuit:
     owners = None
 
     def __init__(self, encoder: FlyEncoder) -> None:
-        self.encoder, self.n_cells, self.n_slots = encoder, encoder.n_cells, encoder.n_active
+        self.encoder = encoder
+        self.n_cells = encoder.n_cells
+        self.n_slots = encoder.n_active
         self.centres = np.resize(np.array(encoder.centres, np.float64), encoder.n_features)
         self.gains = np.resize(np.array(encoder.gains, np.float64), encoder.n_features)
         self.reaches = np.resize(np.array(encoder.reaches, np.float64), encoder.n_features)
@@ -88,13 +90,16 @@ class FlyCircuit:
             if encoder.alarm:
                 self.constants[:N_ALARMS] = -4 * (1 + encoder.offset) * encoder.activation
             chosen = draws.below(N_OFFSETS, encoder.random_state, Purpose.OFFSETS, encoder.n_cells, 1)
-            self.inputs, self.n_added = np.hstack([encoder.n_features + chosen, self.inputs]), self.n_added + 1
+            self.inputs = np.hstack([encoder.n_features + chosen, self.inputs])
+            self.n_added += 1
         self.inputs = self.inputs.astype(np.int32)
         self.n_columns = encoder.n_features + len(self.constants)
         self.cost = encoder.n_cells * (self.inputs.shape[1] + 4) // 96 + self.n_columns  # nanoseconds a row, roughly
-        self.used_features, self.narrowed = None, _narrowed(encoder)
+        self.used_features = None
+        self.narrowed = _narrowed(encoder)
         if self.narrowed:
-            self.used_features, self.cost = np.array(encoder.wired), self.narrowed.cost
+            self.used_features = np.array(encoder.wired)
+            self.cost = self.narrowed.cost
         self.wiring = pack_wiring(self.inputs, self.subtracts(), self.n_columns)
         self._tiling = tiling_for(
             encoder.n_features, encoder.n_cells, encoder.n_active, self.inputs.shape[1], encoder.repeats
@@ -111,18 +116,17 @@ class FlyCircuit:
     def matrix(self) -> scipy.sparse.csr_matrix:
         """M, with a column for each feature and constant."""
         fan_in = self.inputs.shape[1]
-        entries = np.where(self.subtracts(), -1, 1).astype(np.float32).ravel(), self.inputs.ravel().copy()
-        shape = self.n_cells, self.n_columns
-        matrix = scipy.sparse.csr_matrix((*entries, np.arange(self.n_cells + 1) * fan_in), shape)
+        signs = np.where(self.subtracts(), -1, 1).astype(np.float32).ravel()
+        starts = np.arange(self.n_cells + 1) * fan_in
+        matrix = scipy.sparse.csr_matrix((signs, self.inputs.ravel().copy(), starts), (self.n_cells, self.n_columns))
         matrix.sum_duplicates()
         return matrix
 
     def features(self, X: np.ndarray) -> np.ndarray:
         features = np.empty((len(X), self.n_columns), np.float32)
         features[:, self.encoder.n_features :] = self.constants
-        standardise(
-            X, self.centres, self.gains, self.reaches, self.encoder.center == "rows", self.encoder.alarm, features
-        )
+        by_row = self.encoder.center == "rows"
+        standardise(X, self.centres, self.gains, self.reaches, by_row, self.encoder.alarm, features)
         features.flags.writeable = False
         return features
 
@@ -155,7 +159,8 @@ class SparseFly:
     """The same cells from sparse rows, for the cost of the wires that their entries touch."""
 
     def __init__(self, circuit: FlyCircuit) -> None:
-        self._circuit, encoder = circuit, circuit.encoder
+        self._circuit = circuit
+        encoder = circuit.encoder
         self._blank = circuit.features(np.zeros((1, encoder.n_features)))
         is_alarmed = not np.array_equal(self._blank[0, encoder.n_features :], circuit.constants)
         self.is_possible = encoder.center != "rows" and not is_alarmed
@@ -164,16 +169,19 @@ class SparseFly:
 
     def is_quicker(self, block: Any) -> bool:
         """Than making these CSR rows dense. The costs are nanoseconds, roughly."""
-        circuit, n_rows = self._circuit, block.shape[0]
+        circuit = self._circuit
+        n_rows = block.shape[0]
         per_wire = 1 if self._is_zero else circuit.inputs.shape[1]
-        cost = self._n_readers[block.indices].sum() * per_wire + n_rows * (circuit.n_cells // 4 + 20 * circuit.n_slots)
+        per_row = circuit.n_cells // 4 + 20 * circuit.n_slots
+        cost = self._n_readers[block.indices].sum() * per_wire + n_rows * per_row
         return self.is_possible and cost < max(n_rows, LANES // 2) * circuit.cost
 
     @cached_property
     def _fan_out(self) -> tuple[np.ndarray, np.ndarray]:
         circuit = self._circuit
-        columns, n_wires = (2 * circuit.inputs + circuit.subtracts()).ravel(), circuit.inputs.size
-        wires = np.ones(n_wires, bool), columns, np.arange(0, n_wires + 1, circuit.inputs.shape[1], dtype=np.int32)
+        columns = (2 * circuit.inputs + circuit.subtracts()).ravel()
+        starts = np.arange(0, len(columns) + 1, circuit.inputs.shape[1], dtype=np.int32)
+        wires = np.ones(len(columns), bool), columns, starts
         by_column = scipy.sparse.csr_matrix(wires, (circuit.n_cells, 2 * circuit.n_columns)).tocsc()
         return by_column.indptr, by_column.indices
 
@@ -183,7 +191,8 @@ class SparseFly:
 
     def winners(self, block: Any) -> np.ndarray:
         """[row, k], of CSR rows in canonical form."""
-        circuit, blank = self._circuit, (self._blank, self._blank_sums)
+        circuit = self._circuit
+        blank = self._blank, self._blank_sums
         out = np.empty((block.shape[0], circuit.n_slots), np.int32)
         entries = block.indptr.astype(np.int64), block.indices.astype(np.int32), block.data.astype(np.float64)
         scaling = circuit.centres, circuit.gains, circuit.reaches
@@ -195,12 +204,9 @@ class SparseFly:
 
 def _narrowed(encoder: FlyEncoder) -> FlyCircuit | None:
     """An encoder that gives the same cells from the wired features alone, if they are few and no other matters."""
-    if (
-        encoder.wired is None
-        or 2 * len(encoder.wired) > encoder.n_features
-        or encoder.center == "rows"
-        or encoder.alarm
-    ):
+    if encoder.wired is None or 2 * len(encoder.wired) > encoder.n_features:
+        return None
+    if encoder.center == "rows" or encoder.alarm:
         return None
     centres, gains, reaches = (
         values if len(values) == 1 else tuple(values[i] for i in encoder.wired)
@@ -212,10 +218,11 @@ def _narrowed(encoder: FlyEncoder) -> FlyCircuit | None:
 
 
 def _wire(encoder: FlyEncoder) -> tuple[np.ndarray, np.ndarray]:
-    seed, n_blocks = encoder.random_state, -(-encoder.n_cells // BLOCK)
-    picks = draws.distinct_below(
-        encoder.n_wired * encoder.repeats, seed, Purpose.INPUTS, encoder.n_cells, encoder.fan_in
-    )
+    """Each cell's inputs, with those that it adds first, and for each block of cells, how many it adds."""
+    seed = encoder.random_state
+    n_blocks = -(-encoder.n_cells // BLOCK)
+    n_choices = encoder.n_wired * encoder.repeats
+    picks = draws.distinct_below(n_choices, seed, Purpose.INPUTS, encoder.n_cells, encoder.fan_in)
     features = np.arange(encoder.n_features) if encoder.wired is None else encoder.wired
     picks = np.tile(np.array(features, np.int32), encoder.repeats)[picks]
     if encoder.signed == "balanced":

@@ -74,7 +74,8 @@ class TupleEncoder(Encoder):
         if self.mapping is not None:
             require(len(self.mapping) == self.n_rams, f"mapping has {len(self.mapping)} tuples, not {self.n_rams}")
             require(all(self.mapping), "mapping has an empty tuple")
-            longest, last = max(map(len, self.mapping)), max(map(max, self.mapping))
+            longest = max(map(len, self.mapping))
+            last = max(map(max, self.mapping))
             require(longest == self.tuple_size, f"mapping has tuples of {longest}, not tuple_size={self.tuple_size}")
             require(last < self.n_bits, f"mapping names bit {last}, but the input has bits 0 to {self.n_bits - 1}")
         require(self.owners is None or len(self.owners) == self.n_rams, "each RAM must have one owner")
@@ -87,13 +88,16 @@ class TupleCircuit:
     """
 
     def __init__(self, encoder: TupleEncoder) -> None:
-        self.encoder, self.depth = encoder, encoder.depth
+        self.encoder = encoder
+        self.depth = encoder.depth
         self.bits = _wire(encoder)
-        self.n_rams, self.n_words = len(self.bits), -(-encoder.tuple_size // 32)
+        self.n_rams = len(self.bits)
+        self.n_words = -(-encoder.tuple_size // 32)
         self.n_slots = self.n_rams * (encoder.depth if encoder.width else self.n_words)
         self.owners = None if encoder.owners is None else np.repeat(encoder.owners, encoder.depth)  # for each slot
         self.cost = 1 + self.bits.size // 64 + (self.n_slots + encoder.n_features) // 8  # nanoseconds a row, roughly
-        self.kept, self._n_cuts = _bits_kept(encoder), -(-encoder.resolution // CUT_LANES) * CUT_LANES
+        self.kept = _bits_kept(encoder)
+        self._n_cuts = -(-encoder.resolution // CUT_LANES) * CUT_LANES
         n_probes = encoder.depth if encoder.width else 0
         self.salts = draws.words(encoder.random_state, Purpose.SALTS, self.n_rams, n_probes).astype(np.uint32)
 
@@ -102,7 +106,8 @@ class TupleCircuit:
         self.thresholds = np.where(self.bits < 0, np.inf, table[features % len(table), levels])
         used = np.flatnonzero(np.bincount(features.ravel(), minlength=encoder.n_features))
         self.used_features = used if 2 * len(used) < encoder.n_features else None  # else copying them out costs more
-        self.columns = (features if self.used_features is None else np.searchsorted(used, features)).astype(np.uint32)
+        columns = features if self.used_features is None else np.searchsorted(used, features)
+        self.columns = columns.astype(np.uint32)
 
     @cached_property
     def _byte_thresholds(self) -> np.ndarray:
@@ -117,9 +122,10 @@ class TupleCircuit:
     @cached_property
     def _ranking(self) -> tuple[np.ndarray, np.ndarray]:
         """Each used feature's thresholds, and for each wire, the number of them that a value must pass, less 1."""
-        table, cuts = np.array(self.encoder.thresholds), np.full((self.encoder.n_features, self._n_cuts), np.inf)
-        cuts[:, : table.shape[1]] = table
-        cuts = cuts if self.used_features is None else cuts[self.used_features]
+        cuts = np.full((self.encoder.n_features, self._n_cuts), np.inf)
+        cuts[:, : self.encoder.resolution] = self.encoder.thresholds
+        if self.used_features is not None:
+            cuts = cuts[self.used_features]
         levels = (cuts[:, :, None] >= cuts[:, None, :]).sum(axis=2) - 1
         wired = levels[self.columns, np.maximum(self.bits, 0) % self.encoder.resolution]
         return cuts, np.where(self.bits < 0, 255, wired).astype(np.int16)
@@ -134,28 +140,33 @@ class TupleCircuit:
         """Writes out[slot, first + row]: cells or, for a dict memory, address words. X has the used features."""
         # Bytes compare several times as fast as floats, which repays ranking where many wires read each feature.
         if X.dtype != np.uint8 and self.encoder.resolution < 255 and self.bits.size > 4 * X.shape[1] * self._n_cuts:
-            (cuts, thresholds), floats, X = self._ranking, X, np.empty(X.shape, np.uint8)
-            levels_reached(floats, cuts, X)
-            X.flags.writeable = False
+            cuts, thresholds = self._ranking
+            X = _ranked(X, cuts)
         else:
             thresholds = self.thresholds_for(X.dtype)
         width = self.encoder.width or 1
         tuple_codes(X, self.columns, thresholds, self.salts, width, self.kept, self.encoder.ignore_zero, out, first)
 
 
+def _ranked(X: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    levels = np.empty(X.shape, np.uint8)
+    levels_reached(X, cuts, levels)
+    levels.flags.writeable = False
+    return levels
+
+
 def _wire(encoder: TupleEncoder) -> np.ndarray:
     if encoder.mapping is not None:
         return wiring.padded(encoder.mapping, encoder.tuple_size)
-    if encoder.window and encoder.image_shape and encoder.n_rams:
+    seed = encoder.random_state
+    if encoder.n_rams:
         sizes = encoder.resolution, encoder.n_rams, encoder.tuple_size
-        return wiring.windowed(
-            encoder.image_shape, min(encoder.window, encoder.n_features), encoder.margin, *sizes, encoder.random_state
-        )
-    if encoder.weights and encoder.n_rams:
-        return wiring.weighted(
-            encoder.weights, encoder.resolution, encoder.n_rams, encoder.tuple_size, encoder.random_state
-        )
-    return wiring.permuted(encoder.n_bits, encoder.n_rams, encoder.tuple_size, encoder.random_state)
+        if encoder.window and encoder.image_shape:
+            side = min(encoder.window, encoder.n_features)
+            return wiring.windowed(encoder.image_shape, side, encoder.margin, *sizes, seed)
+        if encoder.weights:
+            return wiring.weighted(encoder.weights, *sizes, seed)
+    return wiring.permuted(encoder.n_bits, encoder.n_rams, encoder.tuple_size, seed)
 
 
 def _bits_kept(encoder: TupleEncoder) -> int:

@@ -21,14 +21,16 @@ def padded(mapping: Sequence[Sequence[int]], tuple_size: int) -> np.ndarray:
 def permuted(n_bits: int, n_rams: int | None, tuple_size: int, seed: int) -> np.ndarray:
     """Cuts one permutation of the bits into tuples or, for a given number of RAMs, as many as that takes."""
     needed = n_rams * tuple_size if n_rams else n_bits
-    order = draws.distinct_below(n_bits, seed, Purpose.INPUTS, -(-needed // n_bits), min(n_bits, needed))
+    n_permutations = -(-needed // n_bits)
+    order = draws.distinct_below(n_bits, seed, Purpose.INPUTS, n_permutations, min(n_bits, needed))
     bits = np.full(-(-needed // tuple_size) * tuple_size, -1)
     bits[:needed] = order.ravel()[:needed]
     return bits.reshape(-1, tuple_size)
 
 
 def whole_weights(weights: np.ndarray) -> tuple[int, ...]:
-    return tuple(np.ceil(weights / weights.max() * MAX_WEIGHT - 1e-6).astype(int).clip(1).tolist())
+    scaled = np.ceil(weights / weights.max() * MAX_WEIGHT - 1e-6)
+    return tuple(scaled.astype(int).clip(1).tolist())
 
 
 def weighted(weights: Sequence[int], resolution: int, n_rams: int, tuple_size: int, seed: int) -> np.ndarray:
@@ -48,7 +50,8 @@ def windowed(
     """
     height, width, channels = (*shape, 1)[:3]
     inner = np.array([height, width]) - 2 * margin
-    (tall, wide), per_pixel = np.minimum(inner, side), channels * resolution
+    tall, wide = np.minimum(inner, side)
+    per_pixel = channels * resolution
     spots = (draws.words(seed, Purpose.WINDOWS, 2) + np.arange(n_rams)[:, None] * _R2_STEPS) % 2**32
     corners = margin + (spots * (inner - (tall, wide) + 1) >> 32)
     available = tall * wide * per_pixel

@@ -21,9 +21,10 @@ _HEADER_BYTES = 500 + _PAYLOAD_BYTES
 
 def shapes_that_fit(design: Design) -> Iterator[Shape]:
     """Each of the design's shapes, with as many units as fit."""
-    allowed, found = design.hints.max_share_bytes or 0, False
+    allowed = design.hints.max_share_bytes or 0
+    found = False
     for shape in design.for_bytes():
-        most, units = shape.units, min(shape.units, _PILOT_UNITS)
+        units = min(shape.units, _PILOT_UNITS)
         for attempt in range(8):
             size = _share_bytes(design, design.plan_of(design.encoder(replace(shape, units=units))))
             if size <= allowed and attempt:
@@ -31,7 +32,8 @@ def shapes_that_fit(design: Design) -> Iterator[Shape]:
                 yield replace(shape, units=units)
                 break
             ratio = (allowed - _HEADER_BYTES) / (size - _HEADER_BYTES)
-            units = max(1, min(most, int(units * ratio * (0.95 if attempt else 1))))
+            caution = 0.95 if attempt else 1
+            units = max(1, min(shape.units, int(units * ratio * caution)))
     if not found:
         raise _too_small(allowed)
 
@@ -41,8 +43,8 @@ def shrink_noisy(design: Design, shape: Shape, privacy: Privacy) -> Shape:
     while True:
         layout = design.plan_of(design.encoder(shape)).layout
         noise_bits = math.log2(1 + 12 * privacy.noise(layout.k).deviation) + 1
-        size = _most_bytes(layout, _party_rows(design)) + (layout.n_cells or 0) * layout.n_classes * noise_bits / 8
-        if size <= allowed:
+        noise_bytes = (layout.n_cells or 0) * layout.n_classes * noise_bits / 8
+        if _most_bytes(layout, _party_rows(design)) + noise_bytes <= allowed:
             return shape
         if shape.width > 8:
             shape = replace(shape, width=shape.width // 2, tuple_size=max(shape.tuple_size - 1, 0))
@@ -53,7 +55,7 @@ def shrink_noisy(design: Design, shape: Shape, privacy: Privacy) -> Shape:
 
 
 def _too_small(allowed: int) -> InvalidValueError:
-    return InvalidValueError(f"no share fits in max_share_bytes={allowed:,}; allow more, or leave the sizes at 'auto'")
+    return InvalidValueError(f"no share fits in `max_share_bytes={allowed}`; allow more, or leave the sizes at 'auto'")
 
 
 def _party_rows(design: Design) -> int:
@@ -68,14 +70,19 @@ def _share_bytes(design: Design, plan: Plan) -> float:
         return most
     size, n_counted = _measure(design.trial, plan, n_rows)
     if n_counted < n_rows:  # each doubling of the rows adds no larger a part than the one before
-        growth = math.log2(size / _measure(design.trial, plan, n_counted // 2)[0])
-        size = max(size, min(most, size * (n_rows / n_counted) ** min(1, growth + 0.05)))
+        half_size, _ = _measure(design.trial, plan, n_counted // 2)
+        growth = min(1, math.log2(size / half_size) + 0.05)
+        extrapolated = size * (n_rows / n_counted) ** growth
+        size = max(size, min(most, extrapolated))
     return size * _SPARE + _HEADER_BYTES + 4 * plan.n_classes
 
 
 def _measure(trial: Trial, plan: Plan, n_rows: int) -> tuple[float, int]:
-    counts = trial.count(plan, n_rows)[0].export()
-    return max(1, len(container.pack(packing.to_arrays(counts))) - _PAYLOAD_BYTES), counts.n_rows
+    """The bytes that the counts of at most so many rows take, and how many rows there were."""
+    tally, _ = trial.count(plan, n_rows)
+    counts = tally.export()
+    packed = container.pack(packing.to_arrays(counts))
+    return max(1, len(packed) - _PAYLOAD_BYTES), counts.n_rows
 
 
 def _most_bytes(layout: Layout, n_rows: int) -> float:
@@ -83,5 +90,6 @@ def _most_bytes(layout: Layout, n_rows: int) -> float:
     touched = n_rows * layout.k
     entries = (layout.n_cells or touched) * layout.n_classes
     mean = touched / entries
-    bits = entries * ((1 + mean) * math.log2(1 + mean) - mean * math.log2(mean)) + touched * layout.key_bits
+    entropy = (1 + mean) * math.log2(1 + mean) - mean * math.log2(mean)
+    bits = entries * entropy + touched * layout.key_bits
     return 4 / 3 * bits / 8 + _HEADER_BYTES + 8 * layout.n_classes

@@ -43,7 +43,10 @@ class Design(ABC):
     decays: ClassVar[tuple[float, ...]]  # those worth trying
 
     def __init__(self, params: dict[str, Any], summary: Summary, classes: Any, labels: Any, hints: Hints) -> None:
-        self.params, self.summary, self.classes, self.hints = params, summary, classes, hints
+        self.params = params
+        self.summary = summary
+        self.classes = classes
+        self.hints = hints
         self.n_classes = len(classes) if classes else 1
         self.n_rows = hints.expected_rows or summary.n_rows or USUAL_ROWS
         self.seed = seed_from(params["random_state"])
@@ -86,9 +89,14 @@ class Design(ABC):
 
     def plan_of(self, encoder: FlyEncoder | TupleEncoder) -> Plan:
         """A plan to try things with."""
-        described: dict[str, Any] = {"source": "sample", "settings": {}, "columns": None}
         return Plan(
-            family=self.family, classes=self.classes, readouts=self.readouts(encoder), encoder=encoder, **described
+            family=self.family,
+            source="sample",
+            classes=self.classes,
+            readouts=self.readouts(encoder),
+            settings={},
+            columns=None,
+            encoder=encoder,
         )
 
     @cached_property
@@ -103,16 +111,21 @@ class Design(ABC):
         half_full = round(2 * self.n_classes * cells_per_unit / (1 - decay.decay))  # rows that leave few cells empty
         decay = replace(decay, decay_rows=min(half_full, MAX_ROWS), most_imbalance=2.0)
         smoothing = min(max(0.003 * self.n_classes / self.n_rows, 1e-15), 1.0)
-        sharpness *= 4 if self.hints.epsilon else 1  # noise raises the pseudo-counts, which softens every vote
+        if self.hints.epsilon:  # noise raises the pseudo-counts, which softens every vote
+            sharpness *= 4
         bayes = Readout(kind="bayes", smoothing=smoothing, sharpness=sharpness, prior_weight=1.0)
-        return *((bayes, decay) if bayes_first else (decay, bayes)), Readout(kind="bleach", sharpness=decay.sharpness)
+        bleach = Readout(kind="bleach", sharpness=decay.sharpness)
+        return (bayes, decay, bleach) if bayes_first else (decay, bayes, bleach)
 
 
 def compact(values: np.ndarray) -> tuple[Any, ...]:
     """One entry if all features share it, which keeps a plan short."""
-    entries = (values[:1] if (values == values[0]).all() else values).tolist()
+    if (values == values[0]).all():
+        values = values[:1]
+    entries = values.tolist()
     return tuple(map(tuple, entries) if values.ndim == 2 else entries)
 
 
 def power_of_two(value: float, least: int, most: int) -> int:
-    return min(max(2 ** round(math.log2(min(max(value, 1), most))), least), most)
+    nearest = 2 ** round(math.log2(min(max(value, 1), most)))
+    return min(max(nearest, least), most)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,13 @@ _FAR = 2  # times as far from the centre as any value that the plan has seen
 def hash_encoder(params: dict[str, Any], n_features: int, seed: int) -> FlyEncoder:
     """FlyHash's published defaults: 20 cells for each feature, each reading a tenth of them, and 5% active."""
     given = {name: params[name] for name in ("n_cells", "n_active", "fan_in", "signed") if params[name] != "auto"}
-    n_cells = given.get("n_cells", max(2 * given.get("n_active", 0), min(max(20 * n_features, 256), _CELLS)))
+    usual_cells = min(max(20 * n_features, 256), _CELLS)
+    n_cells = given.get("n_cells", max(2 * given.get("n_active", 0), usual_cells))
+    least_fan_in = min(6, (n_features + 1) // 2)
     usual = {
         "n_cells": n_cells,
         "n_active": min(max(n_cells // 20, 1), 128),
-        "fan_in": min(max(n_features // 10, min(6, (n_features + 1) // 2)), 1024),
+        "fan_in": min(max(n_features // 10, least_fan_in), 1024),
         "signed": False,
     }
     return FlyEncoder(n_features=n_features, random_state=seed, **usual | given)
@@ -36,33 +38,55 @@ def hash_encoder(params: dict[str, Any], n_features: int, seed: int) -> FlyEncod
 def _varied_features(spreads: np.ndarray) -> np.ndarray | None:
     """All but the dull features that together hold a twentieth of the variance, if there are any."""
     variances = np.sort(spreads**2)
-    n_dull = np.sum((np.cumsum(variances) <= variances.sum() / 20) & (variances < variances.mean() / 2))
-    lively = np.flatnonzero(spreads**2 >= variances[n_dull])
-    return lively if len(lively) < len(spreads) else None
+    is_dull = (np.cumsum(variances) <= variances.sum() / 20) & (variances < variances.mean() / 2)
+    varied = np.flatnonzero(spreads**2 >= variances[is_dull.sum()])
+    return varied if len(varied) < len(spreads) else None
+
+
+class _Scaling(NamedTuple):
+    """One of each for every feature."""
+
+    centres: np.ndarray
+    gains: np.ndarray
+    reaches: np.ndarray
+    spreads: np.ndarray  # once scaled
 
 
 class FlyDesign(Design):
     family: ClassVar[Family] = "fly"
     decays = (0.0, 0.4, 0.75, 0.92, 0.98)
 
+    @property
+    def _is_wide(self) -> bool:
+        return self.summary.n_features > _MANY_FEATURES
+
     def usual(self) -> Shape:
-        large = self.n_rows >= USUAL_ROWS and self.summary.n_features > _MANY_FEATURES
-        units, width = (160, 400) if large else (128, 256) if self.n_rows > 2000 else (256, 128)
+        if self.n_rows >= USUAL_ROWS and self._is_wide:
+            units, width = 160, 400
+        elif self.n_rows > 2000:
+            units, width = 128, 256
+        else:
+            units, width = 256, 128
         width = max(8, min(width, TALLY_ENTRIES // (units * self.n_classes)))
-        offset = 0.4 if self.summary.n_features <= _MANY_FEATURES else 0.0
+        offset = 0.0 if self._is_wide else 0.4
         scale = not self.same_units  # scaling pixels would only magnify the dullest
-        return Shape(units, width, emphasis=0.5 * scale, scale=scale, offset=offset)
+        return Shape(units, width, emphasis=0.5 if scale else 0.0, scale=scale, offset=offset)
 
     def variations(self) -> list[tuple[str, list[Any]]]:
-        scaling: list[Any] = [("emphasis", [0.0, 0.5]), ("scale", [True, False])] if self._weighs else []
-        narrower = [("fan_in", [6])] * (self.is_auto("fan_in") and self.summary.n_features > _MANY_FEATURES)
-        return scaling + narrower + [("offset", [0.0, 0.4])] * self.is_auto("offset")
+        variations: list[tuple[str, list[Any]]] = []
+        if self._weighs:
+            variations += [("emphasis", [0.0, 0.5]), ("scale", [True, False])]
+        if self.is_auto("fan_in") and self._is_wide:
+            variations.append(("fan_in", [6]))
+        if self.is_auto("offset"):
+            variations.append(("offset", [0.0, 0.4]))
+        return variations
 
     def for_noise(self, level: NoiseLevel) -> Shape:
         units = power_of_two(1.7 * level.units(), 16, 256)
         units = max(1, min(units, MOST_ENTRIES // (8 * self.n_classes)))
         units = self.either("n_active", units)
-        width = level.signal(units) * (2 if self.summary.n_features > _MANY_FEATURES else 0.4)
+        width = level.signal(units) * (2 if self._is_wide else 0.4)
         most = max(2, MOST_ENTRIES // (units * self.n_classes))
         return replace(self.usual(), units=units, width=power_of_two(width, 8, min(most, 128)))
 
@@ -82,62 +106,77 @@ class FlyDesign(Design):
     def _cuts(self) -> np.ndarray:
         return self.summary.quantile_cuts(11)
 
-    def _standardising(self, shape: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each feature's centre, gain and reach, and its spread once scaled."""
-        (centres, spreads), scale = self.summary.moments, self.either("scale", shape.scale)
+    def _scaling(self, shape: Shape) -> _Scaling:
+        centres, spreads = self.summary.moments
+        scale = self.either("scale", shape.scale)
         heavy = np.zeros(len(centres), bool)
         if scale and self.is_auto("scale") and self.params["center"] == "columns" and self.family == "fly":
             # A heavy tail would squeeze all other values together, so go by the middle two thirds and clip.
             middle = self._cuts[:, 9] / 2 - self._cuts[:, 1] / 2
             heavy = (middle > 0) & (spreads / 2 > middle)
-            centres, spreads = np.where(heavy, self._cuts[:, 5], centres), np.where(heavy, middle, spreads)
-        gains = 1 / np.where(spreads > 1e-300, spreads, 1) if scale else np.ones(len(centres))
+            centres = np.where(heavy, self._cuts[:, 5], centres)
+            spreads = np.where(heavy, middle, spreads)
+        gains = np.ones(len(centres))
+        if scale:
+            gains /= np.where(spreads > 1e-300, spreads, 1)
         if self._weighs and shape.emphasis:
-            gains = gains * np.sqrt(self._importance)
+            gains *= np.sqrt(self._importance)
         scaled = np.minimum(spreads * gains, MAX_ACTIVATION)
-        return centres, gains, np.where(heavy, 2 * scaled, LARGEST), scaled
+        return _Scaling(centres, gains, np.where(heavy, 2 * scaled, LARGEST), scaled)
 
-    def encoder(self, shape: Shape, pilot: bool = False) -> FlyEncoder:
-        d, center = self.summary.n_features, self.params["center"]
-        centres, gains, reaches, spreads = self._standardising(shape)
+    def _sizes(self, shape: Shape, pilot: bool) -> tuple[int, int]:
+        """The numbers of cells, and of active ones."""
         n_cells = self.either("n_cells", max(shape.width * shape.units, 2 * self.either("n_active", 0)))
         n_active = self.either("n_active", max(1, min(shape.units, n_cells // min(shape.width, 32))))
         shrink = min(n_active, max(1, n_cells // 4096)) if pilot else 1
-        wired = (
-            _varied_features(spreads)
-            if d > _MANY_FEATURES and self.is_auto("fan_in") and self.family == "fly"
-            else None
-        )
-        n_wired, spreads = (d, spreads) if wired is None else (len(wired), spreads[wired])
-        fan_in = self.either(
-            "fan_in", shape.fan_in or (8 if n_wired <= _MANY_FEATURES else 20 if wired is None else 12)
-        )
+        return n_cells // shrink, n_active // shrink
+
+    def _fan_in(self, shape: Shape, n_wired: int) -> int:
+        if shape.fan_in:
+            return shape.fan_in
+        if n_wired <= _MANY_FEATURES:
+            return 8
+        return 20 if n_wired == self.summary.n_features else 12
+
+    def encoder(self, shape: Shape, pilot: bool = False) -> FlyEncoder:
+        scaling = self._scaling(shape)
+        n_cells, n_active = self._sizes(shape, pilot)
+        wired = None
+        if self._is_wide and self.is_auto("fan_in") and self.family == "fly":
+            wired = _varied_features(scaling.spreads)
+        spreads = scaling.spreads if wired is None else scaling.spreads[wired]
+        fan_in = self.either("fan_in", self._fan_in(shape, len(spreads)))
         offset = float(self.either("offset", shape.offset) or 0)
         # With only bounds, the centres may be far from the means; equal numbers of + and - cancel what is left.
-        unknown_means = self.summary.n_rows is None and d > _MANY_FEATURES
+        unknown_means = self.summary.n_rows is None and self._is_wide
+        center = self.params["center"]
         return FlyEncoder(
-            n_features=d,
+            n_features=self.summary.n_features,
             random_state=self.seed,
-            n_cells=n_cells // shrink,
-            n_active=n_active // shrink,
+            n_cells=n_cells,
+            n_active=n_active,
             fan_in=fan_in,
             signed=self.either("signed", "balanced" if unknown_means else True),
-            repeats=-(-2 * fan_in // n_wired) if self.is_auto("fan_in") else 1,
+            repeats=-(-2 * fan_in // len(spreads)) if self.is_auto("fan_in") else 1,
             wired=None if wired is None else tuple(wired.tolist()),
             center=center,
             scale=bool(self.either("scale", shape.scale)),
             offset=offset,
             activation=min(math.sqrt(fan_in * np.mean(spreads**2)), MAX_ACTIVATION) if offset else 0.0,
-            centres=compact(centres) if center == "columns" else (0.0,),
-            gains=compact(gains),
-            reaches=compact(reaches),
+            centres=compact(scaling.centres) if center == "columns" else (0.0,),
+            gains=compact(scaling.gains),
+            reaches=compact(scaling.reaches),
         )
 
     def readouts(self, encoder: FlyEncoder) -> tuple[Readout, ...]:
         # Centred on bounds alone, rows crowd into few cells, which soon hold every class.
         crowded = self.summary.n_rows is None and not (self.same_units and encoder.signed == "balanced")
-        decay, bayes_first = Readout(kind="decay", decay=0.5, sharpness=4.0), crowded or self.n_classes == 2
-        return self._readouts_by_rule(encoder.n_cells // encoder.n_active, decay, 2 / encoder.n_active, bayes_first)
+        return self._readouts_by_rule(
+            cells_per_unit=encoder.n_cells // encoder.n_active,
+            decay=Readout(kind="decay", decay=0.5, sharpness=4.0),
+            sharpness=2 / encoder.n_active,
+            bayes_first=crowded or self.n_classes == 2,
+        )
 
 
 class NoveltyDesign(FlyDesign):
@@ -153,9 +192,8 @@ class NoveltyDesign(FlyDesign):
         encoder = super().encoder(shape, pilot)
         with np.errstate(over="ignore"):
             extents = np.abs((np.array(self.summary.ranges) - encoder.centres) * encoder.gains).max(axis=0)
-        if not (
-            self.is_auto("offset") and encoder.center == "columns" and encoder.activation and 0 < extents.max() < 1e30
-        ):
+        has_offsets = self.is_auto("offset") and encoder.activation
+        if not (has_offsets and encoder.center == "columns" and 0 < extents.max() < 1e30):
             return encoder
         reaches = _FAR * np.maximum(extents, np.median(extents[extents > 0]))
         alarm = min(2 * encoder.fan_in * float(reaches.max()) + 4 * encoder.activation, 1e37)

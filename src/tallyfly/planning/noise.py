@@ -35,5 +35,5 @@ class NoiseLevel:
                 f"parties at epsilon={self.privacy.epsilon:g}, where a useful model takes {needed:,} or more; "
                 "expect it to be little better than guessing",
                 TallyflyWarning,
-                stacklevel=6,
+                stacklevel=7,
             )

@@ -1,7 +1,6 @@
 """Settles a design: by trial where there is a labelled sample, and by rule where there is none."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -20,31 +19,43 @@ _REACH = 6  # a decay is trusted for this many times the rows that it was tried 
 
 
 def settle(design: Design) -> tuple[FlyEncoder | TupleEncoder, tuple[Readout, ...]]:
-    hints, trial, level = design.hints, design.trial, None
-    if hints.epsilon:
-        privacy = Privacy(hints.epsilon, hints.delta)
-        level = NoiseLevel(privacy, hints.expected_parties or 1, design.n_rows / design.n_classes)
-        shape = design.for_noise(level)
-        shape = budget.shrink_noisy(design, shape, privacy) if hints.max_share_bytes else shape
-    elif hints.max_share_bytes:
-        shapes = budget.shapes_that_fit(design)
-        shape = _best(design, trial, list(shapes), pilot=False)[0] if trial and design.is_fair_sample else next(shapes)
-    else:
-        shape = _search(design, trial) if trial else design.usual()
-    encoder = design.encoder(shape)
-    if level:
-        level.warn_if_faint(design.plan_of(encoder).layout.k)
-    chosen = not (design.is_auto("decay") and design.is_auto("bleach"))
-    if trial is None or level or chosen or getattr(encoder, "owners", None):
+    if design.hints.epsilon:
+        encoder = _private_encoder(design, Privacy(design.hints.epsilon, design.hints.delta))
         return encoder, design.readouts(encoder)
-    return encoder, _tuned_readouts(design, trial, encoder)
+    encoder = design.encoder(_clear_shape(design))
+    is_chosen = not (design.is_auto("decay") and design.is_auto("bleach"))
+    if design.trial is None or is_chosen or getattr(encoder, "owners", None):
+        return encoder, design.readouts(encoder)
+    return encoder, _tuned_readouts(design, design.trial, encoder)
+
+
+def _private_encoder(design: Design, privacy: Privacy) -> FlyEncoder | TupleEncoder:
+    level = NoiseLevel(privacy, design.hints.expected_parties or 1, design.n_rows / design.n_classes)
+    shape = design.for_noise(level)
+    if design.hints.max_share_bytes:
+        shape = budget.shrink_noisy(design, shape, privacy)
+    encoder = design.encoder(shape)
+    level.warn_if_faint(design.plan_of(encoder).layout.k)
+    return encoder
+
+
+def _clear_shape(design: Design) -> Shape:
+    trial = design.trial
+    if not design.hints.max_share_bytes:
+        return _search(design, trial) if trial else design.usual()
+    shapes = budget.shapes_that_fit(design)
+    if trial is None or not design.is_fair_sample:
+        return next(shapes)
+    shape, _ = _best(design, trial, list(shapes), pilot=False)
+    return shape
 
 
 def _search(design: Design, trial: Trial) -> Shape:
-    shape, errors = design.usual(), None
+    shape = design.usual()
+    errors = None
     for field, values in design.variations():
         rivals = [replace(shape, **{field: value}) for value in values if value != getattr(shape, field)]
-        shape, errors = _best(design, trial, [shape, *rivals], True, errors)
+        shape, errors = _best(design, trial, [shape, *rivals], pilot=True, known=errors)
     return shape
 
 
@@ -56,9 +67,10 @@ def _best(
     def errors_of(shape: Shape) -> np.ndarray:
         encoder = design.encoder(shape, pilot)
         bayes = next(readout for readout in design.readouts(encoder) if readout.kind == "bayes")
-        readouts = [bayes, Readout(kind="decay", decay=design.decays[len(design.decays) // 3])]
-        votes, _ = trial.held_out_evidence(design.plan_of(encoder), readouts)
-        return min((calibration.soft_errors(each, trial.labels[: len(each)]) for each in votes), key=np.mean)
+        decay = Readout(kind="decay", decay=design.decays[len(design.decays) // 3])
+        votes, _ = trial.held_out_evidence(design.plan_of(encoder), [bayes, decay])
+        labels = trial.labels[: votes.shape[1]]
+        return min((calibration.soft_errors(each, labels) for each in votes), key=np.mean)
 
     errors = [] if known is None else [known]
     errors += threads.run(errors_of, shapes[len(errors) :], trial.n_threads if pilot else 1)
@@ -70,26 +82,34 @@ def _surest(errors: list[np.ndarray]) -> int:
     """Which rows' errors are lowest, once each is charged the standard error of its difference from the first."""
     n = min(map(len, errors))
     differences = np.array([each[:n] - errors[0][:n] for each in errors])
-    return int(np.argmin(np.round(differences.mean(axis=1) + differences.std(axis=1) / np.sqrt(n), 9)))
+    charged = differences.mean(axis=1) + differences.std(axis=1) / np.sqrt(n)
+    return int(np.argmin(np.round(charged, 9)))
 
 
-def _tuned_readouts(design: Design, trial: Trial, encoder: Any) -> tuple[Readout, ...]:
+def _tuned_readouts(design: Design, trial: Trial, encoder: FlyEncoder | TupleEncoder) -> tuple[Readout, ...]:
     plan = design.plan_of(encoder)
     smoothing = float(f"{_PSEUDO_COUNT * design.n_classes / trial.rows_counted(plan):.2g}")
     tried = [Readout(kind="decay", decay=decay) for decay in design.decays]
     tried.append(Readout(kind="bayes", smoothing=smoothing, prior_weight=1.0))
     votes, class_rows = trial.held_out_evidence(plan, tried)
-    labels, tuned, errors = trial.labels[: votes.shape[1]], [], []
+    labels = trial.labels[: votes.shape[1]]
     rough = [calibration.soft_errors(each, labels).mean() for each in votes]
-    for usual in design.readouts(encoder)[:2]:
-        i = min((i for i, readout in enumerate(tried) if readout.kind == usual.kind), key=rough.__getitem__)
+    by_rule = design.readouts(encoder)
+    tuned = []
+    errors = []
+    for usual in by_rule[:2]:
+        of_its_kind = [i for i, readout in enumerate(tried) if readout.kind == usual.kind]
+        i = min(of_its_kind, key=rough.__getitem__)
         sharpness, weight, squared_errors = calibration.calibrate(votes[i], labels, class_rows, tried[i].prior_weight)
-        found: dict[str, Any] = {"sharpness": sharpness, "prior_weight": weight, "most_rows": trial.reach}
+        readout = replace(tried[i], sharpness=sharpness, prior_weight=weight, most_rows=trial.reach)
         if usual.decay_rows:
             trusted = min(design.n_rows, _REACH * int(class_rows.sum()))
-            found["decay_rows"] = max(trusted, round(usual.decay_rows * (1 - tried[i].decay)))
-            found["most_imbalance"] = round(2 * float(class_rows.max() / max(class_rows[class_rows > 0].min(), 1)), 1)
-        tuned.append(replace(tried[i], **found))
+            decay_rows = max(trusted, round(usual.decay_rows * (1 - readout.decay)))
+            imbalance = float(class_rows.max() / max(class_rows[class_rows > 0].min(), 1))
+            readout = replace(readout, decay_rows=decay_rows, most_imbalance=round(2 * imbalance, 1))
+        tuned.append(readout)
         errors.append(squared_errors)
-    by_rule = design.readouts(encoder)
-    return *(tuned[::-1] if _surest(errors) else tuned), *(by_rule if trial.reach else by_rule[2:])
+    if _surest(errors):
+        tuned.reverse()
+    others = by_rule if trial.reach else by_rule[2:]
+    return *tuned, *others

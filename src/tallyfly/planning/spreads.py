@@ -27,9 +27,12 @@ class Counted:
 
     @property
     def moments(self) -> tuple[float, float]:
-        unit, weights = np.abs(self.values).max() or 1.0, self.counts / self.counts.sum()
-        mean = (self.values / unit * weights).sum()
-        return mean * unit, np.sqrt(((self.values / unit - mean) ** 2 * weights).sum()) * unit
+        unit = np.abs(self.values).max() or 1.0  # so that squares stay finite
+        values = self.values / unit
+        weights = self.counts / self.counts.sum()
+        mean = (values * weights).sum()
+        variance = ((values - mean) ** 2 * weights).sum()
+        return mean * unit, np.sqrt(variance) * unit
 
     def quantile_cuts(self, resolution: int) -> np.ndarray:
         ranks = (even_steps(resolution) * (self.counts.sum() - 1)).astype(np.int64)
@@ -54,8 +57,11 @@ class Declared:
         if self.fixed_cuts:
             n = len(self.fixed_cuts)
             return np.array(self.fixed_cuts)[(2 * np.arange(resolution) + 1) * n // (2 * resolution)]
-        (low, high), (start, stop) = self.ends, self.typical
-        places = [0, _TAIL * (low < start), 1 - _TAIL * (stop < high), 1]
+        low, high = self.ends
+        start, stop = self.typical
+        below = _TAIL if low < start else 0
+        above = _TAIL if stop < high else 0
+        places = [0, below, 1 - above, 1]
         return np.interp(even_steps(resolution), places, np.array([low, start, stop, high]) / 2) * 2
 
 

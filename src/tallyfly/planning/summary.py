@@ -57,18 +57,21 @@ class BoundsSummary(Summary):
     """With only bounds known, values are taken to be spread evenly between them."""
 
     def __init__(self, bounds: Any, n_features: int | None) -> None:
+        misshapen = InvalidValueError("bounds must be (lows, highs), each with a number for every feature")
         try:
             lows, highs = np.broadcast_arrays(*(np.asarray(ends, np.float64) for ends in bounds))
         except (TypeError, ValueError):
-            raise InvalidValueError("bounds must be (lows, highs), each with a number for every feature") from None
+            raise misshapen from None
         if lows.ndim == 0 and n_features:
             lows, highs = np.full(n_features, lows), np.full(n_features, highs)
         if lows.ndim != 1 or not lows.size:
-            raise InvalidValueError("bounds must be (lows, highs), each with a number for every feature")
-        if (faulty := ~(np.isfinite(lows) & np.isfinite(highs) & (lows <= highs))).any():
-            i = np.argmax(faulty)
+            raise misshapen
+        sound = np.isfinite(lows) & np.isfinite(highs) & (lows <= highs)
+        if not sound.all():
+            i = np.argmin(sound)
             raise InvalidValueError(f"the bounds of feature {i}, {lows[i]} and {highs[i]}, must be finite, low first")
-        self.n_features, self._ranges = len(lows), (lows, highs)
+        self.n_features = len(lows)
+        self._ranges = lows, highs
         named = {tuple(ends.keys()) for ends in bounds if hasattr(ends, "keys")}  # as in frame.min(), frame.max()
         if len(named) > 1:
             raise InvalidValueError("the lows and the highs must name the same columns, in the same order")
@@ -92,8 +95,11 @@ class SampleSummary(Summary):
     """Ranges come from every row; the rest from a seeded subsample of a large table."""
 
     def __init__(self, rows: Rows, seed: int, n_threads: int) -> None:
-        self.rows, self.n_features = rows, rows.n_features
-        self.n_rows, self._seed, self._n_threads = len(rows), seed, n_threads
+        self.rows = rows
+        self.n_features = rows.n_features
+        self.n_rows = len(rows)
+        self._seed = seed
+        self._n_threads = n_threads
         self._columns = rows.columns
 
     @property
@@ -117,24 +123,28 @@ class SampleSummary(Summary):
             lows, highs = _sparse_ranges(self.rows)
         else:
             lows, highs = _dense_ranges(self.rows, self._n_threads)
-        return np.where(lows <= highs, lows, 0) + 0.0, np.where(lows <= highs, highs, 0) + 0.0
+        has_values = lows <= highs
+        return np.where(has_values, lows, 0) + 0.0, np.where(has_values, highs, 0) + 0.0  # adding 0 turns -0 into 0
 
     def by_feature(self, picked: np.ndarray, measure: Measure, out: np.ndarray) -> np.ndarray:
         """Sets out[features] = measure(block, features) for the picked rows, a few features at a time.
 
         Features in which sparse rows have no entry are passed over.
         """
-        rows, features = self.rows.subset(picked), np.arange(self.n_features)
+        rows = self.rows.subset(picked)
+        features = np.arange(self.n_features)
         if rows.is_sparse:
             entries = rows.sparse_block(slice(None))
             features = np.flatnonzero(np.bincount(entries.indices, minlength=self.n_features))
 
         def fill(part: slice) -> None:
             some = features[part]
-            out[some] = measure(rows.block(slice(None), some if len(some) < self.n_features else None), some)
+            wanted = some if len(some) < self.n_features else None
+            out[some] = measure(rows.block(slice(None), wanted), some)
 
-        sizes = _LEAST_TASK // len(picked), _SAMPLED_VALUES // len(picked)
-        threads.run(fill, threads.even_spans(len(features), *sizes, self._n_threads), self._n_threads)
+        least, most = _LEAST_TASK // len(picked), _SAMPLED_VALUES // len(picked)
+        parts = threads.even_spans(len(features), least, most, self._n_threads)
+        threads.run(fill, parts, self._n_threads)
         return out
 
     def _of_subsample(self, measure: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:
@@ -154,6 +164,8 @@ class SampleSummary(Summary):
 
 def _dense_ranges(rows: Rows, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     top, bottom = (255, 0) if rows.dtype == np.uint8 else (np.inf, -np.inf)
+    height = rows.block_height()
+    shape = -(-512 // rows.n_features), rows.n_features
 
     def range_of(part: slice) -> tuple[np.ndarray, np.ndarray]:
         lows, highs = np.full(shape, top, rows.dtype), np.full(shape, bottom, rows.dtype)
@@ -161,14 +173,14 @@ def _dense_ranges(rows: Rows, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
             widen_range(rows.block(span), lows.ravel(), highs.ravel())
         return lows.min(axis=0), highs.max(axis=0)
 
-    height, shape = rows.block_height(), (-(-512 // rows.n_features), rows.n_features)
     parts = threads.even_spans(len(rows), height, len(rows), n_threads)
     found = np.array(threads.run(range_of, parts, n_threads), np.float64)
     return found[:, 0].min(axis=0), found[:, 1].max(axis=0)
 
 
 def _sparse_ranges(rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:
-    lows, highs, n_entries = (np.full(rows.n_features, start) for start in (np.inf, -np.inf, 0))
+    lows, highs = np.full(rows.n_features, np.inf), np.full(rows.n_features, -np.inf)
+    n_entries = np.zeros(rows.n_features, np.int64)
     for block in map(rows.sparse_block, rows.sparse_spans()):
         values = block.data.astype(np.float64)
         np.fmin.at(lows, block.indices, values)
@@ -188,7 +200,8 @@ def _moments(columns: np.ndarray) -> np.ndarray:
     means = columns.sum(axis=1) / n
     columns -= means[:, None]
     columns[missing] = 0
-    return np.column_stack([means * unit, np.sqrt((columns * columns).sum(axis=1) / n) * unit])
+    deviations = np.sqrt((columns * columns).sum(axis=1) / n)
+    return np.column_stack([means * unit, deviations * unit])
 
 
 def _quantile_cuts(columns: np.ndarray, resolution: int) -> np.ndarray:

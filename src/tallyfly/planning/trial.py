@@ -9,6 +9,7 @@ import numpy as np
 from tallyfly.base import threads
 from tallyfly.devices import Cpu
 from tallyfly.encoders import draws
+from tallyfly.kernels.cells import CLASS_LANES
 from tallyfly.kernels.cpu import votes as kernels
 from tallyfly.kernels.cpu.planning import split_gains
 from tallyfly.planning.summary import SampleSummary, Summary
@@ -29,8 +30,12 @@ _RANKING_VALUES = 2**20
 
 class Trial:
     def __init__(self, summary: SampleSummary, labels: np.ndarray, classes: Any, seed: int, n_threads: int) -> None:
-        self._summary, self._labels, self._classes, self._seed = summary, labels, classes, seed
-        self.n_threads, self.n_classes = n_threads, len(classes)
+        self._summary = summary
+        self._labels = labels
+        self._classes = classes
+        self._seed = seed
+        self.n_threads = n_threads
+        self.n_classes = len(classes)
 
     @classmethod
     def on(cls, summary: Summary, labels: Any, classes: Any, seed: int, n_jobs: int | None) -> "Trial | None":
@@ -41,8 +46,10 @@ class Trial:
     @cached_property
     def _picked(self) -> np.ndarray:
         """In random order, so that any stretch is a fair sample."""
-        picked = self._summary.pick_rows(min(_MOST_ROWS, max(1024, _PICKED_VALUES // self._summary.n_features)))
-        return picked[np.argsort(draws.raw(self._seed, draws.Purpose.SAMPLE, len(picked)))]
+        n = min(_MOST_ROWS, max(1024, _PICKED_VALUES // self._summary.n_features))
+        picked = self._summary.pick_rows(n)
+        order = np.argsort(draws.raw(self._seed, draws.Purpose.SAMPLE, len(picked)))
+        return picked[order]
 
     @cached_property
     def _rows(self) -> Rows:
@@ -70,13 +77,16 @@ class Trial:
         d = self._summary.n_features
         n = min(len(self._picked), 4096, max(1024, _RANKING_VALUES // d))
         labels = self.labels[:n]
-        gains = self._summary.by_feature(
-            self._picked[:n], lambda block, some: split_gains(block, cuts[some], labels, self.n_classes), np.zeros(d)
-        )
+
+        def gains_of(block: np.ndarray, features: np.ndarray) -> np.ndarray:
+            return split_gains(block, cuts[features], labels, self.n_classes)
+
+        gains = self._summary.by_feature(self._picked[:n], gains_of, np.zeros(d))
         freedom = len(np.unique(labels)) - 1
         doubt = 2 * np.sqrt(2 * freedom)
         # With few rows in a class, features get the benefit of the doubt, unless so many would swamp the good ones.
-        benefit = doubt * min(1, (16 / d) ** 2) * (n < 16 * (freedom + 1))
+        has_few_rows = n < 16 * (freedom + 1)
+        benefit = doubt * min(1, (16 / d) ** 2) if has_few_rows else 0
         weights = np.maximum(gains - freedom - doubt, 0) + 0.02 * gains + benefit + 1e-6
         return np.maximum(np.round(weights / weights.max(), 6), 1e-6)  # rounded, so that no CPU's log changes a plan
 
@@ -86,7 +96,8 @@ class Trial:
     def count(self, plan: Plan, most_rows: int = _MOST_ROWS) -> tuple[Tally, np.ndarray]:
         """The tally of the first rows, and their cells."""
         n = min(most_rows, self.rows_counted(plan))
-        codes, tally = Cpu(self.n_threads).encode(plan.circuit, self._rows, slice(0, n)), Tally(plan.layout)
+        codes = Cpu(self.n_threads).encode(plan.circuit, self._rows, slice(0, n))
+        tally = Tally(plan.layout)
         cells = tally.cells_of(codes, True, self.n_threads)
         tally.count(cells, self.labels[:n], 1, self.n_threads)
         return tally, cells
@@ -94,18 +105,23 @@ class Trial:
     def held_out_evidence(self, plan: Plan, readouts: Sequence[Readout]) -> tuple[np.ndarray, np.ndarray]:
         """[readout, row, class] for the first rows, each from a tally without it; and that tally's classes' rows."""
         tally, cells = self.count(plan)
-        n, depth = cells.shape[1], plan.circuit.depth
-        n_held = min(n, max(400, _HELD_ROWS * 3 // (2 + -(-self.n_classes // 16))))
+        n = cells.shape[1]
+        n_vectors = -(-self.n_classes // CLASS_LANES)
+        n_held = min(n, max(400, _HELD_ROWS * 3 // (2 + n_vectors)))
         votes = np.empty((len(readouts), n_held, self.n_classes))
         for fold in threads.spans(n_held, -(-n // 10)):
-            held, labels = np.ascontiguousarray(cells[:, fold]), self.labels[fold]
-            tally.count(held, labels, -1, self.n_threads)
-
-            def vote(i: int, held: np.ndarray = held, fold: slice = fold) -> None:
-                kernels.respond(readouts[i].rule(tally), held, depth, tally.buffer, votes[i, fold])
-                votes[i, fold] = readouts[i].evidence(votes[i, fold], len(held) // depth)
-
-            threads.run(vote, range(len(readouts)), self.n_threads if held.size > 2**15 else 1)
+            held = np.ascontiguousarray(cells[:, fold])
+            tally.count(held, self.labels[fold], -1, self.n_threads)
+            self._vote(readouts, tally, held, plan.circuit.depth, votes[:, fold])
             if fold.stop < n_held:
-                tally.count(held, labels, 1, self.n_threads)
+                tally.count(held, self.labels[fold], 1, self.n_threads)
         return votes, tally.class_rows
+
+    def _vote(self, readouts: Sequence[Readout], tally: Tally, cells: np.ndarray, depth: int, out: np.ndarray) -> None:
+        """Writes the evidence to out[readout, row, class]."""
+
+        def vote(i: int) -> None:
+            kernels.respond(readouts[i].rule(tally), cells, depth, tally.buffer, out[i])
+            out[i] = readouts[i].evidence(out[i], len(cells) // depth)
+
+        threads.run(vote, range(len(readouts)), self.n_threads if cells.size > 2**15 else 1)

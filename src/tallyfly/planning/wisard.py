@@ -28,21 +28,33 @@ class TupleDesign(Design):
     def usual(self) -> Shape:
         d = self.summary.n_features
         if self.params["image_shape"]:
-            units, tuple_size = power_of_two(d * 4, 128, 1024), 12 if d > 256 else 10
+            units = power_of_two(d * 4, 128, 1024)
+            tuple_size = 12 if d > 256 else 10
             width = 2**tuple_size
         else:
-            # More RAMs steady a small or wide table, and refined weights make use of them. Otherwise they only cost.
-            units = 1024 if self.params["refine_rounds"] else 512 if self.n_rows < 4000 or d > 64 else 256
+            units = self._rams_for_a_table
             tuple_size = 14 if self.trial or d > 64 else 12
             width = power_of_two(self.hints.expected_rows or self.summary.n_rows or 1, 1024, 4096)
         while units > 128 and units * width * self.n_classes > TALLY_ENTRIES:
             units //= 2
         return Shape(units, width, tuple_size, emphasis=1.0)
 
+    @property
+    def _rams_for_a_table(self) -> int:
+        """More RAMs steady a small or wide table, and refined weights make use of them. Otherwise they only cost."""
+        if self.params["refine_rounds"]:
+            return 1024
+        return 512 if self.n_rows < 4000 or self.summary.n_features > 64 else 256
+
     def variations(self) -> list[tuple[str, list[Any]]]:
         if not self.is_auto("tuple_size") or self.params["mapping"] or self._windowed:
             return []
-        return [("tuple_size", [9, 21])] * self.is_fair_sample + [("emphasis", [0.4])] * self._weighs
+        variations: list[tuple[str, list[Any]]] = []
+        if self.is_fair_sample:
+            variations.append(("tuple_size", [9, 21]))
+        if self._weighs:
+            variations.append(("emphasis", [0.4]))
+        return variations
 
     def for_noise(self, level: NoiseLevel) -> Shape:
         units = self.either("n_rams", None) or int(np.clip(level.units(), 8, 256))
@@ -74,22 +86,19 @@ class TupleDesign(Design):
     @cached_property
     def _thresholds(self) -> np.ndarray:
         """[feature, level], or one row for all."""
-        thermometer, d = self.params["thermometer"], self.summary.n_features
+        thermometer = self.params["thermometer"]
+        d = self.summary.n_features
         if thermometer is None:
             require(self.either("resolution", 1) == 1, "thermometer=None takes bits, so resolution must be 1")
             return np.array([[0.5]])
         usual = 2 if self.params["image_shape"] else power_of_two(2**15 / d, 4, 32)
         resolution = self.either("resolution", usual)
         require_at_most(d * resolution, limits.MAX_BITS, "features × resolution")
-        if self._windowed and self.is_auto("resolution") and thermometer != "linear" and self.summary.n_rows is None:
+        if thermometer == "linear":
+            return self.summary.linear_cuts(resolution)
+        if self._windowed and self.is_auto("resolution") and self.summary.n_rows is None:
             return self.summary.linear_cuts(9)[:, [0, 2]]  # pixels crowd toward the low end of their bounds
-        return (
-            self.summary.linear_cuts(resolution) if thermometer == "linear" else self.summary.quantile_cuts(resolution)
-        )
-
-    @property
-    def _is_sparing(self) -> bool:
-        return self._windowed and bool(self.hints.epsilon or self.hints.max_share_bytes)
+        return self.summary.quantile_cuts(resolution)
 
     @cached_property
     def _listed_thresholds(self) -> tuple[Any, ...]:
@@ -98,54 +107,66 @@ class TupleDesign(Design):
     @cached_property
     def _importance(self) -> np.ndarray:
         assert self.trial
-        cuts = self._thresholds[:, :: -(-self._thresholds.shape[1] // 16)]
+        step = -(-self._thresholds.shape[1] // 16)
+        cuts = self._thresholds[:, ::step]
         return self.trial.importance(np.resize(cuts, (self.summary.n_features, cuts.shape[1])))
 
-    def encoder(self, shape: Shape, pilot: bool = False) -> TupleEncoder:
-        params, resolution = self.params, self._thresholds.shape[1]
-        n_bits, image_shape = self.summary.n_features * resolution, params["image_shape"]
-        mapping, owners = flat_mapping(params["mapping"], self.classes)
-        if mapping is None:
-            tuple_size, n_rams = (
-                self.either("tuple_size", min(n_bits, shape.tuple_size)),
-                self.either("n_rams", shape.units),
-            )
-            n_rams = min(n_rams, _PILOT_RAMS) if pilot and n_rams else n_rams
-        else:
+    def _sizes(self, shape: Shape, mapping: Any, pilot: bool) -> tuple[int, int | None]:
+        """The tuple size, and the number of RAMs."""
+        if mapping is not None:
             require(mapping and all(mapping), "mapping must have at least one tuple, and no empty one")
-            tuple_size = self.either("tuple_size", max(map(len, mapping)))
-            n_rams = self.either("n_rams", None) or len(mapping)
-        n_tables = (n_rams or -(-n_bits // tuple_size)) * self.n_classes
-        side = max(image_shape[:2], default=0) if self._windowed else 0
-        weights = wiring.whole_weights(self._importance**shape.emphasis) if self._weighs else None
+            return self.either("tuple_size", max(map(len, mapping))), self.either("n_rams", None) or len(mapping)
+        n_rams = self.either("n_rams", shape.units)
+        if pilot and n_rams:
+            n_rams = min(n_rams, _PILOT_RAMS)
+        return self.either("tuple_size", min(self._n_bits, shape.tuple_size)), n_rams
+
+    @property
+    def _n_bits(self) -> int:
+        return self.summary.n_features * self._thresholds.shape[1]
+
+    def _window_and_margin(self) -> tuple[int | None, int]:
+        if not self._windowed:
+            return None, 0
+        sides = self.params["image_shape"][:2]
+        if self.hints.epsilon or self.hints.max_share_bytes:  # cells are dear, and a subject is seldom at the edge
+            return max(4, round(max(sides) / 4.3)), min(sides) // 7
+        return max(4, round(max(sides) / 3.5)), 0
+
+    def encoder(self, shape: Shape, pilot: bool = False) -> TupleEncoder:
+        params = self.params
+        mapping, owners = flat_mapping(params["mapping"], self.classes)
+        tuple_size, n_rams = self._sizes(shape, mapping, pilot)
+        total_rams = n_rams or -(-self._n_bits // tuple_size)
+        room = TALLY_ENTRIES // (total_rams * self.n_classes)
+        widest = 1 << max(3, room.bit_length() - 1)
+        window, margin = self._window_and_margin()
         return TupleEncoder(
             n_features=self.summary.n_features,
             random_state=self.seed,
             thermometer=params["thermometer"],
-            resolution=resolution,
+            resolution=self._thresholds.shape[1],
             tuple_size=tuple_size,
             n_rams=n_rams,
-            image_shape=image_shape,
-            window=max(4, round(side / (4.3 if self._is_sparing else 3.5))) if side else None,
-            margin=min(image_shape[:2], default=0) // 7 if self._is_sparing else 0,  # a subject is seldom at the edge
+            image_shape=params["image_shape"],
+            window=window,
+            margin=margin,
             ignore_zero=params["ignore_zero"],
             mapping=mapping,
             owners=owners,
-            weights=weights,
+            weights=wiring.whole_weights(self._importance**shape.emphasis) if self._weighs else None,
             thresholds=self._listed_thresholds,
-            **memory_fields(
-                params, tuple_size, min(shape.width, 1 << max(3, (TALLY_ENTRIES // n_tables).bit_length() - 1))
-            ),
+            **memory_fields(params, tuple_size, min(shape.width, widest)),
         )
 
     def readouts(self, encoder: TupleEncoder) -> tuple[Readout, ...]:
         ample = self.trial and not self.trial.reach  # then the trial decides, and a pass over every row is saved
-        noisy = not encoder.image_shape and (
-            self.n_classes == 2 or (encoder.n_features > 64 and not ample and not self.same_units)
-        )
-        decay = Readout(kind="decay", decay=0.0, sharpness=6.0 if encoder.image_shape else 4.0)
+        is_wide_table = encoder.n_features > 64 and not ample and not self.same_units
         return self._readouts_by_rule(
-            encoder.width or 2 ** min(encoder.tuple_size, 14), decay, 3 / encoder.total_rams, noisy
+            cells_per_unit=encoder.width or 2 ** min(encoder.tuple_size, 14),
+            decay=Readout(kind="decay", decay=0.0, sharpness=6.0 if encoder.image_shape else 4.0),
+            sharpness=3 / encoder.total_rams,
+            bayes_first=not encoder.image_shape and (self.n_classes == 2 or is_wide_table),
         )
 
 

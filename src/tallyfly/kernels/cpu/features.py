@@ -13,7 +13,8 @@ LARGEST = float(np.finfo(np.float32).max)
 @helper
 def scaled(value: float, centre: float, gain: float, reach: float) -> float:
     value = (value - centre) * gain
-    return -reach if value < -reach else reach if value > reach else value
+    value = -reach if value < -reach else value  # not `max`, which may lose a NaN
+    return reach if value > reach else value
 
 
 @helper

@@ -39,7 +39,8 @@ def tiling_for(n_features: int, n_cells: int, k: int, fan_in: int, repeats: int)
     """Rounding moves each input by at most 1/2, and each float32 addition errs by at most 2⁻²⁴ of the largest sum."""
     narrow = fan_in <= NARROW_FAN_IN and k <= NARROW_COUNT
     limit = np.array([32000], np.int16) if narrow else np.array([2**22], np.int32)
-    margin, n_blocks = fan_in + int(2.1 * fan_in * int(limit[0]) * 2.0**-24) + 1, -(-n_cells // BLOCK)
+    margin = fan_in + int(2.1 * fan_in * int(limit[0]) * 2.0**-24) + 1
+    n_blocks = -(-n_cells // BLOCK)
     # A quarter of the cells holds this many of the winners for about one row in 5,000.
     pilot = (-(-n_blocks // 4), round(k / 4 + 1.5 * k**0.5) + 2) if n_cells >= max(4096, 48 * k) else (n_blocks, k)
     return Tiling(n_features, n_cells, k, repeats, limit, margin, *pilot)
@@ -49,11 +50,14 @@ def tiling_for(n_features: int, n_cells: int, k: int, fan_in: int, repeats: int)
 def _round_tile(floats: np.ndarray, tile: np.ndarray, fan_in: int, tiling: Tiling) -> Any:
     """Scales each lane by a power of two so that no sum passes the limit. Returns its margin: 0 if nothing was lost."""
     zero = full(np.float32, 0, LANES)
-    largest, total, offset = zero, zero, zero
+    largest = zero
+    total = zero
+    offset = zero
     for at in range(0, len(floats), LANES):
         size = max(load(floats, at, LANES), zero - load(floats, at, LANES))
         if at < tiling.n_features * LANES:
-            largest, total = max(largest, size), total + size
+            largest = max(largest, size)
+            total = total + size
         else:  # a cell reads one constant
             offset = max(offset, size)
     reach = max(min(largest * fan_in, total * (1.1 * tiling.repeats)) + offset, 1e-30)
@@ -72,12 +76,18 @@ def _round_tile(floats: np.ndarray, tile: np.ndarray, fan_in: int, tiling: Tilin
 @helper
 def _settle(hands: Any, own: int, level: int, margin: int, n_losers: int, exact: Any, spare: np.ndarray) -> None:
     """Ranks one lane's cells within `margin` of its k-th largest sum by their float32 sums, and sinks the losers."""
-    (held, pool, who), (features, row, wiring), close, keys = hands, exact, spare[0], spare[1]
-    n, low, high = 0, HIGHEST_KEY, LOWEST_KEY
+    held, pool, who = hands
+    features, row, wiring = exact
+    close = spare[0]
+    keys = spare[1]
+    n = 0
+    low = HIGHEST_KEY
+    high = LOWEST_KEY
     for i in range(held[own]):
         at = np.uint64(i * LANES + own)
         if np.uint64(pool[at] - level + margin) <= np.uint64(2 * margin):
-            close[n], pool[at] = at, level - margin - 1
+            close[n] = at
+            pool[at] = level - margin - 1
             n += 1
     for i in range(n):
         keys[i] = key = order_key(exact_sum(features, row, wiring, who[close[i]])) if margin else 0
@@ -103,14 +113,25 @@ def _write(chosen: np.ndarray, first: int, rows: int, by_slot: bool, out: np.nda
 @kernel
 def fly_winners(features: np.ndarray, wired: Any, tiling: Tiling, by_slot: bool, out: np.ndarray, at: int) -> None:
     """Writes each row's winning cells, ascending, to out[at + row, slot], or `by_slot` to out[slot, at + row]."""
-    wiring, n_cells, k, kind = wired[0], tiling.n_cells, tiling.k, tiling.limit.dtype
-    top, size = 2**15 if tiling.limit.itemsize == 2 else 2**23, len(wiring) * BLOCK * LANES
-    floats, tile = aligned(features.shape[1] * LANES, np.float32), aligned(features.shape[1] * LANES, kind)
-    sums, pool, held = aligned(size, kind), aligned(size, kind), np.empty(LANES, np.int32)
-    hits, words = aligned(size + lanewise.WRITTEN_AHEAD, np.uint32), np.empty(n_cells + WORD, np.uint64)
-    hands, spare = (held, pool, aligned(size, np.uint32)), np.empty((2, n_cells), np.int64)
-    floors, chosen = np.empty(WORD, kind), aligned((k + 1) * LANES, np.int32)
-    lanes, guess = convert(load(np.arange(LANES), 0, LANES), np.int32), full(kind, 0, LANES)
+    wiring = wired[0]
+    n_cells = tiling.n_cells
+    k = tiling.k
+    kind = tiling.limit.dtype
+    top = 2**15 if tiling.limit.itemsize == 2 else 2**23
+    size = len(wiring) * BLOCK * LANES
+    floats = aligned(features.shape[1] * LANES, np.float32)
+    tile = aligned(features.shape[1] * LANES, kind)
+    sums = aligned(size, kind)
+    pool = aligned(size, kind)
+    held = np.empty(LANES, np.int32)
+    hits = aligned(size + lanewise.WRITTEN_AHEAD, np.uint32)
+    words = np.empty(n_cells + WORD, np.uint64)
+    hands = (held, pool, aligned(size, np.uint32))
+    spare = np.empty((2, n_cells), np.int64)
+    floors = np.empty(WORD, kind)
+    chosen = aligned((k + 1) * LANES, np.int32)
+    lanes = convert(load(np.arange(LANES), 0, LANES), np.int32)
+    guess = full(kind, 0, LANES)
     for first in range(0, len(features), LANES):
         rows = fill_tile(features, first, floats, LANES)
         margin = _round_tile(floats, tile, wiring.shape[1], tiling)

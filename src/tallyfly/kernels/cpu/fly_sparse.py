@@ -45,11 +45,14 @@ def sparse_winners(
     out: np.ndarray,
 ) -> None:
     """Writes the winners of CSR rows. `blank` is the features and sums of a row of zeros; those may be all zero."""
-    (row_starts, columns, values), (centre, gain, reach) = entries, scaling
-    features, sums = blank[0].copy(), blank[1].copy()
+    row_starts, columns, values = entries
+    centre, gain, reach = scaling
+    features = blank[0].copy()
+    sums = blank[1].copy()
     changed = np.empty(features.shape[1], np.int64)
     for row in range(len(out)):
-        n, clipped = 0, False
+        n = 0
+        clipped = False
         for at in range(row_starts[row], row_starts[row + 1]):
             changed[n] = column = columns[at]
             value = scaled(values[at], centre[column], gain[column], reach[column])
@@ -57,7 +60,8 @@ def sparse_winners(
             clipped |= abs(value) >= reach[column]
             n += 1
         for column in range(len(centre), len(centre) + N_ALARMS * (clipped and alarm > 0)):
-            changed[n], features[0, column] = column, alarm
+            changed[n] = column
+            features[0, column] = alarm
             n += 1
         if is_zero:
             _add_entries(changed[:n], features, fan_out, sums)

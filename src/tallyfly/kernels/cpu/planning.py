@@ -27,7 +27,8 @@ def cuts_above(columns: np.ndarray, lengths: np.ndarray, ranks: np.ndarray) -> n
     """
     cuts = np.zeros(ranks.shape)
     for i in range(len(columns)):
-        values, above = columns[i], 0
+        values = columns[i]
+        above = 0
         for j in range(ranks.shape[1] if lengths[i] else 0):
             above = max(above, ranks[i, j])
             while above < lengths[i] and values[above] <= values[ranks[i, j]]:
@@ -59,14 +60,20 @@ def split_gains(X: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: 
 
     Rows cross to the left in order of their bin, and the sum of c log c is kept up, so classes cost nothing.
     """
-    n, n_bins, out = len(X), cuts.shape[1] + 1, np.zeros(X.shape[1])
+    n = len(X)
+    n_bins = cuts.shape[1] + 1
+    out = np.zeros(X.shape[1])
     c_log_c = np.arange(n + 1) * np.log(np.maximum(np.arange(n + 1), 1))
-    totals, whole = np.bincount(labels, minlength=n_classes), -c_log_c[n]
+    totals = np.bincount(labels, minlength=n_classes)
+    whole = -c_log_c[n]
     for total in totals:
         whole += c_log_c[total]
-    values, bins, ordered = np.empty(n), np.empty(n, np.int64), np.empty(n, np.int64)
+    values = np.empty(n)
+    bins = np.empty(n, np.int64)
+    ordered = np.empty(n, np.int64)
     for column in range(X.shape[1]):
-        values[:], bins[:] = X[:, column], 0
+        values[:] = X[:, column]
+        bins[:] = 0
         if not values.any():
             continue
         for cut in cuts[column]:
@@ -79,7 +86,10 @@ def split_gains(X: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: 
         for row in range(n):
             ordered[ends[bins[row]]] = labels[row]
             ends[bins[row]] += 1
-        left, moved, fit, best = np.zeros(n_classes, np.int64), 0, whole + c_log_c[n], 0.0
+        left = np.zeros(n_classes, np.int64)
+        moved = 0
+        fit = whole + c_log_c[n]
+        best = 0.0
         for end in ends[: n_bins - 1]:
             for label in ordered[moved:end]:
                 a, b = left[label], totals[label] - left[label]

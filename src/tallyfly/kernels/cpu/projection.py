@@ -28,7 +28,8 @@ def pack_wiring(inputs: np.ndarray, subtracts: np.ndarray, n_columns: int) -> np
 @helper
 def _sum_inputs(tile: np.ndarray, wiring: np.ndarray, block: int, start: int, stop: int, sign: int) -> Any:
     """Of each cell in a block."""
-    unit, a = np.uint64(LANES // STEP), full(tile.dtype, 0, LANES)
+    unit = np.uint64(LANES // STEP)
+    a = full(tile.dtype, 0, LANES)
     b = c = d = e = f = g = h = a
     for t in range(block * wiring.shape[1] + start, block * wiring.shape[1] + stop):
         a = a + load(tile, (load_packed(wiring, t * BLOCK, 0) - np.uint64(sign)) * unit, LANES)
@@ -54,7 +55,8 @@ def project(tile: np.ndarray, wired: Any, first: int, stop: int, sums: np.ndarra
 
 @helper
 def exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, cell: int) -> Any:
-    block, j = np.uint64(cell // BLOCK), np.uint64(cell % BLOCK)
+    block = np.uint64(cell // BLOCK)
+    j = np.uint64(cell % BLOCK)
     total = np.float32(0)
     for t in range(wiring.shape[1]):
         value = features[np.uint64(row), np.uint64(wiring[block, t, j] // STEP)]
@@ -65,8 +67,10 @@ def exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, cell: int) -> 
 @kernel
 def activations(features: np.ndarray, wiring: np.ndarray, out: np.ndarray) -> None:
     """Every cell's float32 sum for one row: quicker than a tile that would be nearly empty."""
-    signed, size = np.empty(len(features) * STEP, np.float32), wiring.shape[1] * BLOCK
-    signed[::STEP], signed[1::STEP] = features, -features
+    signed = np.empty(len(features) * STEP, np.float32)
+    size = wiring.shape[1] * BLOCK
+    signed[::STEP] = features
+    signed[1::STEP] = -features
     for block in range(len(wiring)):
         a = b = c = d = e = f = g = h = np.float32(0)
         for at in range(block * size, (block + 1) * size, BLOCK):

@@ -13,7 +13,8 @@ from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.tiles import aligned, fill_tile
 from tallyfly.kernels.cpu.vectors import bitmask, convert, count_bits, full, load, reinterpret, store, where
 
-LANES, CUT_LANES = 64, 32
+LANES = 64
+CUT_LANES = 32
 
 
 @helper
@@ -48,7 +49,8 @@ def levels_reached(X: np.ndarray, cuts: np.ndarray, out: np.ndarray) -> None:
     """out[row, column] = how many of cuts[column] the value is above. Their number is a multiple of CUT_LANES."""
     for row in range(len(X)):
         for column in range(X.shape[1]):
-            value, n = full(np.float64, X[row, column], CUT_LANES), 0
+            value = full(np.float64, X[row, column], CUT_LANES)
+            n = 0
             for at in range(column * cuts.shape[1], (column + 1) * cuts.shape[1], CUT_LANES):
                 n += count_bits(bitmask(value > load(cuts, at, CUT_LANES)))
             out[row, column] = n
@@ -71,9 +73,12 @@ def tuple_codes(
     A slot owns `width` cells. The address's low `kept` bits stay as they are, and a hash of it gives the rest. With
     no salts, the addresses themselves go to out[word * n_rams + ram, out_first + row].
     """
-    (n_rams, depth), n_words, buckets = salts.shape, -(-columns.shape[1] // 32), width >> kept
+    n_rams, depth = salts.shape
+    n_words = -(-columns.shape[1] // 32)
+    buckets = width >> kept
     tile = aligned(X.shape[1] * LANES, thresholds.dtype)
-    words, spare = aligned(n_words * LANES, np.uint32), aligned(LANES, np.int32)
+    words = aligned(n_words * LANES, np.uint32)
+    spare = aligned(LANES, np.int32)
     for first in range(0, len(X), LANES):
         rows = fill_tile(X, first, tile, LANES)
         for ram in range(n_rams):

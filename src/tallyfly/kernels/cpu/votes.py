@@ -29,7 +29,8 @@ def _find_starts(cells: np.ndarray, first: int, n: int, starts: np.ndarray) -> N
     """starts[probe, ram, row] is where the counts are for a group of RAMs. Those past the last read zeros."""
     for probe in range(len(starts)):
         for ram in range(GROUP):
-            slot, line = (first + ram) * len(starts) + probe, starts[probe, ram]
+            slot = (first + ram) * len(starts) + probe
+            line = starts[probe, ram]
             for row in range(cells.shape[1]):
                 line[row] = _start(cells[np.uint64(slot), row], n) if slot < len(cells) else 0
 
@@ -61,7 +62,8 @@ def tabulate_powers(squares: np.ndarray) -> np.ndarray:
     """powers[i, byte] = γ^(byte × 256^i), given squares[j] = γ^(2^j)."""
     powers = np.ones((max(1, -(-len(squares) // 8)), 256))
     for j in range(len(squares)):
-        line, size = powers[j // 8], 1 << j % 8
+        line = powers[j // 8]
+        size = 1 << j % 8
         for low in range(size):
             line[size + low] = line[low] * squares[j]
     return powers
@@ -93,11 +95,16 @@ def sum_votes(
     BLEACH: c ≥ terms[0]. DECAY: 1 - γ^c, where terms[i] = γ^(2^i). BAYES: log(1 + c × terms[class]), as a product
     whose exponent is moved aside after each group, so that one logarithm serves all RAMs.
     """
-    (n_rows, n), cap = out.shape, full(buffer.dtype, most, LANES)
-    padded, far = -(-n // LANES) * LANES, buffer.nbytes > CACHED_BYTES
-    sums, products = aligned(n_rows * padded, np.float64), aligned(n_rows * padded * (kind == BAYES), np.float64)
-    sums[:], products[:] = 0.0, 1.0
-    powers, found = tabulate_powers(terms[: len(terms) * (kind == DECAY)]), np.empty(GROUP * LANES, buffer.dtype)
+    n_rows, n = out.shape
+    cap = full(buffer.dtype, most, LANES)
+    padded = -(-n // LANES) * LANES
+    far = buffer.nbytes > CACHED_BYTES
+    sums = aligned(n_rows * padded, np.float64)
+    products = aligned(len(sums) if kind == BAYES else 0, np.float64)
+    sums[:] = 0.0
+    products[:] = 1.0
+    powers = tabulate_powers(terms if kind == DECAY else terms[:0])
+    found = np.empty(GROUP * LANES, buffer.dtype)
     starts = np.zeros((depth, GROUP, (n_rows + AHEAD) | 8), np.int64)  # lines a power of two apart would collide
     for first in range(0, len(cells) // depth, GROUP):
         _find_starts(cells, first, n, starts)
@@ -105,14 +112,16 @@ def sum_votes(
             if far:
                 _ask_for(starts, row + AHEAD, buffer)
             for at in range(0, n, LANES):
-                total, counts = load(sums, row * padded + at, LANES), _counts(starts, row, buffer, at, cap)
+                total = load(sums, row * padded + at, LANES)
+                counts = _counts(starts, row, buffer, at, cap)
                 if kind == BLEACH:
                     votes = full(buffer.dtype, 0, LANES)
                     for ram in range(GROUP):
                         votes = where(counts[ram] >= np.int64(terms[0]), votes + 1, votes)
                     total = total + convert(votes, np.float64)
                 elif kind == BAYES:
-                    product, gain = load(products, row * padded + at, LANES), load(terms, at, LANES)
+                    product = load(products, row * padded + at, LANES)
+                    gain = load(terms, at, LANES)
                     for ram in range(GROUP):  # noise makes some counts negative
                         product = product * (convert(max(counts[ram], 0), np.float64) * gain + 1)
                     bits = reinterpret(product, np.int64)
@@ -137,7 +146,8 @@ def sum_votes(
 
 @helper
 def _is_tied(votes: np.ndarray) -> bool:
-    top, n_top = votes[0], 0
+    top = votes[0]
+    n_top = 0
     for i in range(len(votes)):
         top = max(top, votes[i])
     for i in range(len(votes)):
@@ -153,15 +163,20 @@ def break_ties(
 
     With `fall_back`, a tie that lasts until no vote is left keeps the votes it began with.
     """
-    n, n_rams, cap = votes.shape[1], len(cells) // depth, full(buffer.dtype, most, LANES)
-    raised, lowest = np.empty(n + LANES, np.int64), np.empty(n + LANES, np.int64)
+    n = votes.shape[1]
+    n_rams = len(cells) // depth
+    cap = full(buffer.dtype, most, LANES)
+    raised = np.empty(n + LANES, np.int64)
+    lowest = np.empty(n + LANES, np.int64)
     for row in range(len(votes)):
-        tied, bleach = _is_tied(votes[row]), 1
+        tied = _is_tied(votes[row])
+        bleach = 1
         if not tied:
             continue
         while tied:
             for at in range(0, n, LANES):
-                total, least = full(np.int32, 0, LANES), cap
+                total = full(np.int32, 0, LANES)
+                least = cap
                 for ram in range(n_rams):
                     count = cap
                     for slot in range(ram * depth, (ram + 1) * depth):
@@ -170,7 +185,8 @@ def break_ties(
                     least = where(count > bleach, min(least, count), least)
                 store(raised, at, total)
                 store(lowest, at, least)
-            tied, bleach = _is_tied(raised[:n]), most
+            tied = _is_tied(raised[:n])
+            bleach = most
             for label in range(n):  # no vote changes below the least count that is left
                 bleach = min(bleach, lowest[label])
         if raised[:n].any() or not fall_back:

@@ -35,7 +35,8 @@ class Placement(NamedTuple):
 
 
 def placement_for(n_columns: int, k: int) -> Placement:
-    limit, with_tile = jit.shared_limit(), 4 * (_SUMS + n_columns * WARP)
+    limit = jit.shared_limit()
+    with_tile = 4 * (_SUMS + n_columns * WARP)
     tile_shared = with_tile <= limit and n_columns * WARP <= 2 ** _input_bits(True)
     used = with_tile if tile_shared else 4 * _SUMS
     pools = select.pools_for(k, np.int32, (limit - used) // WARP)
@@ -51,7 +52,8 @@ def pack_wiring(inputs: np.ndarray, placement: Placement) -> np.ndarray:
 
     With a shared tile an input is its column's place there, which saves the inner loop a multiplication.
     """
-    n_blocks, fan_in = -(-len(inputs) // BLOCK), inputs.shape[1]
+    n_blocks = -(-len(inputs) // BLOCK)
+    fan_in = inputs.shape[1]
     padded = np.zeros((n_blocks * BLOCK, fan_in), f"u{_input_bits(placement.tile_shared) // 8}")
     padded[: len(inputs)] = inputs * (WARP if placement.tile_shared else 1)
     return padded.reshape(n_blocks, BLOCK, fan_in).transpose(0, 2, 1).reshape(n_blocks, -1).view(np.uint64)
@@ -60,7 +62,8 @@ def pack_wiring(inputs: np.ndarray, placement: Placement) -> np.ndarray:
 @cache
 def _winners_kernel(tile_shared: bool, pools_shared: bool) -> Any:
     bits = _input_bits(tile_shared)
-    per_word, mask = 64 // bits, np.uint64(2**bits - 1)
+    per_word = 64 // bits
+    mask = np.uint64(2**bits - 1)
     step = BLOCK // per_word
 
     @helper
@@ -99,12 +102,15 @@ def _winners_kernel(tile_shared: bool, pools_shared: bool) -> Any:
         by_slot: bool,
         out: Any,
     ) -> None:
-        (n_columns, n_rows), me = features.shape, warp.warp_in_block()
-        first_row, k = np.int64(cuda.blockIdx.x) * WARP, np.int32(out.shape[0] if by_slot else out.shape[1])
+        n_columns, n_rows = features.shape
+        me = warp.warp_in_block()
+        first_row = np.int64(cuda.blockIdx.x) * WARP
+        k = np.int32(out.shape[0] if by_slot else out.shape[1])
         if first_row >= n_rows:
             return
         # Lanes and warps past the last row redo it or sit out, but still come to every barrier.
-        lane_row, row = np.uint32(min(first_row + warp.lane(), n_rows - 1)), min(first_row + me, n_rows - 1)
+        lane_row = np.uint32(min(first_row + warp.lane(), n_rows - 1))
+        row = min(first_row + me, n_rows - 1)
         has_row = first_row + me < n_rows
         shared = cuda.shared.array(0, np.dtype(np.float32))
         if tile_shared:
@@ -117,7 +123,10 @@ def _winners_kernel(tile_shared: bool, pools_shared: bool) -> Any:
         else:
             keys, columns = lent_keys[row], lent_columns[row]
 
-        held, floor, first, stop = np.int32(0), np.int32(_LOWEST_KEY), np.int32(0), np.int32(n_cells)
+        held = np.int32(0)
+        floor = np.int32(_LOWEST_KEY)
+        first = np.int32(0)
+        stop = np.int32(n_cells)
         while first < stop:
             # All pools are cut back together: one at a time, each would keep the other warps waiting.
             if cuda.syncthreads_or(np.int32(held > np.int32((k + capacity) >> 1))) and held > k:
@@ -149,7 +158,8 @@ def fly_winners(
     out: Any,
 ) -> None:
     """The winners of features[column, row], ascending, in out[slot, row] if `by_slot` and else in out[row, slot]."""
-    pools, n_rows = placement.pools, features.shape[1]
+    pools = placement.pools
+    n_rows = features.shape[1]
     function = _winners_kernel(placement.tile_shared, pools.shared)
     arguments = features, wiring, n_added, n_cells, pools.capacity, *select.lend(pools, n_rows, borrow), by_slot, out
     jit.launch(function, stream, -(-n_rows // WARP), WARP, placement.shared_bytes, *arguments)

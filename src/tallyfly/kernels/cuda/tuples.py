@@ -41,7 +41,8 @@ def _codes(
     ignore_zero: bool,
     out: Any,
 ) -> None:
-    n_rams, n_words = len(columns), (columns.shape[1] + 31) // 32
+    n_rams = len(columns)
+    n_words = (columns.shape[1] + 31) // 32
     for task in range(warp.first_task(), n_tasks, warp.task_step()):
         tile, ram = divmod(task, n_rams)
         row = tile * WARP + warp.lane()
@@ -53,10 +54,12 @@ def _codes(
             continue
         low = _word(values, row, columns[ram], thresholds[ram], 0)
         for slot in range(ram * depth, (ram + 1) * depth):
-            h, lit = _mix(np.uint32(salts[slot] ^ low)), low != 0
+            h = _mix(np.uint32(salts[slot] ^ low))
+            lit = low != 0
             for w in range(1, n_words):  # taken afresh for each probe, as registers cannot hold any number of them
                 word = _word(values, row, columns[ram], thresholds[ram], w)
-                h, lit = _mix(np.uint32(h ^ word)), lit | (word != 0)
+                h = _mix(np.uint32(h ^ word))
+                lit = lit | (word != 0)
             bucket = np.int64(h) * (width >> kept) >> 32
             cell = slot * width + (bucket << kept) + (np.int64(low) & ((1 << kept) - 1))
             out[slot, row] = cell if lit or not ignore_zero else IGNORED

@@ -28,23 +28,29 @@ def _count(cells: Any, ram: int, row: int, depth: int, buffer: Any, n: int, labe
 @helper
 def _power(count: int, squares: Any) -> float:
     """γ^count, where squares[i] = γ^(2^i): the product of a factor for each byte of the count."""
-    weight, factor, i = 1.0, 1.0, 0
+    weight = 1.0
+    factor = 1.0
+    i = 0
     while count and i < len(squares):
         if count & 1:
             factor = warp.times(factor, squares[i])
-        count, i = count >> 1, i + 1
+        count = count >> 1
+        i = i + 1
         if i % 8 == 0:
-            weight, factor = warp.times(weight, factor), 1.0
+            weight = warp.times(weight, factor)
+            factor = 1.0
     return warp.times(weight, factor)
 
 
 @kernel()
 def _sum_votes(kind: int, terms: Any, cells: Any, depth: int, buffer: Any, most: int, out: Any) -> None:
     """A thread is one class of one row, so that neighbours read neighbouring counts."""
-    n, n_rams = out.shape[1], len(cells) // depth
+    n = out.shape[1]
+    n_rams = len(cells) // depth
     for at in range(cuda.grid(1), out.size, cuda.gridsize(1)):
         row, label = divmod(at, n)
-        total, product = 0.0, 1.0
+        total = 0.0
+        product = 1.0
         for ram in range(n_rams):
             count = _count(cells, ram, row, depth, buffer, n, label, most)
             if kind == BLEACH:
@@ -67,11 +73,13 @@ def sum_votes(stream: Any, kind: int, terms: Any, cells: Any, depth: int, buffer
 @helper
 def _above(bleach: int, cells: Any, row: int, depth: int, buffer: Any, n: int, label: int, most: int) -> Any:
     """How many RAMs have a count above `bleach`, and the least such count that this lane saw."""
-    votes, least = np.int32(0), most
+    votes = np.int32(0)
+    least = most
     for ram in range(warp.lane(), len(cells) // depth, WARP):
         count = _count(cells, ram, row, depth, buffer, n, label, most)
         if count > bleach:
-            votes, least = np.int32(votes + 1), min(least, count)
+            votes = np.int32(votes + 1)
+            least = min(least, count)
     return np.int64(warp.total(votes)), least
 
 
@@ -86,11 +94,17 @@ def _break_ties(cells: Any, depth: int, buffer: Any, most: int, fall_back: bool,
     """A warp has one row, and its lanes share out the RAMs."""
     n = votes.shape[1]
     for row in range(warp.first_task(), len(votes), warp.task_step()):
-        top, n_top, bleach, least = 0, 0, 0, 1
+        top = 0
+        n_top = 0
+        bleach = 0
+        least = 1
         for label in range(n):
             top, n_top = _lead(top, n_top, np.int64(votes[row, label]))
         while top > 1 and n_top > 1:
-            top, n_top, bleach, least = 0, 0, least, most
+            top = 0
+            n_top = 0
+            bleach = least
+            least = most
             for label in range(n):
                 raised, lane_least = _above(bleach, cells, row, depth, buffer, n, label, most)
                 top, n_top = _lead(top, n_top, raised)
