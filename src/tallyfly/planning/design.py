@@ -100,11 +100,20 @@ class Design(ABC):
         )
 
     @cached_property
-    def same_units(self) -> bool:
-        """Whether most features span about the same range, as pixels do."""
+    def spans(self) -> np.ndarray:
+        """Half of each feature's range, so that none overflows."""
         lows, highs = self.summary.ranges
-        spans = (highs / 2 - lows / 2)[highs > lows]
-        return bool(len(spans) and np.median(spans) >= spans.max() / 2)
+        return highs / 2 - lows / 2
+
+    @property
+    def has_full_span(self) -> np.ndarray:
+        """Which features span about as much as any does."""
+        return (self.spans > 0) & (self.spans >= self.spans.max() / 2)
+
+    @cached_property
+    def same_units(self) -> bool:
+        """Whether most features that vary span about the same range, as pixels do."""
+        return bool(2 * self.has_full_span.sum() > (self.spans > 0).sum())
 
     def _readouts_by_rule(self, cells_per_unit: int, decay: Readout, sharpness: float, bayes_first: bool) -> Readouts:
         """`sharpness` is for bayes. Decay is the more accurate on clean data, and bayes the safer on noisy."""

@@ -69,7 +69,7 @@ class FlyDesign(Design):
             units, width = 256, 128
         width = max(8, min(width, TALLY_ENTRIES // (units * self.n_classes)))
         offset = 0.0 if self._is_wide else 0.4
-        scale = not self.same_units  # scaling pixels would only magnify the dullest
+        scale = not self.same_units or self._is_ruled_by_tails  # scaling pixels would only magnify the dullest
         return Shape(units, width, emphasis=0.5 if scale else 0.0, scale=scale, offset=offset)
 
     def variations(self) -> list[tuple[str, list[Any]]]:
@@ -106,19 +106,53 @@ class FlyDesign(Design):
     def _cuts(self) -> np.ndarray:
         return self.summary.quantile_cuts(11)
 
+    @cached_property
+    def _middle_spreads(self) -> np.ndarray:
+        """Half the range of each feature's middle two thirds."""
+        return self._cuts[:, 9] / 2 - self._cuts[:, 1] / 2
+
+    @cached_property
+    def _has_heavy_tail(self) -> np.ndarray:
+        _, spreads = self.summary.moments
+        return (self._middle_spreads > 0) & (spreads / 2 > self._middle_spreads)
+
+    @property
+    def _is_ruled_by_tails(self) -> bool:
+        """Whether a few far values, such as a code of 9999, are all that makes the features' ranges alike."""
+        return bool(self._has_heavy_tail[self.has_full_span].mean() > 0.5)
+
+    @cached_property
+    def _stretches(self) -> np.ndarray:
+        """Gains that give a narrow feature, which may be in other units, the range or spread of the widest ones.
+
+        One that nearly never leaves its usual value, such as a pixel in a corner, stays as it is.
+        """
+        _, spreads = self.summary.moments
+        full = self.has_full_span
+        is_still = (self._middle_spreads == 0) & (spreads < self.spans / 5)
+        narrow = ~full & ~is_still & (spreads > 1e-300)
+        stretches = np.ones(len(spreads))
+        if narrow.any():
+            with np.errstate(over="ignore"):
+                to_span = np.median(self.spans[full]) / self.spans[narrow]
+                to_spread = np.median(spreads[full]) / spreads[narrow]
+            stretches[narrow] = np.clip(np.minimum(to_span, to_spread), 1, 1e300)
+        return stretches
+
     def _scaling(self, shape: Shape) -> _Scaling:
         centres, spreads = self.summary.moments
         scale = self.either("scale", shape.scale)
         heavy = np.zeros(len(centres), bool)
         if scale and self.is_auto("scale") and self.params["center"] == "columns" and self.family == "fly":
             # A heavy tail would squeeze all other values together, so go by the middle two thirds and clip.
-            middle = self._cuts[:, 9] / 2 - self._cuts[:, 1] / 2
-            heavy = (middle > 0) & (spreads / 2 > middle)
+            heavy = self._has_heavy_tail
             centres = np.where(heavy, self._cuts[:, 5], centres)
-            spreads = np.where(heavy, middle, spreads)
+            spreads = np.where(heavy, self._middle_spreads, spreads)
         gains = np.ones(len(centres))
         if scale:
             gains /= np.where(spreads > 1e-300, spreads, 1)
+        elif self.is_auto("scale"):
+            gains *= self._stretches
         if self._weighs and shape.emphasis:
             gains *= np.sqrt(self._importance)
         scaled = np.minimum(spreads * gains, MAX_ACTIVATION)
