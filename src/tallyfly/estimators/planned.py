@@ -69,6 +69,7 @@ class PlannedEstimator(Estimator):
             label_column=summary.label_column if classes else None,
             columns=summary.columns,
             encoder=encoder,
+            sized_for_epsilon=hints.epsilon,
         )
 
     def _portable(self, settings: dict[str, Any], classes: tuple[Label, ...] | None) -> dict[str, Any]:

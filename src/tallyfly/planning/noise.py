@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 from tallyfly.errors import TallyflyWarning
+from tallyfly.plans.drowning import FEWEST_GAUSSIAN_UNITS, FEWEST_LAPLACE_UNITS
 from tallyfly.sums.privacy import Privacy
 
 MOST_ENTRIES = 2**18  # cells × classes: OpenDP draws this much noise in a few seconds
@@ -25,7 +26,9 @@ class NoiseLevel:
     def units(self) -> float:
         """Laplace noise grows with k, so few units do best; Gaussian noise only with √k, which more units repay."""
         root = math.sqrt(self.signal(1))
-        return max(64, 2.5 * root) if self.privacy.delta else 0.7 * root
+        if self.privacy.delta:
+            return max(FEWEST_GAUSSIAN_UNITS, 2.5 * root)
+        return max(FEWEST_LAPLACE_UNITS, 0.7 * root)
 
     def warn_if_faint(self, k: int) -> None:
         if self.signal(k) < _FAINT:

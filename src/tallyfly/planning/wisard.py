@@ -57,7 +57,7 @@ class TupleDesign(Design):
         return variations
 
     def for_noise(self, level: NoiseLevel) -> Shape:
-        units = self.either("n_rams", None) or int(np.clip(level.units(), 8, 256))
+        units = self.either("n_rams", None) or int(min(level.units(), 256))
         bits = math.log2(max(level.signal(units), 1))
         if self.summary.n_features <= 64 and not self._windowed:  # few features' bits overlap, so each says less
             bits += 0.6 + math.log2(self.n_classes) / 2

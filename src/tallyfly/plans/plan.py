@@ -37,6 +37,7 @@ class Plan:
     label_column: Column | None = None  # where tables have the classes; a party may name another
     columns: Columns | None  # None if it was made from arrays
     encoder: FlyEncoder | TupleEncoder
+    sized_for_epsilon: float | None = None  # the privacy that its sizes were chosen for, if any
 
     def __post_init__(self) -> None:
         require(isinstance(self.encoder, TupleEncoder) == (self.family == "wisard"), "the encoder is another family's")
