@@ -40,6 +40,7 @@ def plan_from(
         label_column=label_column if family.classifies else None,
         columns=summary.columns,
         encoder=encoder,
+        sized_for_epsilon=hints.epsilon,
     )
 
 
