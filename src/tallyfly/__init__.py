@@ -13,6 +13,7 @@ from tallyfly.errors import (
 )
 
 if TYPE_CHECKING:
+    from tallyfly.estimators.additive import AdditiveClassifier
     from tallyfly.estimators.bloom_filter import FlyBloomFilter
     from tallyfly.estimators.entry import load, read_table
     from tallyfly.estimators.flyhash import FlyHash, winner_take_all
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tallyfly.tables.surveys import Survey, survey
 
 __all__ = [
+    "AdditiveClassifier",
     "BudgetError",
     "FlyBloomFilter",
     "FlyHash",
@@ -50,6 +52,7 @@ __all__ = [
 
 # Imported on first use: Numba and scikit-learn take over a second, which `tallyfly --help` must not pay.
 _HOMES = {
+    "AdditiveClassifier": "estimators.additive",
     "FlyBloomFilter": "estimators.bloom_filter",
     "FlyHash": "estimators.flyhash",
     "FlyNNClassifier": "estimators.flynn",

@@ -15,6 +15,7 @@ from tallyfly.tables.formats.options import Reading
 class Family(StrEnum):
     wisard = "wisard"
     fly = "fly"
+    additive = "additive"
     novelty = "novelty"
 
 
@@ -27,7 +28,7 @@ PlanFile = Annotated[Path, Argument(metavar="PLAN", help="The plan that the part
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model from fit or merge.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
 Label = Annotated[str | None, Option(metavar="COL", help="The column that holds the classes.")]
-Model = Annotated[Family, Option(help="A classifier (wisard or fly), or a novelty detector, which needs no label.")]
+Model = Annotated[Family, Option(help="A kind of classifier, or a novelty detector, which needs no label.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="An estimator's parameter.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out.")]
 Keep = Annotated[list[str] | None, Option(metavar="COL", help="Use this column though it looks like an identifier.")]

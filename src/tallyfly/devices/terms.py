@@ -2,15 +2,20 @@
 
 import queue
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from tallyfly.base import threads
 from tallyfly.devices.device import LabelsOf
 from tallyfly.encoders.terms import TermCircuit
+from tallyfly.errors import InvalidValueError, require
 from tallyfly.kernels.cpu.products import score_small
 from tallyfly.rows.blocks import Rows
+from tallyfly.sums import moment_checks
 from tallyfly.sums.moments import MomentLayout, Moments
+from tallyfly.sums.noisy_tally import NOISY_CANNOT_FORGET
+from tallyfly.sums.tally import NOT_LEARNED
 
 _BLOCK_TERMS = 2**20
 _LEAST_TASK = 2**18  # terms: fewer are not worth waking a thread for
@@ -26,7 +31,24 @@ def terms_of(circuit: TermCircuit, rows: Rows, span: slice) -> np.ndarray:
     return circuit.terms(rows.block(span))
 
 
-def moments_of(circuit: TermCircuit, layout: MomentLayout, rows: Rows, labels_of: LabelsOf, n_threads: int) -> Moments:
+def prepare(
+    circuit: TermCircuit, moments: Moments, rows: Rows, labels_of: LabelsOf, step: int, n_threads: int
+) -> Callable[[], Moments]:
+    """Does all that can fail in adding or subtracting rows. The function returned gives the moments after that."""
+    if step > 0 and len(rows) <= min(_LEAST_ROWS, rows.block_height()):  # too few rows to repay a copy of the products
+        span = slice(0, len(rows))
+        return partial(moments.count, terms_of(circuit, rows, span), labels_of(span))
+    require(step > 0 or not moments.noise, NOISY_CANNOT_FORGET)
+    changed = moments.plus(_moments_of(circuit, moments.layout, rows, labels_of, n_threads), step)
+    if step < 0:
+        try:
+            moment_checks.require_possible(changed)
+        except InvalidValueError:
+            raise InvalidValueError(NOT_LEARNED) from None
+    return lambda: changed
+
+
+def _moments_of(circuit: TermCircuit, layout: MomentLayout, rows: Rows, labels_of: LabelsOf, n_threads: int) -> Moments:
     """Each thread adds blocks to moments that no other holds at the time."""
     idle: queue.SimpleQueue[Moments] = queue.SimpleQueue()
 

@@ -23,6 +23,11 @@ class Encoder:
     n_features: Positive
     random_state: Seed
 
+    @property
+    def n_wires(self) -> int:
+        """How many inputs its circuit reads, counting each as often as it is read."""
+        return 0
+
 
 class Circuit(ABC):
     """An encoder's wiring, ready to run. It gives each row a code in each of its slots."""

@@ -48,6 +48,10 @@ class FlyEncoder(Encoder):
     def n_wired(self) -> int:
         return self.n_features if self.wired is None else len(self.wired)
 
+    @property
+    def n_wires(self) -> int:
+        return self.n_cells * self.fan_in
+
     def __post_init__(self) -> None:
         require(self.offset or not self.alarm, "an alarm needs offsets")
         if self.wired is not None:

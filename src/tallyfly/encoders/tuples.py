@@ -50,6 +50,10 @@ class TupleEncoder(Encoder):
     def total_rams(self) -> int:
         return self.n_rams or -(-self.n_bits // self.tuple_size)
 
+    @property
+    def n_wires(self) -> int:
+        return self.total_rams * self.tuple_size
+
     def __post_init__(self) -> None:
         require_at_most(self.n_features, limits.MAX_FEATURES, "the number of features")
         require_at_most(self.n_bits, limits.MAX_BITS, "features × resolution")

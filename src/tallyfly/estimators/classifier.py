@@ -50,7 +50,8 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
     @property
     def class_count_(self) -> np.ndarray:
         """The number of rows of each class in the tally."""
-        return self.tally_.class_rows.copy()
+        self._require_fitted()
+        return self._model.class_rows
 
     @property
     def is_refined_(self) -> bool:
@@ -74,6 +75,27 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         """Each class's probability, [row, class]."""
         model, rows = self._model_and_rows(X)
         return model.probabilities(rows)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of each class's probability, [row, class]. It stays finite where that rounds to 0."""
+        model, rows = self._model_and_rows(X)
+        return model.log_probabilities(rows)
+
+    def explain(self, X: Any) -> np.ndarray:
+        """[row, column + 2, class]: each column's part of the scores, then the cells' part, then the baseline.
+
+        The parts sum to the scores. With two classes the first's are all 0, so the second's are log-odds.
+        """
+        model, rows = self._model_and_rows(X)
+        return model.explain(rows)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """How far each of the plan's columns usually moves the additive part's scores. They sum to 1."""
+        importances = self.model_.importances()
+        if importances is None:
+            raise AttributeError("only a model that predicts with an additive part has feature_importances_")
+        return importances
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores, [row, class]; with two classes, the second's log-odds."""

@@ -145,7 +145,7 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
             basis = Basis.of_sample(settings, rows, labels)
             if more_will_follow:
                 basis.require_enough_rows(settings, "first batch")
-            plan = plan_from(basis, settings, classes)
+            plan = plan_from(basis, settings, classes, for_a_stream=more_will_follow)
         return cast(Wrapped, new_model(plan, settings))
 
     def __sklearn_tags__(self) -> Any:

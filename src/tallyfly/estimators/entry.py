@@ -7,6 +7,7 @@ import numpy as np
 
 from tallyfly.base import files
 from tallyfly.errors import InvalidFileError, require
+from tallyfly.estimators.additive import AdditiveClassifier
 from tallyfly.estimators.bloom_filter import FlyBloomFilter
 from tallyfly.estimators.flynn import FlyNNClassifier
 from tallyfly.estimators.wisard import WiSARDClassifier
@@ -20,12 +21,12 @@ from tallyfly.sharing.share import Share
 if TYPE_CHECKING:  # it imports Arrow
     from tallyfly.tables.surveys import Survey
 
-AnyEstimator = WiSARDClassifier | FlyNNClassifier | FlyBloomFilter
+AnyEstimator = WiSARDClassifier | FlyNNClassifier | AdditiveClassifier | FlyBloomFilter
 Held = TypeVar("Held")
 Shares = ShareSource | Iterable[ShareSource]
 
 _ESTIMATORS: dict[str, type[AnyEstimator]] = {
-    kind.family: kind for kind in (WiSARDClassifier, FlyNNClassifier, FlyBloomFilter)
+    kind.family: kind for kind in (WiSARDClassifier, FlyNNClassifier, AdditiveClassifier, FlyBloomFilter)
 }
 
 

@@ -24,6 +24,7 @@ class FlyNNClassifier(TallyClassifier):
         center: str | None = "columns",
         scale: bool | str = "auto",
         offset: float | str = "auto",
+        additive: bool | str = "auto",
         readout: str = "auto",
         decay: float | str = "auto",
         bleach: int | str = "auto",

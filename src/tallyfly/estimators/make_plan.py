@@ -45,7 +45,8 @@ def make_plan(
     `label` names the column in which tables have the classes: the parties', and X if it is a file or has no `y`.
     """
     require(
-        isinstance(estimator, TallyEstimator), "make_plan takes a WiSARDClassifier, FlyNNClassifier or FlyBloomFilter"
+        isinstance(estimator, TallyEstimator),
+        "make_plan takes a WiSARDClassifier, FlyNNClassifier, AdditiveClassifier or FlyBloomFilter",
     )
     require(estimator.plan is None, "this estimator has a plan already; use that, or set plan=None to make another")
     require(

@@ -1,7 +1,8 @@
 """Counting one party's parts under a plan, here or on workers."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
+from typing import NamedTuple
 
 from tallyfly.errors import require
 from tallyfly.jobs.parts import Chunk, Part, Take
@@ -10,9 +11,16 @@ from tallyfly.model.making import new_model
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
+from tallyfly.sums.moments import Moments
 from tallyfly.sums.tally import Tally
 from tallyfly.tables.inputs import rows_under
 from tallyfly.tables.report import Report
+
+
+class _Counted(NamedTuple):
+    tally: Tally
+    moments: Moments | None
+    report: Report
 
 
 def count(
@@ -26,8 +34,8 @@ def count(
         return model, _count_into(model, parts, rows_per_person, runner.advance)
     require(rows_per_person is None, "a person's rows may be in any part, so they cannot be limited on workers")
     sent = plan.to_bytes(), settings_for_tasks(model.settings, runner.n_jobs)
-    tally, report = runner.total(_count_part, parts, _add_counted, *sent)
-    return new_model(plan, settings, tally), report
+    total = runner.total(_count_part, parts, _add_counted, *sent)
+    return new_model(plan, settings, total.tally, total.moments), total.report
 
 
 def read(parts: Sequence[Part], plan: Plan, advance: Progress) -> Report:
@@ -56,16 +64,16 @@ def _opened_plan(plan_file: bytes) -> Plan:
     return Plan.from_bytes(plan_file)
 
 
-def _count_part(part: Part, plan_file: bytes, settings: Settings) -> tuple[Tally, Report]:
+def _count_part(part: Part, plan_file: bytes, settings: Settings) -> _Counted:
     model = new_model(_opened_plan(plan_file), settings)
     report = _count_into(model, [part], None, lambda _: None)
     assert isinstance(model.tally, Tally)
-    return model.tally, report
+    return _Counted(model.tally, model.moments, report)
 
 
-def _add_counted(counted: list[tuple[Tally, Report]]) -> tuple[Tally, Report]:
-    tallies, reports = zip(*counted, strict=True)
+def _add_counted(counted: list[_Counted]) -> _Counted:
+    tallies, moments, reports = zip(*counted, strict=True)
     total = Tally(tallies[0].layout)
     for tally in tallies:
         total.add(tally)
-    return total, sum(reports, Report())
+    return _Counted(total, moments[0] and reduce(Moments.plus, moments), sum(reports, Report()))

@@ -50,7 +50,7 @@ def fit(runner: Runner, parts: Sequence[Part], plan: Plan, settings: Settings, t
     report.judge(title)
     if isinstance(model, NoveltyFilter):
         model.set_threshold(_threshold(runner, parts, model))
-    elif isinstance(model, Classifier) and (rounds := settings["refine_rounds"]):
+    elif isinstance(model, Classifier) and (rounds := settings.refine_rounds):
         refine(runner, parts, model, rounds)
     return model, report
 

@@ -12,10 +12,12 @@ from tallyfly.base import container
 from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.encoders.tuples import TupleCircuit
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
+from tallyfly.model import explaining
+from tallyfly.model.blending import Blend, BlendScorer
 from tallyfly.model.mental_images import mental_images
 from tallyfly.model.model import Features, Model
 from tallyfly.model.refinement import Participant, Support, Weights, refine_here
-from tallyfly.model.scorers import Emit, Scorer, VoteScorer, WeightScorer, softmax
+from tallyfly.model.scorers import Emit, Scorer, VoteScorer, WeightScorer, log_softmax, softmax
 from tallyfly.plans.readout import readout_for
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import Label, class_numbers
@@ -29,6 +31,7 @@ _WEIGHTS_DROPPED = (
 
 class Classifier(Model):
     weights: Weights | None = None  # refined, for the tally as it stands
+    _blend: Blend | None = None  # solved when it is first needed
 
     @property
     def _labels(self) -> tuple[Label, ...]:
@@ -42,11 +45,24 @@ class Classifier(Model):
     @property
     def is_refined(self) -> bool:
         """Whether it predicts by refined weights. Setting `refine_rounds` to 0 turns back to the readout."""
-        return self.weights is not None and self.settings["refine_rounds"] > 0
+        return self.weights is not None and self.settings.refine_rounds > 0
 
     def require_usable_settings(self) -> None:
         super().require_usable_settings()
         self.settings.prior(self._labels, self.tally.class_rows)
+        require(
+            self.moments or self.settings.chosen.get("additive") is not True,
+            "`additive=True` needs a plan with an additive part, and this one has cells alone; make a new plan",
+        )
+
+    @property
+    def blend(self) -> Blend | None:
+        """The additive part and the cells' weight beside it; None if the scores are the cells' alone."""
+        if not (self.plan.additive and self.moments and self.settings.wants_blend) or self.is_refined:
+            return None
+        if self._blend is None:
+            self._blend = Blend.of(self.plan.additive, self.moments, self.tally)
+        return self._blend
 
     def fit(
         self, X: Features, labels: np.ndarray | None = None, persons: Any = None, rows_per_person: int | None = None
@@ -54,7 +70,7 @@ class Classifier(Model):
         self.require_usable_settings()
         admission = self._admitted(X, persons, rows_per_person)
         self._learn(admission, labels)
-        if (rounds := self.settings["refine_rounds"]) and labels is not None:
+        if (rounds := self.settings.refine_rounds) and labels is not None:
             support = self.support()
             alone = Participant(support, self.device, admission.rows, self._labels_of(admission.of(labels)))
             self.weights = refine_here(support, [alone], rounds, self.device.n_threads)
@@ -62,7 +78,12 @@ class Classifier(Model):
 
     def scorer(self) -> Scorer:
         """For the counts and settings as they now stand."""
-        prior = self.settings.prior(self._labels, self.tally.class_rows)
+        if blend := self.blend:
+            cells = self._cells_scorer(np.ones(self.plan.n_classes)) if self.plan.has_cells else None
+            return BlendScorer.of(blend, cells, self.settings.prior(self._labels, blend.part.class_rows))
+        return self._cells_scorer(self.settings.prior(self._labels, self.tally.class_rows))
+
+    def _cells_scorer(self, prior: np.ndarray | None) -> Scorer:
         if self.weights and self.is_refined:
             return WeightScorer.of(self.weights, prior)
         readout = readout_for(self._readouts(self.n_rows), self.tally)
@@ -83,6 +104,22 @@ class Classifier(Model):
 
     def probabilities(self, X: Features) -> np.ndarray:
         return self.scores(X, softmax)
+
+    def log_probabilities(self, X: Features) -> np.ndarray:
+        return self.scores(X, log_softmax)
+
+    def explain(self, X: Features) -> np.ndarray:
+        """[row, column + 2, class]: each column's part of the scores, the cells', and the baseline."""
+        return explaining.explain(self.plan, self.scorer(), self.device, self._arranged(X))
+
+    def importances(self) -> np.ndarray | None:
+        """For each column; None if the scores are the cells' alone."""
+        return explaining.importances(self.plan, self.blend) if self.blend else None
+
+    def curves(self) -> list[explaining.Curve]:
+        if self.blend is None:
+            raise InvalidValueError("this model has no curves, since it predicts by its cells alone")
+        return explaining.curves(self.plan, self.blend)
 
     def predict(self, X: Features) -> np.ndarray:
         return self.scores(X, self.likeliest)
@@ -114,6 +151,7 @@ class Classifier(Model):
         """It shares nothing that learning changes."""
         copied: Self = copy.copy(self)
         copied.tally = self.tally.copy()
+        copied.moments = copy.deepcopy(self.moments)
         copied.weights = None
         copied._people = copy.deepcopy(self._people)
         return copied
@@ -137,6 +175,7 @@ class Classifier(Model):
     def _set_tally(self, tally: CountTable) -> None:
         was_refined = self.is_refined
         self.weights = None
+        self._blend = None
         super()._set_tally(tally)
         if was_refined:
             warnings.warn(_WEIGHTS_DROPPED, TallyflyWarning, stacklevel=2)

@@ -1,6 +1,7 @@
 """The ways to a model: empty, merged from shares, or opened from its file."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from tallyfly.base import container
 from tallyfly.model import model_file
@@ -13,6 +14,9 @@ from tallyfly.plans.settings import Settings
 from tallyfly.sharing.contribution import total_noise
 from tallyfly.sharing.merge import ShareSource, add_up
 from tallyfly.sums.count_table import CountTable
+from tallyfly.sums.moment_payload import JointTotal
+from tallyfly.sums.moments import Moments
+from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.tally_payload import TallyTotal
 
 
@@ -20,19 +24,22 @@ def _class_for(plan: Plan) -> type[Model]:
     return Classifier if plan.classifies else NoveltyFilter
 
 
-def new_model(plan: Plan, settings: Settings | None = None, tally: CountTable | None = None) -> Model:
+def new_model(
+    plan: Plan, settings: Settings | None = None, tally: CountTable | None = None, moments: Moments | None = None
+) -> Model:
     """A party's own model. By default it has the plan's settings, and no counts."""
     settings = settings or plan.model_settings
-    return _class_for(plan)(plan, settings.only(settings.family.model_parameters), tally)
+    return _class_for(plan)(plan, settings.only(settings.family.model_parameters), tally, moments)
 
 
 def merged_model(
     plan: Plan, shares: Iterable[ShareSource], max_rows: int | None = None, allow_noisy: bool = False
 ) -> Model:
-    kind = plan.payload_kind
+    kind: PayloadKind[Any] = plan.payload_kind
     total, contributions = add_up(shares, plan.fingerprint, kind, checked("max_rows", max_rows), allow_noisy)
-    assert isinstance(total, TallyTotal)
-    return _class_for(plan)(plan, plan.model_settings, total.tally(total_noise(contributions, kind)), contributions)
+    assert isinstance(total, TallyTotal | JointTotal)
+    noise = total_noise(contributions, kind)
+    return _class_for(plan)(plan, plan.model_settings, total.tally(noise), total.moments(noise), contributions)
 
 
 def opened_model(opened: container.Container) -> Model:

@@ -1,11 +1,13 @@
 """A model: a plan, the sums counted under it, and who contributed them."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from tallyfly.base import container, files
-from tallyfly.devices import open_device
+from tallyfly.devices import open_device, terms
+from tallyfly.devices.cpu import Cpu
 from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.errors import require
 from tallyfly.model import model_file
@@ -21,6 +23,8 @@ from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.share import Share
 from tallyfly.sums.count_table import CountTable
+from tallyfly.sums.moment_payload import exported
+from tallyfly.sums.moments import Moments
 from tallyfly.sums.tally import Tally
 
 Features = Rows | np.ndarray
@@ -34,11 +38,13 @@ class Model:
         plan: Plan,
         settings: Settings,
         tally: CountTable | None = None,
+        moments: Moments | None = None,
         contributions: tuple[Contribution, ...] = (),
     ) -> None:
         self.plan = plan
         self.settings = settings  # they may be replaced at any time
         self.tally = tally or Tally(plan.layout)
+        self.moments = moments or (Moments(plan.additive.layout(plan.n_classes)) if plan.additive else None)
         self.contributions = contributions  # the parties merged in; empty for a party's own model
         self._people: People | None = None
         self._released = Released()
@@ -51,7 +57,12 @@ class Model:
     @property
     def n_rows(self) -> int:
         """An estimate, if the counts are noisy."""
-        return int(self.tally.class_rows.sum())
+        return self.moments.n_rows if self.moments else int(self.tally.class_rows.sum())
+
+    @property
+    def class_rows(self) -> np.ndarray:
+        """Estimates, if the counts are noisy."""
+        return np.maximum(self.moments.class_rows, 0) if self.moments else self.tally.class_rows.copy()
 
     @property
     def is_private(self) -> bool:
@@ -83,6 +94,7 @@ class Model:
 
     def novelty(self, X: Features) -> np.ndarray:
         """For each row, from 0 (familiar) to 1 (never seen): its cells' mean decay^count, in the nearest class."""
+        require(self.plan.has_cells, "novelty is read from cells, and a purely additive model has none")
         rows = self._arranged(X)
         circuit = self.plan.circuit
         out = np.empty(len(rows))
@@ -116,7 +128,7 @@ class Model:
 
     def sums(self) -> Any:
         """As a share carries them."""
-        return self.tally.export()
+        return exported(self.tally, self.moments)
 
     def total(self) -> Share:
         """The sum of the shares that were merged into it, to pass on."""
@@ -124,7 +136,8 @@ class Model:
 
     def to_bytes(self) -> bytes:
         settings = self.settings.for_file(self.plan.classes)
-        return model_file.write(model_file.Saved(self.plan, settings, self.tally, self.contributions, self._extras()))
+        saved = model_file.Saved(self.plan, settings, self.tally, self.moments, self.contributions, self._extras())
+        return model_file.write(saved)
 
     def save(self, path: files.Path) -> None:
         files.write(path, self.to_bytes())
@@ -132,7 +145,7 @@ class Model:
     @classmethod
     def from_saved(cls, saved: model_file.Saved) -> Self:
         settings = Settings.from_file(saved.plan.family, saved.settings)
-        model = cls(saved.plan, settings, saved.tally, saved.contributions)
+        model = cls(saved.plan, settings, saved.tally, saved.moments, saved.contributions)
         model._restore(saved.extras)
         return model
 
@@ -157,7 +170,17 @@ class Model:
 
     def _count(self, rows: Rows, labels: np.ndarray | None, step: int) -> None:
         if len(rows):
-            self._set_tally(self.device.count(self.plan.circuit, self.tally, rows, self._labels_of(labels), step))
+            labels_of = self._labels_of(labels)
+            change_moments = self._change_in_moments(rows, labels_of, step)
+            device = self.device if self.plan.has_cells else Cpu(self.device.n_threads)
+            tally = device.count(self.plan.circuit, self.tally, rows, labels_of, step)
+            self.moments = change_moments()
+            self._set_tally(tally)
+
+    def _change_in_moments(self, rows: Rows, labels_of: LabelsOf, step: int) -> Callable[[], Moments | None]:
+        if self.plan.additive is None or self.moments is None:
+            return lambda: None
+        return terms.prepare(self.plan.additive.circuit, self.moments, rows, labels_of, step, self.device.n_threads)
 
     def _set_tally(self, tally: CountTable) -> None:
         """After exact rows have gone in or out."""

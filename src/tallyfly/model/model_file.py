@@ -1,4 +1,4 @@
-"""A model's file: its plan, its tally, who contributed, and any other learned arrays."""
+"""A model's file: its plan, its sums, who contributed, and any other learned arrays."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,10 +7,11 @@ from tallyfly.base import container
 from tallyfly.errors import require
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, total_noise
-from tallyfly.sums import packing
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.counts import Extent
-from tallyfly.sums.tally_payload import TallyTotal
+from tallyfly.sums.moment_payload import exported
+from tallyfly.sums.moments import Moments
+from tallyfly.sums.payload import PayloadKind
 
 _EXTRA = "extra."
 
@@ -19,6 +20,7 @@ class Saved(NamedTuple):
     plan: Plan
     settings: dict[str, Any]
     tally: CountTable
+    moments: Moments | None
     contributions: tuple[Contribution, ...]
     extras: container.Arrays
 
@@ -33,12 +35,13 @@ class _Header:
 
 
 def write(saved: Saved) -> bytes:
-    counts = saved.tally.export()
-    arrays = packing.to_arrays(counts) | {_EXTRA + name: array for name, array in saved.extras.items()}
+    kind: PayloadKind[Any] = saved.plan.payload_kind
+    sums = exported(saved.tally, saved.moments)
+    arrays = kind.to_arrays(sums) | {_EXTRA + name: array for name, array in saved.extras.items()}
     header = _Header(
         saved.plan,
         saved.settings,
-        counts.extent,
+        kind.extent(sums),
         saved.contributions,
         sum(x.nbytes + 256 for x in saved.extras.values()),
     )
@@ -47,12 +50,12 @@ def write(saved: Saved) -> bytes:
 
 def read(opened: container.Container) -> Saved:
     header = opened.header("model", _Header)
-    layout = header.plan.layout
+    kind: Any = header.plan.payload_kind
     extent = header.extent
-    noise = total_noise(header.contributions, header.plan.payload_kind)
+    noise = total_noise(header.contributions, kind)
     require(header.extra_bytes >= 0, "its arrays have a negative size")
-    arrays = container.unpack(opened.payload, packing.most_bytes(layout, extent, noise) + header.extra_bytes)
-    total = TallyTotal(layout)
-    total.add(packing.from_arrays(arrays, layout, extent, noise))
+    arrays = container.unpack(opened.payload, kind.most_bytes(extent, noise) + header.extra_bytes)
+    total = kind.new_total()
+    total.add(kind.from_arrays(arrays, extent, noise))
     extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
-    return Saved(header.plan, header.settings, total.tally(noise), header.contributions, extras)
+    return Saved(header.plan, header.settings, total.tally(noise), total.moments(noise), header.contributions, extras)

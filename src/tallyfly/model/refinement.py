@@ -32,9 +32,9 @@ class Support:
     """The cells that have a count, numbered from 1 in an order that every party derives alike from the tally."""
 
     def __init__(self, plan: Plan, tally: CountTable) -> None:
+        plan.require_can_be_refined()
         if not isinstance(tally, Tally):
             raise InvalidValueError("a model with a private share in it cannot be refined: its counts are noisy")
-        plan.layout.memory.require_can_be_refined()
         self.plan = plan
         self.tally = tally
         self.cells = tally.occupied()

@@ -1,13 +1,10 @@
 """Settles a plan's additive part: whether there is one, its terms, and how it shares a budget with the cells."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
-import numpy as np
-from scipy.special import log_softmax, softmax
-
-from tallyfly.devices import terms as term_device
 from tallyfly.encoders.curves import CurveTerms
 from tallyfly.encoders.sliding import SlidingTerms
 from tallyfly.encoders.terms import MOST_PAIRED_TERMS
@@ -15,12 +12,13 @@ from tallyfly.errors import InvalidValueError, require
 from tallyfly.planning import sliding
 from tallyfly.planning.design import USUAL_ROWS
 from tallyfly.planning.hints import Hints
+from tallyfly.planning.noise import NoiseLevel
 from tallyfly.planning.summary import Summary
-from tallyfly.planning.terms import MOST_KNOTS, table_terms
+from tallyfly.planning.terms import MOST_KNOTS, table_terms, value_terms
 from tallyfly.plans.additive.record import Additive, Terms
+from tallyfly.plans.parameters import seed_from
 from tallyfly.plans.settings import READOUT_PARAMETERS, Settings
-from tallyfly.sums.moment_payload import JointKind, Split, sensitivities
-from tallyfly.sums.moments import MomentLayout
+from tallyfly.sums.moment_payload import Split, sensitivities
 from tallyfly.sums.privacy import Privacy
 
 _PUBLISHED_RULES = {"mapping", "memory", *READOUT_PARAMETERS}
@@ -30,7 +28,11 @@ _FEWEST_KNOTS = 2
 _ROWS_PERCENT = 2
 _UNSIZED_CELLS_PERCENT = 30
 _LEAST_CELLS_PERCENT = 4
+_SUMS_PART_OF_CURVES = 0.75  # of the moments' budget; the products have the rest
+_SUMS_PART = 0.3
+_LEAST_CELLS_BYTES = 1000
 _FRAMING_BYTES = 600
+_CODING_LOSS = 1.05
 _LEANING_OF_TWO = 0.5
 _MOST_LEANING = 12.0
 
@@ -43,7 +45,10 @@ class Outlook:
     summary: Summary
     n_classes: int
     hints: Hints
-    seed: int
+
+    @cached_property
+    def seed(self) -> int:
+        return seed_from(self.settings["random_state"])
 
     @property
     def n_rows(self) -> int:
@@ -59,18 +64,19 @@ class Outlook:
         return not self.settings.family.has_cells or chosen.get("additive") is True or "signal_shape" in chosen
 
 
-def plan_additive(outlook: Outlook, more_will_follow: bool) -> Additive | None:
-    """`more_will_follow` is for a stream, which would have to solve the moments again after every batch."""
+def plan_additive(outlook: Outlook, for_a_stream: bool) -> Additive | None:
+    """A stream gets none unless it asks, since it would have to solve the moments again after every batch."""
     chosen = outlook.settings.chosen
     require(not {"image_shape", "signal_shape"} <= chosen.keys(), "give `image_shape=` or `signal_shape=`, not both")
     if chosen.get("additive") is False:
         require("signal_shape" not in chosen, "only the additive part reads `signal_shape=`; drop `additive=False`")
         return None
-    if not outlook.is_required and not _is_worthwhile(outlook, more_will_follow):
+    if not outlook.is_required and (for_a_stream or not _is_worthwhile(outlook)):
         return None
     for terms in _terms_from_finest(outlook):
         additive = Additive(terms=terms, split=_split(outlook, terms), leaning=_leaning(outlook, terms))
         if _fits(outlook, additive):
+            _warn_if_faint(outlook, additive)
             return additive
     if not outlook.is_required:
         return None
@@ -79,9 +85,9 @@ def plan_additive(outlook: Outlook, more_will_follow: bool) -> Additive | None:
     )
 
 
-def _is_worthwhile(outlook: Outlook, more_will_follow: bool) -> bool:
+def _is_worthwhile(outlook: Outlook) -> bool:
     chosen = outlook.settings.chosen
-    if not outlook.settings.family.classifies or more_will_follow or _PUBLISHED_RULES & chosen.keys():
+    if not outlook.settings.family.classifies or _PUBLISHED_RULES & chosen.keys():
         return False
     return "image_shape" in chosen or outlook.summary.n_features <= _MOST_FEATURES
 
@@ -165,9 +171,9 @@ def hints_for_cells(outlook: Outlook, additive: Additive | None) -> Hints:
     return replace(hints, max_share_bytes=left, cells_percent=additive.split.cells)
 
 
-def warn_if_faint(outlook: Outlook, additive: Additive) -> None:
+def _warn_if_faint(outlook: Outlook, additive: Additive) -> None:
     if outlook.privacy:
-        layout = additive.layout(outlook.n_classes)
-        level = NoiseLevel(outlook.privacy, outlook.hints.expected_parties or 1, outlook.n_rows / outlook.n_classes)
-        level = replace(level, percent=additive.split.sums)
-        level.warn_if_faint(max(1, layout.bounds.square // layout.bounds.largest**2))  # as if it were so many cells
+        bounds = additive.terms.bounds
+        class_rows = outlook.n_rows / outlook.n_classes
+        level = NoiseLevel(outlook.privacy, outlook.hints.expected_parties or 1, class_rows, additive.split.sums)
+        level.warn_if_faint(max(1, bounds.square // bounds.largest**2))  # as if it were so many cells

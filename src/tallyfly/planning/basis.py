@@ -39,8 +39,8 @@ class Basis:
 
     @classmethod
     def of_bounds(cls, settings: Settings, bounds: Any) -> "Basis":
-        image_shape = settings.chosen.get("image_shape")
-        return cls("bounds", BoundsSummary(bounds, prod(image_shape) if image_shape else None))
+        shape = settings.chosen.get("image_shape") or settings.chosen.get("signal_shape")
+        return cls("bounds", BoundsSummary(bounds, prod(shape) if shape else None))
 
     @classmethod
     def of_schema(cls, schema: Any) -> "Basis":

@@ -42,7 +42,8 @@ def shrink_noisy(design: Design, shape: Shape, privacy: Privacy) -> Shape:
     allowed = design.hints.max_share_bytes or 0
     while True:
         layout = design.plan_of(design.encoder(shape)).layout
-        noise_bits = math.log2(1 + 12 * privacy.noise(layout.sensitivity).deviation) + 1
+        noise = privacy.noise(layout.sensitivity.for_part(design.hints.cells_percent))
+        noise_bits = math.log2(1 + 12 * noise.deviation) + 1
         noise_bytes = (layout.n_cells or 0) * layout.n_classes * noise_bits / 8
         if _most_bytes(layout, _party_rows(design)) + noise_bytes <= allowed:
             return shape

@@ -13,7 +13,8 @@ class Hints:
     epsilon: float | None = None
     delta: float = 0.0
     max_share_bytes: int | None = None
+    cells_percent: int = 100  # of the privacy budget; the planner sets it, where moments take the rest
 
     @classmethod
     def checked(cls, *values: Any) -> "Hints":
-        return cls(*(parameters.checked(field.name, value) for field, value in zip(fields(cls), values, strict=True)))
+        return cls(*(parameters.checked(field.name, value) for field, value in zip(fields(cls), values, strict=False)))

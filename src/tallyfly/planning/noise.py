@@ -17,10 +17,12 @@ class NoiseLevel:
     privacy: Privacy
     n_parties: int
     class_rows: float
+    percent: int = 100  # of the budget
 
     def signal(self, k: int) -> float:
         """A class's rows, in deviations of a merged count's noise, if each row counts in k cells."""
-        deviation = math.sqrt(self.n_parties) * self.privacy.noise(Sensitivity.of_ones(k)).deviation
+        sensitivity = Sensitivity.of_ones(k).for_part(self.percent)
+        deviation = math.sqrt(self.n_parties) * self.privacy.noise(sensitivity).deviation
         return min(self.class_rows / max(deviation, 1e-100), 1e12)
 
     def units(self) -> float:

@@ -1,17 +1,22 @@
 """Makes a plan, and tells whether settings agree with one."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
+from tallyfly.encoders.no_cells import NoCells
 from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import InvalidValueError, require
+from tallyfly.planning import leaning
+from tallyfly.planning.additive import Outlook, hints_for_cells, plan_additive
 from tallyfly.planning.basis import Basis
 from tallyfly.planning.design import Design
 from tallyfly.planning.fly import FlyDesign, NoveltyDesign
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.search import settle
 from tallyfly.planning.wisard import TupleDesign, flat_mapping
-from tallyfly.plans.plan import Plan
+from tallyfly.plans.families import TERM_PARAMETERS
+from tallyfly.plans.plan import AnyEncoder, Plan
+from tallyfly.plans.readout import Kind, Readout
 from tallyfly.plans.settings import READOUT_PARAMETERS, Settings
 from tallyfly.rows.column import Column
 from tallyfly.rows.labels import Label, as_labels, class_numbers, classes_in
@@ -20,7 +25,12 @@ _DESIGNS: dict[str, type[Design]] = {design.family: design for design in (TupleD
 
 
 def plan_from(
-    basis: Basis, settings: Settings, classes: Any = None, label: str | None = None, hints: Hints = Hints()
+    basis: Basis,
+    settings: Settings,
+    classes: Any = None,
+    label: str | None = None,
+    hints: Hints = Hints(),
+    for_a_stream: bool = False,
 ) -> Plan:
     """`classes` and `label` take the place of those in the basis."""
     family = settings.family
@@ -29,9 +39,18 @@ def plan_from(
     label_column = summary.label_column
     if label:
         label_column = replace(label_column or Column(label, "label"), name=label)
-    encoder, readouts = settle(_DESIGNS[family.name](settings.all(), summary, chosen_classes, basis.labels, hints))
+    outlook = Outlook(settings, summary, len(chosen_classes) if chosen_classes else 1, hints)
+    additive = plan_additive(outlook, for_a_stream)
+    trial = None
+    encoder: AnyEncoder = NoCells(n_features=summary.n_features, random_state=outlook.seed)
+    readouts = tuple(Readout(kind=kind) for kind in get_args(Kind))
+    if family.has_cells:
+        left = hints_for_cells(outlook, additive)
+        design = _DESIGNS[family.name](settings.all(), summary, chosen_classes, basis.labels, left)
+        encoder, readouts = settle(design)
+        trial = design.trial
     saved = settings.for_file(chosen_classes)
-    return Plan(
+    plan = Plan(
         family=family.name,
         source=basis.source,
         classes=chosen_classes,
@@ -41,7 +60,11 @@ def plan_from(
         columns=summary.columns,
         encoder=encoder,
         sized_for_epsilon=hints.epsilon,
+        additive=additive,
     )
+    if additive and trial and not hints.epsilon:
+        return replace(plan, additive=leaning.tried(plan, additive, trial))
+    return plan
 
 
 def _classes(basis: Basis, declared: Any) -> tuple[Label, ...]:
@@ -77,6 +100,8 @@ def _agrees(plan: Plan, name: str, value: Any) -> bool:
     encoder = plan.encoder
     if name == "random_state" and not isinstance(value, int):
         return True
+    if name in TERM_PARAMETERS and not hasattr(encoder, name):
+        return plan.additive is not None and value == getattr(plan.additive.terms, name, None)
     if isinstance(encoder, TupleEncoder):
         if name == "mapping":
             return flat_mapping(value, plan.classes or ()) == (encoder.mapping, encoder.owners)

@@ -30,12 +30,14 @@ def settle(design: Design) -> tuple[FlyEncoder | TupleEncoder, tuple[Readout, ..
 
 
 def _private_encoder(design: Design, privacy: Privacy) -> FlyEncoder | TupleEncoder:
-    level = NoiseLevel(privacy, design.hints.expected_parties or 1, design.n_rows / design.n_classes)
+    hints = design.hints
+    level = NoiseLevel(privacy, hints.expected_parties or 1, design.n_rows / design.n_classes, hints.cells_percent)
     shape = design.for_noise(level)
     if design.hints.max_share_bytes:
         shape = budget.shrink_noisy(design, shape, privacy)
     encoder = design.encoder(shape)
-    level.warn_if_faint(design.plan_of(encoder).layout.k)
+    if hints.cells_percent == 100:  # otherwise the moments can carry the model
+        level.warn_if_faint(design.plan_of(encoder).layout.k)
     return encoder
 
 

@@ -52,7 +52,7 @@ class Trial:
         return picked[order]
 
     @cached_property
-    def _rows(self) -> Rows:
+    def rows(self) -> Rows:
         """Copied out once for all trials, unless that would be large."""
         rows = self._summary.rows
         if rows.is_sparse or len(self._picked) * rows.n_features > 2 * _PICKED_VALUES:
@@ -96,7 +96,7 @@ class Trial:
     def count(self, plan: Plan, most_rows: int = _MOST_ROWS) -> tuple[Tally, np.ndarray]:
         """The tally of the first rows, and their cells."""
         n = min(most_rows, self.rows_counted(plan))
-        codes = Cpu(self.n_threads).encode(plan.circuit, self._rows, slice(0, n))
+        codes = Cpu(self.n_threads).encode(plan.circuit, self.rows, slice(0, n))
         tally = Tally(plan.layout)
         cells = tally.cells_of(codes, True, self.n_threads)
         tally.count(cells, self.labels[:n], 1, self.n_threads)

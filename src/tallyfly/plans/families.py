@@ -8,9 +8,11 @@ from typing import Any, Literal
 from tallyfly.base import records
 from tallyfly.encoders.base import Encoder
 from tallyfly.encoders.fly import FlyEncoder
+from tallyfly.encoders.no_cells import NoCells
 from tallyfly.encoders.tuples import TupleEncoder
 
-FamilyName = Literal["wisard", "fly", "novelty"]
+FamilyName = Literal["wisard", "fly", "additive", "novelty"]
+TERM_PARAMETERS = ("image_shape", "signal_shape")
 
 _THIS_MACHINE = {"n_jobs": None, "device": "cpu"}  # no part of any file
 _FLY = {
@@ -28,6 +30,7 @@ _TUPLES = {
     "thermometer": "distributive",
     "n_rams": "auto",
     "image_shape": None,
+    "signal_shape": None,
     "mapping": None,
     "ignore_zero": False,
     "memory": "table",
@@ -36,7 +39,15 @@ _TUPLES = {
     "fpr": "auto",
     "capacity": "auto",
 }
-_CLASSIFIER = {"readout": "auto", "decay": "auto", "bleach": "auto", "class_prior": None, "refine_rounds": 0}
+_CLASSIFIER = {
+    "additive": "auto",
+    "readout": "auto",
+    "decay": "auto",
+    "bleach": "auto",
+    "class_prior": None,
+    "refine_rounds": 0,
+}
+_ADDITIVE = {"image_shape": None, "signal_shape": None, "class_prior": None}
 _FILTER = {"decay": "auto", "recovery": 0.0, "contamination": 0.05}
 _EVERY_FAMILY = {"random_state": 0} | _THIS_MACHINE
 
@@ -50,10 +61,15 @@ class Family:
     encoder_record: type[Encoder]
     defaults: Mapping[str, Any]  # of every parameter
 
+    @property
+    def has_cells(self) -> bool:
+        return self.encoder_record is not NoCells
+
     @cached_property
     def encoder_parameters(self) -> tuple[str, ...]:
         """Those that a plan fixes for every party."""
-        return tuple(name for name in self.defaults if name in records.names_of(self.encoder_record))
+        fixed = *records.names_of(self.encoder_record), *TERM_PARAMETERS
+        return tuple(name for name in self.defaults if name in fixed)
 
     @cached_property
     def model_parameters(self) -> tuple[str, ...]:
@@ -84,6 +100,14 @@ FAMILIES: dict[str, Family] = {
             classifies=True,
             encoder_record=FlyEncoder,
             defaults=_FLY | _CLASSIFIER | _EVERY_FAMILY,
+        ),
+        Family(
+            name="additive",
+            title="purely additive classifier",
+            estimator_name="AdditiveClassifier",
+            classifies=True,
+            encoder_record=NoCells,
+            defaults=_ADDITIVE | _EVERY_FAMILY,
         ),
         Family(
             name="novelty",

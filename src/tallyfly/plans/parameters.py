@@ -34,6 +34,8 @@ _RULES: dict[str, tuple[Any, str]] = {
     "thermometer": (Literal["distributive", "linear"] | None, "'distributive', 'linear' or None"),
     "n_rams": (Positive | Auto | None, "a positive integer, 'auto' or None"),
     "image_shape": (tuple[Positive, ...] | None, "(height, width), (height, width, channels) or None"),
+    "signal_shape": (tuple[Positive, Positive] | None, "(channels, steps) or None"),
+    "additive": (bool | Auto, "True, False or 'auto'"),
     "mapping": (Tuples | dict[Any, Tuples] | None, "a list of bit numbers for each RAM, or such a list for each class"),
     "ignore_zero": (bool, "True or False"),
     "memory": (MemoryName, "'table', 'dict', 'bloom', 'counting-bloom' or 'count-min'"),

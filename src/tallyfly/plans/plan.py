@@ -9,20 +9,24 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 from tallyfly.base import files, limits, records
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
+from tallyfly.encoders.no_cells import NoCells, NoCircuit
 from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 from tallyfly.errors import InvalidFileError, require, require_at_most
+from tallyfly.plans.additive.record import Additive
 from tallyfly.plans.families import FAMILIES, FamilyName
 from tallyfly.plans.readout import Kind, Readout
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.column import Column, Columns, in_feature_order
 from tallyfly.rows.labels import Label
 from tallyfly.sums.layout import Layout
+from tallyfly.sums.moment_payload import JointKind, JointLayout
 from tallyfly.sums.tally_payload import TallyKind
 
 if TYPE_CHECKING:
     from tallyfly.estimators.entry import AnyEstimator, Shares
 
 Source = Literal["sample", "public sample", "bounds", "schema", "surveys"]
+AnyEncoder = FlyEncoder | TupleEncoder | NoCells
 FORMAT_VERSION = 1
 
 
@@ -37,8 +41,9 @@ class Plan:
     settings: dict[str, Any]  # the estimator's other parameters, where they are not the defaults
     label_column: Column | None = None  # where tables have the classes; a party may name another
     columns: Columns | None  # None if it was made from arrays
-    encoder: FlyEncoder | TupleEncoder
+    encoder: AnyEncoder
     sized_for_epsilon: float | None = None  # the privacy that its sizes were chosen for, if any
+    additive: Additive | None = None  # None: cells alone
 
     def __post_init__(self) -> None:
         require(isinstance(self.encoder, FAMILIES[self.family].encoder_record), "the encoder is another family's")
@@ -63,7 +68,11 @@ class Plan:
             {r.kind for r in self.readouts if r.most_rows is None} == set(get_args(Kind)),
             "it needs a readout of each kind",
         )
-        _ = self.layout  # refuses a tally of absurd size
+        if self.additive:
+            require(self.classifies, "only a classifier has an additive part")
+            require(self.additive.terms.n_features == self.encoder.n_features, "its terms are of other features")
+        require(self.additive or self.has_cells, "it needs cells or an additive part")
+        _ = self.payload_kind  # refuses sums of absurd size
         owners = getattr(self.encoder, "owners", None)
         require(not owners or max(owners) < self.n_classes, "a RAM belongs to a class that the plan lacks")
 
@@ -73,18 +82,30 @@ class Plan:
         return FAMILIES[self.family].classifies
 
     @property
+    def has_cells(self) -> bool:
+        return FAMILIES[self.family].has_cells
+
+    @property
     def model_settings(self) -> Settings:
         """Those that a model under this plan starts with."""
         return Settings.from_file(self.family, self.settings)
 
-    @property
-    def payload_kind(self) -> TallyKind:
+    @cached_property
+    def payload_kind(self) -> TallyKind | JointKind:
         """Of the sums in its shares."""
-        return TallyKind(self.layout)
+        if self.additive is None:
+            return TallyKind(self.layout)
+        moments = self.additive.layout(self.n_classes)
+        return JointKind(JointLayout(tally=self.layout, moments=moments, split=self.additive.split))
 
     @property
     def n_classes(self) -> int:
         return len(self.classes) if self.classes else 1
+
+    @property
+    def n_moments(self) -> int:
+        """How many numbers a share holds beside its tally."""
+        return sum(self.additive.layout(self.n_classes).sizes.values()) if self.additive else 0
 
     @property
     def label(self) -> str | None:
@@ -101,15 +122,22 @@ class Plan:
         """Equal for two plans exactly when their counts can be added."""
         columns = self.columns and [column.identity for column in in_feature_order(self.columns)]
         aliases = self.label_column.aliases if self.label_column else {}
-        return records.digest([self.family, self.classes, aliases, columns, self.encoder])[:32]
+        counted: list[Any] = [self.family, self.classes, aliases, columns, self.encoder]
+        if self.additive:
+            counted += [self.additive.terms, self.additive.split]
+        return records.digest(counted)[:32]
 
     @cached_property
     def circuit(self) -> Circuit:
+        if isinstance(self.encoder, NoCells):
+            return NoCircuit()
         return FlyCircuit(self.encoder) if isinstance(self.encoder, FlyEncoder) else TupleCircuit(self.encoder)
 
     @cached_property
     def layout(self) -> Layout:
         encoder = self.encoder
+        if isinstance(encoder, NoCells):
+            return Layout(n_classes=self.n_classes, n_cells=1, n_partitions=1, cells_each=1)
         if isinstance(encoder, FlyEncoder):
             return Layout(
                 n_classes=self.n_classes, n_cells=encoder.n_cells, n_partitions=1, cells_each=encoder.n_active
@@ -125,6 +153,10 @@ class Plan:
             one_bit=encoder.memory == "bloom",
             key_bits=0 if encoder.width else encoder.tuple_size,
         )
+
+    def require_can_be_refined(self) -> None:
+        require(self.has_cells, "refinement weighs cells, and a purely additive model has none")
+        self.layout.memory.require_can_be_refined()
 
     def estimator(self, **params: Any) -> "AnyEstimator":
         """An unfitted estimator that counts under this plan."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallyfly.base import records
 from tallyfly.errors import InvalidValueError, require
-from tallyfly.plans.families import FAMILIES, Family
+from tallyfly.plans.families import FAMILIES, TERM_PARAMETERS, Family
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.readout import Readout, chosen_readouts
 from tallyfly.rows.labels import Label
@@ -64,7 +64,16 @@ class Settings:
     @property
     def reads_by_position(self) -> bool:
         """Whether they refer to features by their order."""
-        return "image_shape" in self.chosen or "mapping" in self.chosen
+        return any(name in self.chosen for name in (*TERM_PARAMETERS, "mapping"))
+
+    @property
+    def refine_rounds(self) -> int:
+        return self.chosen.get("refine_rounds", 0)
+
+    @property
+    def wants_blend(self) -> bool:
+        """Whether to use a plan's additive part. To choose a readout is to ask for the cells' own answer."""
+        return self.chosen.get("additive", not any(name in self.chosen for name in READOUT_PARAMETERS))
 
     @property
     def needs_sample(self) -> bool:

@@ -7,10 +7,11 @@ from tallyfly.base import records
 from tallyfly.base.records import Within
 from tallyfly.errors import require
 from tallyfly.sharing.contribution import Contribution, Digest
+from tallyfly.sums.moment_payload import JointKind
 from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.tally_payload import TallyKind
 
-PAYLOAD_KINDS: dict[str, type[PayloadKind[Any]]] = {kind.tag: kind for kind in (TallyKind,)}
+PAYLOAD_KINDS: dict[str, type[PayloadKind[Any]]] = {kind.tag: kind for kind in (TallyKind, JointKind)}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -62,7 +62,7 @@ class Sender:
             f"this plan was made from {plan.source} rows that were not declared public, so it reveals them whatever "
             "the noise; make the plan from bounds or a schema, or from a sample with `public=True`",
         )
-        entries = plan.layout.n_entries
+        entries = plan.layout.n_entries + plan.n_moments
         require(entries <= limits.MAX_NOISY_ENTRIES, f"{entries:,} counts are too many to add noise to; {_SIZE_IT}")
 
     def protecting(self, rows_per_person: int | None) -> "Sender":
@@ -105,6 +105,6 @@ class Sender:
 
 
 def _warn_if_slow(plan: Plan) -> None:
-    if (entries := plan.layout.n_entries) > _SLOW_ENTRIES:
+    if (entries := plan.layout.n_entries + plan.n_moments) > _SLOW_ENTRIES:
         message = f"adding noise to {entries:,} counts is slow and drowns them; {_SIZE_IT}"
         warnings.warn(message, TallyflyWarning, stacklevel=2)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tallyfly.base import blas, limits
+from tallyfly.base import blas
 from tallyfly.errors import require
-from tallyfly.sums.moments import Moments
+from tallyfly.sums.moments import MOST_ROWS, Moments
 from tallyfly.sums.plausibility import FALSE_ALARM
 from tallyfly.sums.privacy import Noise
 
@@ -19,7 +19,7 @@ def require_possible(moments: Moments) -> None:
     beyond = ", by more than its noise explains" if noise else ""
     doubt = _doubt(noise.class_rows, 1, moments.class_rows.size)
     require(moments.class_rows.min() >= -doubt, "its moments have a negative number of rows" + beyond)
-    require(moments.class_rows.sum(dtype=np.float64) <= limits.MAX_ROWS, "its moments have too many rows")
+    require(moments.class_rows.sum(dtype=np.float64) <= MOST_ROWS, "its moments have too many rows")
     most_rows = (moments.class_rows + doubt) * (1 + _ROUNDING)
     require(_sums_fit(moments, most_rows), "its sums of terms do not agree with its number of rows" + beyond)
     require(_products_fit(moments, most_rows.sum()), "its products do not agree with its number of rows" + beyond)

@@ -10,6 +10,7 @@ from tallyfly.base import container, records
 from tallyfly.base.records import Within
 from tallyfly.errors import require
 from tallyfly.sums import moment_checks, packing
+from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.counts import Counts, Extent
 from tallyfly.sums.layout import Layout
 from tallyfly.sums.moments import MomentLayout, MomentNoise, Moments
@@ -57,18 +58,21 @@ class JointTotal(Total[JointSums]):
     def __init__(self, kind: "JointKind") -> None:
         self._kind = kind
         self._moments = Moments(kind.layout.moments)
-        self.cells = TallyTotal(kind.layout.tally)
+        self._cells = TallyTotal(kind.layout.tally)
 
     def add(self, sums: JointSums) -> None:
         self._moments = self._moments.plus(sums.moments)
-        self.cells.add(sums.counts)
+        self._cells.add(sums.counts)
+
+    def tally(self, noise: Noise | None) -> CountTable:
+        return self._cells.tally(noise)
 
     def moments(self, noise: Noise | None) -> Moments:
         self._moments.noise = self._kind.moment_noise(noise)
         return self._moments
 
     def export(self, noise: Noise | None) -> JointSums:
-        return JointSums(self.cells.export(noise), self.moments(noise))
+        return JointSums(self._cells.export(noise), self.moments(noise))
 
 
 class JointKind(PayloadKind[JointSums]):
@@ -154,6 +158,11 @@ class JointKind(PayloadKind[JointSums]):
 
     def new_total(self) -> JointTotal:
         return JointTotal(self)
+
+
+def exported(tally: CountTable, moments: Moments | None) -> Counts | JointSums:
+    """A model's sums, as a share carries them."""
+    return tally.export() if moments is None else JointSums(tally.export(), moments)
 
 
 def sensitivities(layout: MomentLayout) -> dict[str, Sensitivity]:

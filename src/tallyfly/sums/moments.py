@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from tallyfly.kernels.cpu.products import add_small_moments
 from tallyfly.kernels.cpu.terms import add_sums_and_squares
 from tallyfly.sums.privacy import Noise
 
+MOST_ROWS = limits.MAX_NOISY_COUNT // 2**14  # so that products of two terms fit in a file
 _MOST_SUMS = 2**28  # classes × terms
 
 
@@ -35,8 +36,10 @@ class MomentLayout:
         return self.n_terms <= MOST_PAIRED_TERMS
 
     @property
-    def n_products(self) -> int:
-        return self.n_terms * (self.n_terms + 1) // 2 if self.is_paired else self.n_terms
+    def sizes(self) -> dict[str, int]:
+        """The entries in each of `Moments.arrays`."""
+        n_products = self.n_terms * (self.n_terms + 1) // 2 if self.is_paired else self.n_terms
+        return {"class_rows": self.n_classes, "sums": self.n_classes * self.n_terms, "products": n_products}
 
 
 class MomentNoise(NamedTuple):
@@ -96,11 +99,14 @@ class Moments:
         """float64[term, term], symmetric. The layout must be paired."""
         return np.where(self._kept, self._products, self._products.T).astype(np.float64)
 
-    def count(self, terms: np.ndarray, labels: np.ndarray) -> None:
-        """Adds a block of rows."""
+    def count(self, terms: np.ndarray, labels: np.ndarray) -> Self:
+        """Adds a block of rows, in place."""
+        if not self._products.flags.writeable or not self.sums.flags.writeable:  # as after joblib maps a pickle
+            self.__dict__ = copy.deepcopy(self.__dict__)
         add = add_small_moments if self.layout.is_paired else add_sums_and_squares
         add(terms, labels, self.sums, self._products)
-        self.class_rows += np.bincount(labels, minlength=self.layout.n_classes)
+        self.class_rows = self.class_rows + np.bincount(labels, minlength=self.layout.n_classes)
+        return self
 
     def plus(self, other: "Moments", step: int = 1) -> "Moments":
         """The sum or, with step -1, the difference. Neither of the two is changed."""
@@ -109,9 +115,12 @@ class Moments:
         total.noise = self.noise.plus(other.noise)
         total.class_rows = combine(self.class_rows, other.class_rows)
         n_rows = np.abs(total.class_rows).sum(dtype=np.float64)
-        require(n_rows <= limits.MAX_ROWS, f"moments hold at most {limits.MAX_ROWS:,} rows")
+        require(n_rows <= MOST_ROWS, f"moments hold at most {MOST_ROWS:,} rows")
         total.sums = combine(self.sums, other.sums)
         total._products = combine(self._products, other._products)
+        if total.noise:  # which the rows do not bound
+            largest = max(np.abs(total.sums).max(), np.abs(total._products).max())
+            require(largest < limits.MAX_NOISY_COUNT, "the noisy moments would be too large to hold")
         return total
 
     def digest(self) -> str:

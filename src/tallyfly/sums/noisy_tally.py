@@ -12,6 +12,8 @@ from tallyfly.sums.counts import Counts
 from tallyfly.sums.layout import Layout
 from tallyfly.sums.privacy import Noise
 
+NOISY_CANNOT_FORGET = "a model with a private share in it cannot forget: its counts are noisy"
+
 
 class NoisyTally(CountTable):
     def __init__(self, layout: Layout, noise: Noise) -> None:
@@ -43,7 +45,7 @@ class NoisyTally(CountTable):
         return Counts.from_noisy(self.table, self.layout, self.noise)
 
     def _prepare_for(self, change: np.ndarray) -> None:
-        require(change.min() >= 0, "a model with a private share in it cannot forget: its counts are noisy")
+        require(change.min() >= 0, NOISY_CANNOT_FORGET)
         self._make_writable()
 
     def _commit(self, change: np.ndarray) -> None:

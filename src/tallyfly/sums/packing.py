@@ -21,7 +21,7 @@ _SPARSE = 24  # entries for each one that is not zero, past which gaps are small
 
 def to_arrays(counts: Counts) -> container.Arrays:
     if counts.noise:
-        return {"values": _to_planes(counts.values << 1 ^ counts.values >> 63)}
+        return {"values": signed_to_planes(counts.values)}
     arrays = {"values": _to_planes(counts.values - 1)}
     entries = counts.n_cells * counts.layout.n_classes
     if len(counts.places) * _SPARSE < entries:
@@ -58,8 +58,8 @@ def from_arrays(arrays: container.Arrays, layout: Layout, extent: Extent, noise:
     """Refuses counts that no honest party could have sent."""
     entries = extent.n_cells * layout.n_classes
     if noise:
-        folded = _from_planes(container.array(arrays, "values", np.uint8, None, entries))
-        table = (folded >> 1 ^ -(folded & 1)).reshape(-1, layout.n_classes)
+        planes = container.array(arrays, "values", np.uint8, None, entries)
+        table = signed_from_planes(planes).reshape(-1, layout.n_classes)
         plausibility.require_within_noise(table, layout, noise)
         return Counts.from_noisy(table, layout, noise)
     values = _from_planes(container.array(arrays, "values", np.uint8, None, None), plus=1)
@@ -88,6 +88,15 @@ def _keys(arrays: container.Arrays, layout: Layout, extent: Extent) -> tuple[np.
     starts = np.append(0, np.cumsum(sizes, dtype=np.int64))
     require(starts[-1] == extent.n_cells, "its keys do not match its cells")
     return key_bytes.transpose(0, 2, 1).copy().view("<u4")[..., 0], starts
+
+
+def signed_to_planes(values: np.ndarray) -> np.ndarray:
+    return _to_planes(values << 1 ^ values >> 63)
+
+
+def signed_from_planes(planes: np.ndarray) -> np.ndarray:
+    folded = _from_planes(planes)
+    return folded >> 1 ^ -(folded & 1)
 
 
 def _n_planes(largest: int) -> int:

@@ -6,6 +6,7 @@ Sharing, merging and releasing know only these two interfaces, so a new kind of 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, TypeVar
 
+from tallyfly.base import container
 from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
 
 Sums = TypeVar("Sums")
@@ -53,11 +54,21 @@ class PayloadKind(ABC, Generic[Sums]):
     def extent(self, sums: Sums) -> Any: ...
 
     @abstractmethod
-    def pack(self, sums: Sums) -> bytes: ...
+    def to_arrays(self, sums: Sums) -> container.Arrays: ...
 
     @abstractmethod
-    def unpack(self, packed: bytes, extent: Any, noise: Noise | None) -> Sums:
+    def most_bytes(self, extent: Any, noise: Noise | None) -> int:
+        """The most that `to_arrays` can return for sums of this extent."""
+
+    @abstractmethod
+    def from_arrays(self, arrays: container.Arrays, extent: Any, noise: Noise | None) -> Sums:
         """Refuses sums that no honest party could have sent."""
+
+    def pack(self, sums: Sums) -> bytes:
+        return container.pack(self.to_arrays(sums))
+
+    def unpack(self, packed: bytes, extent: Any, noise: Noise | None) -> Sums:
+        return self.from_arrays(container.unpack(packed, self.most_bytes(extent, noise)), extent, noise)
 
     @abstractmethod
     def digest(self, sums: Sums) -> str: ...

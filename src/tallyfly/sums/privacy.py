@@ -33,6 +33,12 @@ class Sensitivity(NamedTuple):
         """For a row that adds 1 in at most k places."""
         return cls(k, math.nextafter(math.sqrt(k), math.inf))
 
+    def for_part(self, percent: int) -> "Sensitivity":
+        """Raised, so that noise fitted to it spends only this part of ε (Laplace) or of zCDP's ρ (Gaussian)."""
+        if percent == 100:
+            return self
+        return Sensitivity(-(-self.l1 * 100 // percent), self.l2 * math.sqrt(100 / percent) * (1 + 1e-15))
+
 
 class Noise(NamedTuple):
     """The noise in each count, from any number of independent sources."""
@@ -47,6 +53,13 @@ class Noise(NamedTuple):
             self.laplace_variance + other.laplace_variance,
             max(self.widest_laplace, other.widest_laplace),
         )
+
+    def rescaled(self, before: Sensitivity, after: Sensitivity) -> "Noise":
+        """What the same parties add to sums of another sensitivity."""
+        for_laplace = after.l1 / before.l1
+        laplace = self.laplace_variance * for_laplace**2
+        gaussian = max(self.variance - self.laplace_variance, 0) * (after.l2 / before.l2) ** 2
+        return Noise(gaussian + laplace, laplace, self.widest_laplace * for_laplace)
 
     @property
     def deviation(self) -> float:

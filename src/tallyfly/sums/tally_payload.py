@@ -29,6 +29,9 @@ class TallyTotal(Total[Counts]):
         self._tally.noise = noise or Noise()
         return self._tally
 
+    def moments(self, noise: Noise | None) -> None:
+        """A tally alone has none."""
+
     def export(self, noise: Noise | None) -> Counts:
         return self.tally(noise).export()
 
@@ -54,11 +57,13 @@ class TallyKind(PayloadKind[Counts]):
     def extent(self, sums: Counts) -> Extent:
         return sums.extent
 
-    def pack(self, sums: Counts) -> bytes:
-        return container.pack(packing.to_arrays(sums))
+    def to_arrays(self, sums: Counts) -> container.Arrays:
+        return packing.to_arrays(sums)
 
-    def unpack(self, packed: bytes, extent: Extent, noise: Noise | None) -> Counts:
-        arrays = container.unpack(packed, packing.most_bytes(self.layout, extent, noise))
+    def most_bytes(self, extent: Extent, noise: Noise | None) -> int:
+        return packing.most_bytes(self.layout, extent, noise)
+
+    def from_arrays(self, arrays: container.Arrays, extent: Extent, noise: Noise | None) -> Counts:
         return packing.from_arrays(arrays, self.layout, extent, noise)
 
     def digest(self, sums: Counts) -> str:

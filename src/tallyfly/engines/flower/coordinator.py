@@ -36,7 +36,7 @@ def starting_point(config: RunConfig) -> Plan | Settings:
     if config.refine_rounds:
         require(settings.family.classifies, "a novelty model cannot be refined")
         if plan:
-            plan.layout.memory.require_can_be_refined()
+            plan.require_can_be_refined()
     return plan or settings
 
 

@@ -1,7 +1,6 @@
 """Whether a node may count under a plan. All of it is decided before any row is read."""
 
 from tallyfly.base.matching import loose, name_key
-from tallyfly.encoders.fly import FlyEncoder
 from tallyfly.engines.flower.messages import Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.errors import TallyflyError
@@ -29,13 +28,11 @@ def permitted_plan(config: NodeConfig, data: bytes) -> Plan:
 
 
 def _require_modest(plan: Plan, max_counts: int) -> None:
-    encoder, layout = plan.encoder, plan.layout
-    wires = (
-        encoder.n_cells * encoder.fan_in if isinstance(encoder, FlyEncoder) else encoder.total_rams * encoder.tuple_size
-    )
-    if wires > MAX_WIRES or encoder.n_features > MAX_FEATURES:
+    layout = plan.layout
+    if plan.encoder.n_wires > MAX_WIRES or plan.encoder.n_features > MAX_FEATURES:
         raise Refused(Refusal.TOO_LARGE)
-    if (counts := (layout.n_cells or layout.k) * layout.n_classes) > max_counts:
+    counts = (layout.n_cells or layout.k) * layout.n_classes + plan.n_moments
+    if counts > max_counts:
         raise Refused(Refusal.TOO_LARGE, f"it has {counts:,} counts, and max_counts is {max_counts:,}")
 
 

@@ -60,9 +60,12 @@ class Scatter:
         variances = self.variances()
         return variances + _LEAST_VARIANCE * variances.mean() + _ROUNDING_VARIANCE
 
-    def sphere_ridge(self) -> np.ndarray:
+    def sphere_ridge(self, has_one_scale: bool) -> np.ndarray:
         """Shrinks toward uncorrelated terms, the further the more terms there are for the rows."""
-        return np.diag(self.floored_variances() * _SPHERE_ROWS * len(self.mean) / self.freedom)
+        variances = self.floored_variances()
+        if has_one_scale:
+            variances[:] = variances.mean()
+        return np.diag(variances * _SPHERE_ROWS * len(self.mean) / self.freedom)
 
 
 def with_covariance(scatter: Scatter, ridge: np.ndarray) -> Discriminant:

@@ -1,9 +1,4 @@
-"""From a discriminant between two classes to their log-odds.
-
-A discriminant takes each class's scores to be normal, with one variance. A table's are not: a rare outcome's risk
-factors give them a long tail, in which it is far too sure. The class sums tell how each column's part of the score
-is spread in each class, and so the scores' variance and skewness; a logistic line is fitted to those two shapes.
-"""
+"""From a discriminant to log-odds. It takes each class's scores to be normal, so in their tails it is far too sure."""
 
 import numpy as np
 from scipy.special import expit, gammaincinv
@@ -15,10 +10,21 @@ _QUANTILES = (np.arange(256) + 0.5) / 256
 _LEAST_SKEW = 0.01
 _MOST_SKEW = 4.0
 _LEAST_SEPARATION = 1e-9
+_MOST_SEPARATION = 30.0
 _STEPS = 30
 
 
+def tempered(found: Discriminant) -> Discriminant:
+    """However far apart classes are, some rows stray. So the separation that is believed levels off."""
+    factor = 1 / (1 + found.separation / _MOST_SEPARATION)
+    return Discriminant(factor * found.weights, factor * found.offsets, found.separation)
+
+
 def relinked(found: Discriminant, circuit: CurveCircuit, class_means: np.ndarray, rows: np.ndarray) -> Discriminant:
+    """For a table of two classes, whose sums tell how each column's part of the score is spread in each class.
+
+    That gives the variance and skewness of each class's scores, and a logistic line is fitted to those two shapes.
+    """
     if found.separation < _LEAST_SEPARATION:
         return found
     shares = rows / rows.sum()

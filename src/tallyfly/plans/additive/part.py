@@ -1,12 +1,14 @@
 """Solves the additive part by the method that suits the terms and the noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from tallyfly.base import blas
 from tallyfly.encoders.curves import CurveCircuit
 from tallyfly.encoders.terms import TermCircuit
+from tallyfly.encoders.values import ValueCircuit
 from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_curves
 from tallyfly.plans.additive.discriminant import Discriminant, Scatter
 from tallyfly.sums.moments import Moments
@@ -23,10 +25,13 @@ class AdditivePart:
     class_rows: np.ndarray  # estimates, if there is noise
     separation: float  # the mean squared distance between two classes, in deviations within a class
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         """What is added to terms @ weights."""
         return self.baseline - np.einsum("t,tc->c", self.mean, self.weights)
+
+    def times(self, factor: float) -> "AdditivePart":
+        return replace(self, weights=self.weights * factor, baseline=self.baseline * factor)
 
 
 def solve(circuit: TermCircuit, moments: Moments) -> AdditivePart:
@@ -43,9 +48,10 @@ def solve(circuit: TermCircuit, moments: Moments) -> AdditivePart:
         if isinstance(circuit, CurveCircuit):
             found, rows, mean, sizes = _of_curves(circuit, moments, present)
         else:
-            found, rows, mean, sizes = _of_values(moments, present)
-        weights[:, present] = found.weights
-        baseline[present] = found.offsets + mean @ found.weights
+            found, rows, mean, sizes = _of_values(circuit, moments, present)
+        at_the_mean = found.offsets + mean @ found.weights
+    weights[:, present] = found.weights - found.weights.mean(axis=1, keepdims=True)
+    baseline[present] = at_the_mean - at_the_mean.mean()
     class_rows[present] = rows
     return AdditivePart(weights, baseline, mean, sizes, class_rows, found.separation)
 
@@ -68,6 +74,8 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
         found = discriminant.with_covariance(scatter, ridge)
     if len(present) == 2:
         found = link.relinked(found, circuit, class_means, rows)
+    else:
+        found = link.tempered(found)
     mean = rows @ class_means / rows.sum()
     levels = circuit.by_column(found.weights.T * mean / steps)  # a column's terms have a fixed sum, so these can move
     weights = found.weights - levels.T[circuit.owners]
@@ -75,12 +83,18 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
     return found, rows, mean, mean * weights.std(axis=1)
 
 
-def _of_values(moments: Moments, present: np.ndarray) -> Solved:
+def _of_values(circuit: TermCircuit, moments: Moments, present: np.ndarray) -> Solved:
     scatter = Scatter(moments, present)
     if not moments.layout.is_paired:
         found = discriminant.with_variances(scatter, moments)
     elif moments.noise:
         raise NotImplementedError
     else:
-        found = discriminant.with_covariance(scatter, scatter.sphere_ridge())
-    return found, scatter.rows, scatter.mean, np.sqrt(scatter.total_variances()) * found.weights.std(axis=1)
+        has_one_scale = not isinstance(circuit, ValueCircuit)
+        found = discriminant.with_covariance(scatter, scatter.sphere_ridge(has_one_scale))
+    return (
+        link.tempered(found),
+        scatter.rows,
+        scatter.mean,
+        np.sqrt(scatter.total_variances()) * found.weights.std(axis=1),
+    )
