@@ -14,6 +14,6 @@ _controller = cache(ThreadpoolController)
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """BLAS's own threads spin, long after a call, on the cores that the kernels need; and their number sways results."""
+    """Its own threads spin, long after a call, on the cores that the kernels need; and their number sways results."""
     with _TURN, _controller().limit(limits=1, user_api="blas"):
         yield

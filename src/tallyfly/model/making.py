@@ -35,7 +35,7 @@ def new_model(
 def merged_model(
     plan: Plan, shares: Iterable[ShareSource], max_rows: int | None = None, allow_noisy: bool = False
 ) -> Model:
-    kind: PayloadKind[Any] = plan.payload_kind
+    kind = plan.payload_kind
     total, contributions = add_up(shares, plan.fingerprint, kind, checked("max_rows", max_rows), allow_noisy)
     assert isinstance(total, TallyTotal | JointTotal)
     noise = total_noise(contributions, kind)

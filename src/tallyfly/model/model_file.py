@@ -9,7 +9,8 @@ from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, total_noise
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.counts import Extent
-from tallyfly.sums.moment_payload import exported
+from tallyfly.sums.moment_payload import JointTotal, exported
+from tallyfly.sums.tally_payload import TallyTotal
 from tallyfly.sums.moments import Moments
 from tallyfly.sums.payload import PayloadKind
 
@@ -35,7 +36,7 @@ class _Header:
 
 
 def write(saved: Saved) -> bytes:
-    kind: PayloadKind[Any] = saved.plan.payload_kind
+    kind = saved.plan.payload_kind
     sums = exported(saved.tally, saved.moments)
     arrays = kind.to_arrays(sums) | {_EXTRA + name: array for name, array in saved.extras.items()}
     header = _Header(
@@ -50,12 +51,13 @@ def write(saved: Saved) -> bytes:
 
 def read(opened: container.Container) -> Saved:
     header = opened.header("model", _Header)
-    kind: Any = header.plan.payload_kind
+    kind = header.plan.payload_kind
     extent = header.extent
     noise = total_noise(header.contributions, kind)
     require(header.extra_bytes >= 0, "its arrays have a negative size")
     arrays = container.unpack(opened.payload, kind.most_bytes(extent, noise) + header.extra_bytes)
     total = kind.new_total()
+    assert isinstance(total, TallyTotal | JointTotal)
     total.add(kind.from_arrays(arrays, extent, noise))
     extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
     return Saved(header.plan, header.settings, total.tally(noise), total.moments(noise), header.contributions, extras)

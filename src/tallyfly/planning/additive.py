@@ -23,13 +23,14 @@ from tallyfly.sums.privacy import Privacy
 
 _PUBLISHED_RULES = {"mapping", "memory", *READOUT_PARAMETERS}
 _MOST_FEATURES = 2**12  # for "auto": wider rows are mostly sparse, and terms are dense
+_MOST_NOISY_TERMS = 720  # OpenDP draws the noise for their products in a few seconds
 _PRIVATE_KNOTS = 4
 _FEWEST_KNOTS = 2
 _ROWS_PERCENT = 2
 _UNSIZED_CELLS_PERCENT = 30
 _LEAST_CELLS_PERCENT = 4
 _SUMS_PART_OF_CURVES = 0.75  # of the moments' budget; the products have the rest
-_SUMS_PART = 0.3
+_SUMS_PART = 0.6
 _LEAST_CELLS_BYTES = 1000
 _FRAMING_BYTES = 600
 _CODING_LOSS = 1.05
@@ -97,7 +98,7 @@ def _terms_from_finest(outlook: Outlook) -> Iterator[Terms]:
     chosen = outlook.settings.chosen
     summary = outlook.summary
     if "image_shape" in chosen or "signal_shape" in chosen:
-        most_terms = MOST_PAIRED_TERMS
+        most_terms = _MOST_NOISY_TERMS if outlook.privacy else MOST_PAIRED_TERMS
         while most_terms >= sliding.FEWEST_TERMS:
             if "image_shape" in chosen:
                 terms: Terms = sliding.image_terms(chosen["image_shape"], summary, most_terms=most_terms)

@@ -39,7 +39,7 @@ def tried(plan: Plan, additive: Additive, trial: Trial) -> Additive:
         weight = blend.cells_weight(additive.leaning * 2.0**doublings, skill, separation)
         return log_softmax((1 - weight) * by_terms + weight * by_cells, axis=1)[own].sum()
 
-    beliefs = softmax([log_likelihood(each) - (each / _DOUBT) ** 2 / 2 for each in _DOUBLINGS])
+    beliefs = softmax([log_likelihood(each) - (each / _DOUBT) ** 2 / 2 for each in _DOUBLINGS.tolist()])
     leaning = additive.leaning * 2 ** np.sum(beliefs * _DOUBLINGS)
     return replace(additive, leaning=float(f"{leaning:.2g}"))
 

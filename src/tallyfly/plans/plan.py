@@ -20,6 +20,7 @@ from tallyfly.rows.column import Column, Columns, in_feature_order
 from tallyfly.rows.labels import Label
 from tallyfly.sums.layout import Layout
 from tallyfly.sums.moment_payload import JointKind, JointLayout
+from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.tally_payload import TallyKind
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class Plan:
         return Settings.from_file(self.family, self.settings)
 
     @cached_property
-    def payload_kind(self) -> TallyKind | JointKind:
+    def payload_kind(self) -> PayloadKind[Any]:
         """Of the sums in its shares."""
         if self.additive is None:
             return TallyKind(self.layout)

@@ -25,7 +25,7 @@ _PREFIX = "moments."
 
 @dataclass(frozen=True, kw_only=True)
 class Split:
-    """The percentage of a private share's budget that each of its arrays takes: of ε or, with a δ, of zCDP's ρ."""
+    """The percentage of a private share's budget that each of its arrays takes: of ε or, with a δ, of zCDP's rho."""
 
     cells: Percent
     class_rows: Percent

@@ -67,7 +67,7 @@ class Moments:
         self.class_rows = np.zeros(layout.n_classes, np.int64)
         self.sums = np.zeros((layout.n_classes, n_terms), np.int64)
         # Of a square, only the diagonal and what is above it count. The kernel writes some entries below.
-        self._products = np.zeros((n_terms, n_terms) if layout.is_paired else n_terms, np.int64)
+        self.products = np.zeros((n_terms, n_terms) if layout.is_paired else n_terms, np.int64)
 
     @classmethod
     def from_arrays(cls, layout: MomentLayout, arrays: dict[str, np.ndarray], noise: MomentNoise) -> "Moments":
@@ -75,16 +75,20 @@ class Moments:
         moments.noise = noise
         moments.class_rows[:] = arrays["class_rows"]
         moments.sums[:] = arrays["sums"].reshape(moments.sums.shape)
-        moments._products[moments._kept] = arrays["products"]
+        moments.products[moments._kept] = arrays["products"]
         return moments
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Flat, with each product once: the form in which moments are packed, compared and given noise."""
-        return {"class_rows": self.class_rows, "sums": self.sums.ravel(), "products": self._products[self._kept]}
+        return {"class_rows": self.class_rows, "sums": self.sums.ravel(), "products": self.products[self._kept]}
+
+    @property
+    def _upper(self) -> np.ndarray:
+        return ~np.tri(self.layout.n_terms, k=-1, dtype=bool)
 
     @property
     def _kept(self) -> np.ndarray | slice:
-        return np.tri(self.layout.n_terms, dtype=bool).T if self.layout.is_paired else slice(None)
+        return self._upper if self.layout.is_paired else slice(None)
 
     @property
     def n_rows(self) -> int:
@@ -93,18 +97,18 @@ class Moments:
 
     @property
     def squares(self) -> np.ndarray:
-        return self._products.diagonal() if self.layout.is_paired else self._products
+        return self.products.diagonal() if self.layout.is_paired else self.products
 
     def product_matrix(self) -> np.ndarray:
         """float64[term, term], symmetric. The layout must be paired."""
-        return np.where(self._kept, self._products, self._products.T).astype(np.float64)
+        return np.where(self._upper, self.products, self.products.T).astype(np.float64)
 
     def count(self, terms: np.ndarray, labels: np.ndarray) -> Self:
         """Adds a block of rows, in place."""
-        if not self._products.flags.writeable or not self.sums.flags.writeable:  # as after joblib maps a pickle
+        if not self.products.flags.writeable or not self.sums.flags.writeable:  # as after joblib maps a pickle
             self.__dict__ = copy.deepcopy(self.__dict__)
         add = add_small_moments if self.layout.is_paired else add_sums_and_squares
-        add(terms, labels, self.sums, self._products)
+        add(terms, labels, self.sums, self.products)
         self.class_rows = self.class_rows + np.bincount(labels, minlength=self.layout.n_classes)
         return self
 
@@ -117,9 +121,9 @@ class Moments:
         n_rows = np.abs(total.class_rows).sum(dtype=np.float64)
         require(n_rows <= MOST_ROWS, f"moments hold at most {MOST_ROWS:,} rows")
         total.sums = combine(self.sums, other.sums)
-        total._products = combine(self._products, other._products)
+        total.products = combine(self.products, other.products)
         if total.noise:  # which the rows do not bound
-            largest = max(np.abs(total.sums).max(), np.abs(total._products).max())
+            largest = max(np.abs(total.sums).max(), np.abs(total.products).max())
             require(largest < limits.MAX_NOISY_COUNT, "the noisy moments would be too large to hold")
         return total
 

@@ -34,7 +34,7 @@ class Sensitivity(NamedTuple):
         return cls(k, math.nextafter(math.sqrt(k), math.inf))
 
     def for_part(self, percent: int) -> "Sensitivity":
-        """Raised, so that noise fitted to it spends only this part of ε (Laplace) or of zCDP's ρ (Gaussian)."""
+        """Raised, so that noise fitted to it spends only this part of ε (Laplace) or of zCDP's rho (Gaussian)."""
         if percent == 100:
             return self
         return Sensitivity(-(-self.l1 * 100 // percent), self.l2 * math.sqrt(100 / percent) * (1 + 1e-15))

@@ -37,7 +37,7 @@ def _place_category(flags: np.ndarray, steps: int, out: np.ndarray) -> None:
 def curve_terms(
     X: np.ndarray, first_features: np.ndarray, first_terms: np.ndarray, knots: np.ndarray, steps: int, out: np.ndarray
 ) -> None:
-    """Fills out[row, term], which is all 0. knots[term] is NaN for a category, and a column's last term is "missing"."""
+    """Fills out[row, term], all 0 so far. knots[term] is NaN for a category, and a column's last term is "missing"."""
     for row in range(len(X)):
         features = X[row]
         terms = out[row]
@@ -74,7 +74,7 @@ def value_terms(X: np.ndarray, centres: np.ndarray, gains: np.ndarray, largest: 
 def scale_to_length(terms: np.ndarray, length: int, largest: int) -> None:
     """Scales each row to that length. Rounding is toward 0, so no row is longer."""
     for row in range(len(terms)):
-        square = 0
+        square = np.int64(0)
         for term in range(terms.shape[1]):
             square += np.int64(terms[row, term]) ** 2
         gain = length / np.sqrt(max(square, 1)) * (1 - 1e-12)

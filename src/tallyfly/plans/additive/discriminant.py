@@ -10,10 +10,11 @@ from tallyfly.sums.moments import Moments
 
 _ROUNDING_VARIANCE = 1 / 12
 _JITTER = 1e-10  # of the largest square: more than a file's products may fall short of being possible
-_SPHERE_ROWS = 2.0  # for each term, the rows' worth of belief that terms are uncorrelated
+SPHERE_ROWS = 2.0  # for each term, the rows' worth of belief that terms are uncorrelated
 _LEAST_VARIANCE = 0.05  # of the mean variance, so that a term that hardly varies gets no huge weight
 _CAUTION = 0.3  # 1 would shrink a small class's mean as far as is best on average, which costs that class its recall
 _LEAST_SIGNAL = 0.05  # the part of the distance between classes that is taken as real, however few the rows
+_STEEPEST = 3.0  # the most that log-odds rise for each deviation of a score; a logistic distribution's tails give 3.6
 
 
 class Discriminant(NamedTuple):
@@ -65,7 +66,7 @@ class Scatter:
         variances = self.floored_variances()
         if has_one_scale:
             variances[:] = variances.mean()
-        return np.diag(variances * _SPHERE_ROWS * len(self.mean) / self.freedom)
+        return np.diag(variances * SPHERE_ROWS * len(self.mean) / self.freedom)
 
 
 def with_covariance(scatter: Scatter, ridge: np.ndarray) -> Discriminant:
@@ -78,7 +79,7 @@ def with_covariance(scatter: Scatter, ridge: np.ndarray) -> Discriminant:
     left = max(1 - n_fitted / scatter.freedom, 1 / scatter.freedom)  # the fit has used up the rest of the rows
     variances = np.sum(weights * (covariance @ weights), axis=0) / left**2
     biases = n_fitted / left * (1 / scatter.rows - 1 / scatter.n_rows)
-    return _on_new_rows(scatter, weights, variances, biases)
+    return on_new_rows(scatter, weights, variances, biases)
 
 
 def with_variances(scatter: Scatter, moments: Moments) -> Discriminant:
@@ -88,10 +89,16 @@ def with_variances(scatter: Scatter, moments: Moments) -> Discriminant:
     weights = scatter.departures.T / variances[:, None]
     from_rows = np.sum(scatter.variances() / variances) * (1 / scatter.rows - 1 / scatter.n_rows)
     from_noise = np.sum(1 / variances) * moments.noise.sums.variance * (1 - scatter.shares) / scatter.rows**2
-    return _on_new_rows(scatter, weights, variances @ weights**2, from_rows + from_noise)
+    return on_new_rows(scatter, weights, variances @ weights**2, from_rows + from_noise)
 
 
-def _on_new_rows(scatter: Scatter, weights: np.ndarray, variances: np.ndarray, biases: np.ndarray) -> Discriminant:
+def on_new_rows(
+    scatter: Scatter,
+    weights: np.ndarray,
+    variances: np.ndarray,
+    biases: np.ndarray,
+    caution: float | np.ndarray = _CAUTION,
+) -> Discriminant:
     """Corrects for having met the same rows twice, in the weights and in the means.
 
     Chance adds `biases` to each class's squared distance from the centre. On new rows, scores have these `variances`.
@@ -102,8 +109,18 @@ def _on_new_rows(scatter: Scatter, weights: np.ndarray, variances: np.ndarray, b
     usual = scatter.shares @ distances / unlike
     if not usual > 0:
         return Discriminant(np.zeros_like(weights), np.zeros_like(seen), 0.0)
-    trust = usual / (usual + _CAUTION * biases)
+    trust = usual / (usual + caution * biases)
     gains = trust * (scatter.shares @ (trust * distances)) / (scatter.shares @ (trust**2 * variances))
     weights = weights * gains
     offsets = -gains * distances / 2 - scatter.mean @ weights
     return Discriminant(weights, offsets, 2 * scatter.shares @ (gains * distances) / unlike)
+
+
+def with_heavy_tails(found: Discriminant) -> Discriminant:
+    """Between normal classes d deviations apart, the log-odds rise by d for each deviation.
+
+    Real scores have tails that are about exponential, and the further apart two classes, the more of their confusion
+    lies in those tails, where the slope stays the same.
+    """
+    softening = 1 / np.sqrt(1 + found.separation / _STEEPEST**2)
+    return found._replace(weights=softening * found.weights, offsets=softening * found.offsets)

@@ -10,14 +10,7 @@ _QUANTILES = (np.arange(256) + 0.5) / 256
 _LEAST_SKEW = 0.01
 _MOST_SKEW = 4.0
 _LEAST_SEPARATION = 1e-9
-_MOST_SEPARATION = 30.0
 _STEPS = 30
-
-
-def tempered(found: Discriminant) -> Discriminant:
-    """However far apart classes are, some rows stray. So the separation that is believed levels off."""
-    factor = 1 / (1 + found.separation / _MOST_SEPARATION)
-    return Discriminant(factor * found.weights, factor * found.offsets, found.separation)
 
 
 def relinked(found: Discriminant, circuit: CurveCircuit, class_means: np.ndarray, rows: np.ndarray) -> Discriminant:

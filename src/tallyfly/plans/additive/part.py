@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tallyfly.base import blas
 from tallyfly.encoders.curves import CurveCircuit
 from tallyfly.encoders.terms import TermCircuit
 from tallyfly.encoders.values import ValueCircuit
-from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_curves
+from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_curves, spectral
 from tallyfly.plans.additive.discriminant import Discriminant, Scatter
 from tallyfly.sums.moments import Moments
 
@@ -34,6 +35,15 @@ class AdditivePart:
         return replace(self, weights=self.weights * factor, baseline=self.baseline * factor)
 
 
+class _Solved(NamedTuple):
+    """For the classes that have rows."""
+
+    discriminant: Discriminant
+    class_rows: np.ndarray
+    mean: np.ndarray
+    spreads: np.ndarray  # how far each term usually is from its mean
+
+
 def solve(circuit: TermCircuit, moments: Moments) -> AdditivePart:
     n_classes = moments.layout.n_classes
     present = np.flatnonzero((moments.class_rows > 0) | bool(moments.noise))  # noise may hide a small class
@@ -42,24 +52,23 @@ def solve(circuit: TermCircuit, moments: Moments) -> AdditivePart:
     class_rows = np.maximum(moments.class_rows, 0).astype(np.float64)
     if len(present) < 2:
         nothing = np.zeros(circuit.n_terms)
-        return AdditivePart(weights, baseline, nothing, nothing, class_rows, 0.0)
+        return AdditivePart(weights, baseline, nothing, nothing, class_rows + bool(moments.noise), 0.0)
 
     with blas.one_thread():
         if isinstance(circuit, CurveCircuit):
-            found, rows, mean, sizes = _of_curves(circuit, moments, present)
+            solved = _of_curves(circuit, moments, present)
         else:
-            found, rows, mean, sizes = _of_values(circuit, moments, present)
-        at_the_mean = found.offsets + mean @ found.weights
+            solved = _of_values(circuit, moments, present)
+        found = solved.discriminant
+        at_the_mean = found.offsets + solved.mean @ found.weights
     weights[:, present] = found.weights - found.weights.mean(axis=1, keepdims=True)
     baseline[present] = at_the_mean - at_the_mean.mean()
-    class_rows[present] = rows
-    return AdditivePart(weights, baseline, mean, sizes, class_rows, found.separation)
+    class_rows[present] = solved.class_rows
+    sizes = solved.spreads * found.weights.std(axis=1)
+    return AdditivePart(weights, baseline, solved.mean, sizes, class_rows, found.separation)
 
 
-Solved = tuple[Discriminant, np.ndarray, np.ndarray, np.ndarray]  # and the classes' rows, the mean and the sizes
-
-
-def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> Solved:
+def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> _Solved:
     steps = circuit.encoder.steps
     if moments.noise:
         table = noisy_curves.NoisyTable(circuit, moments)
@@ -72,29 +81,28 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
         telling_rows = np.mean(rows * (1 - scatter.shares))  # what a class's contrast with the rest is worth
         ridge = curve_prior.precision(circuit, scatter.mean / steps) * (steps**2 / telling_rows)
         found = discriminant.with_covariance(scatter, ridge)
-    if len(present) == 2:
-        found = link.relinked(found, circuit, class_means, rows)
-    else:
-        found = link.tempered(found)
+    has_two = len(present) == 2
+    found = link.relinked(found, circuit, class_means, rows) if has_two else discriminant.with_heavy_tails(found)
     mean = rows @ class_means / rows.sum()
-    levels = circuit.by_column(found.weights.T * mean / steps)  # a column's terms have a fixed sum, so these can move
+    return _Solved(_centred(found, circuit, mean), rows, mean, mean)
+
+
+def _centred(found: Discriminant, circuit: CurveCircuit, mean: np.ndarray) -> Discriminant:
+    """The same scores, with each curve measured from its mean. It is free to move, as its terms have a fixed sum."""
+    steps = circuit.encoder.steps
+    levels = circuit.by_column(found.weights.T * mean / steps)
     weights = found.weights - levels.T[circuit.owners]
-    found = found._replace(weights=weights, offsets=found.offsets + steps * levels.sum(axis=1))
-    return found, rows, mean, mean * weights.std(axis=1)
+    return found._replace(weights=weights, offsets=found.offsets + steps * levels.sum(axis=1))
 
 
-def _of_values(circuit: TermCircuit, moments: Moments, present: np.ndarray) -> Solved:
+def _of_values(circuit: TermCircuit, moments: Moments, present: np.ndarray) -> _Solved:
     scatter = Scatter(moments, present)
     if not moments.layout.is_paired:
         found = discriminant.with_variances(scatter, moments)
     elif moments.noise:
-        raise NotImplementedError
+        found = spectral.solve(spectral.NoisyScatter(moments, present))
     else:
         has_one_scale = not isinstance(circuit, ValueCircuit)
         found = discriminant.with_covariance(scatter, scatter.sphere_ridge(has_one_scale))
-    return (
-        link.tempered(found),
-        scatter.rows,
-        scatter.mean,
-        np.sqrt(scatter.total_variances()) * found.weights.std(axis=1),
-    )
+    spreads = np.sqrt(scatter.total_variances())
+    return _Solved(discriminant.with_heavy_tails(found), scatter.rows, scatter.mean, spreads)
