@@ -1,7 +1,6 @@
 """The ways to a model: empty, merged from shares, or opened from its file."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from tallyfly.base import container
 from tallyfly.model import model_file
@@ -16,7 +15,6 @@ from tallyfly.sharing.merge import ShareSource, add_up
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.moment_payload import JointTotal
 from tallyfly.sums.moments import Moments
-from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.tally_payload import TallyTotal
 
 

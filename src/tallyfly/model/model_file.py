@@ -10,9 +10,8 @@ from tallyfly.sharing.contribution import Contribution, total_noise
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.counts import Extent
 from tallyfly.sums.moment_payload import JointTotal, exported
-from tallyfly.sums.tally_payload import TallyTotal
 from tallyfly.sums.moments import Moments
-from tallyfly.sums.payload import PayloadKind
+from tallyfly.sums.tally_payload import TallyTotal
 
 _EXTRA = "extra."
 
