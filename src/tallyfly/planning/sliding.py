@@ -21,6 +21,7 @@ _TINY = 1e-300  # a deviation whose inverse is finite
 _FAR = 1e6  # deviations: further than any threshold need be
 
 _IMAGE_REGIONS = 16
+_FEW_REGIONS = 9
 _CROSS = ((0, 1), (1, 0), (0, -1), (-1, 0))
 _CORNERS = ((1, 1), (1, -1), (-1, -1), (-1, 1))
 
@@ -66,17 +67,10 @@ class _Bit(NamedTuple):
 
 
 def image_terms(shape: Sequence[int], summary: Summary, *, most_terms: int = MOST_PAIRED_TERMS) -> ImageTerms:
-    """Fixed stencils, which see more than random ones. Each channel's edges have a tuple, and its shade has a bit."""
+    """Fixed stencils, which tell classes apart better than random ones do."""
     grid = Grid.of_image(tuple(shape), summary.n_features)
     room = _room(most_terms)
-    n_shades = -(-grid.n_channels // TUPLE_SIZE)
-    n_edges = max(0, min(max(2, grid.n_channels), room - n_shades))
-    stencils = []
-    for number in range(n_edges):
-        channel = number * grid.n_channels // n_edges
-        stencils.append(((_RIDGES, _HOLLOWS)[number % 2], [channel] * TUPLE_SIZE))
-    for number in range(min(n_shades, room)):
-        stencils.append((_SHADES, _channels_in_turn(number, grid)))
+    stencils = _stencils(grid, room)
     n_regions = min(_IMAGE_REGIONS, room // len(stencils))
     tuples = []
     for stencil, channels in stencils:
@@ -142,6 +136,20 @@ def _scales(grid: Grid, summary: Summary) -> list[_Scale]:
         ends = ((value / 2 - centre / 2) * gain * 2 for value in (low, high, min(max(low, 0), high)))
         scales.append(_Scale(centre, gain, *(min(max(end, -_FAR), _FAR) for end in ends)))
     return scales
+
+
+def _stencils(grid: Grid, room: int) -> list[tuple[_Stencil, list[int]]]:
+    """Each with the channels of its bits. Where room is short, tuples are given up sooner than regions."""
+    most = max(1, room // _FEW_REGIONS)
+    if grid.n_channels == 1:
+        return [(stencil, [0] * TUPLE_SIZE) for stencil in (_RIDGES, _HOLLOWS, _SHADES)[:most]]
+    n_shades = min(-(-grid.n_channels // TUPLE_SIZE), room)  # a bit for each channel
+    stencils = [(_SHADES, _channels_in_turn(number, grid)) for number in range(n_shades)]
+    n_edges = min(grid.n_channels, most - n_shades)  # a tuple for each
+    for number in range(n_edges):
+        channel = number * grid.n_channels // n_edges
+        stencils.append(((_RIDGES, _HOLLOWS)[number % 2], [channel] * TUPLE_SIZE))
+    return stencils
 
 
 def _stencil_bits(stencil: _Stencil, channels: list[int], grid: Grid) -> list[_Bit]:

@@ -13,6 +13,7 @@ from tallyfly.sums.moments import Moments
 _RIDGE = 0.2  # of the edge; the strongest of the lost directions have 0.5
 _HIDDEN = 0.4  # of the edge: the variance along a difference of classes, which favours the strongest of them
 _MOST_HIDDEN = 0.04  # of all the lost variance, for when the edge is far above every direction
+_LEAST_VARIANCE = 0.05  # of a row's squared length, since noise may make it seem that rows do not vary
 _TINY = 1e-300
 
 
@@ -23,6 +24,7 @@ class NoisyScatter(Scatter):
         super().__init__(moments, present)
         self.noise = moments.noise
         self._pooled_mean = self.mean
+        self._mean_noise = len(self.mean) * len(self.rows) * self.noise.sums.variance / self.n_rows**2  # in its square
         self._trusts = self.rows**2 / np.sum(self.rows**2)
         self.mean = self._trusts @ self.class_means
         self.departures = self.class_means - self.mean
@@ -31,6 +33,13 @@ class NoisyScatter(Scatter):
     @property
     def edge(self) -> float:
         return 2 * self.noise.products.deviation * np.sqrt(len(self.mean)) / self.n_rows
+
+    @property
+    def most_variance(self) -> float:
+        """Of all the terms together, by the bound on a row's length."""
+        square = self._moments.layout.bounds.square
+        left = square - self._pooled_mean @ self._pooled_mean + self._mean_noise
+        return min(max(left, _LEAST_VARIANCE * square), square)
 
     def covariance(self) -> np.ndarray:
         """Within the classes. Besides the products' noise it has little of the sums'."""
@@ -42,7 +51,7 @@ class NoisyScatter(Scatter):
         along = mean / max(np.linalg.norm(mean), _TINY)
         across = covariance @ along
         across -= along * (along @ across)
-        from_noise = (mean @ mean) * len(mean) * len(self.rows) * self.noise.sums.variance / self.n_rows**2
+        from_noise = (mean @ mean) * self._mean_noise
         spurious = np.outer(along, across) * min(1, from_noise / max(across @ across, _TINY))
         return covariance - spurious - spurious.T
 
@@ -64,7 +73,8 @@ def solve(scatter: NoisyScatter) -> Discriminant:
     eigenvalues, axes = np.linalg.eigh(scatter.covariance())
     found = np.sqrt(np.maximum(eigenvalues, edge) ** 2 - edge**2)
     is_lost = found == 0
-    lost = max(eigenvalues.sum() - found.sum(), edge / 2)  # noise hardly moves the sum of the eigenvalues
+    found *= min(1, scatter.most_variance / max(found.sum(), _TINY))
+    lost = min(max(eigenvalues.sum() - found.sum(), edge / 2), scatter.most_variance)  # the sum's noise is edge / 2
     variances = found + is_lost * lost / max(is_lost.sum(), 1)
     ridged = found + _RIDGE * edge + SPHERE_ROWS * variances.sum() / scatter.n_rows
 
