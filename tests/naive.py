@@ -1,6 +1,8 @@
 """Slow, obvious versions of every algorithm. They take wiring and thresholds from a plan, and nothing else."""
 
+import math
 from collections import Counter
+from itertools import product
 
 import numpy as np
 
@@ -28,6 +30,46 @@ def published_winner_take_all(A, k, rounds=64, margin=1e-3):
         count = (middle < A).sum(axis=1, keepdims=True)
         low, high = np.where(count > k, middle, low), np.where(count < k, middle, high)
     return middle < A
+
+
+def sliding_terms(encoder, X):
+    """[row, term], of an image's or a signal's encoder."""
+    numbers = np.arange(encoder.n_features)
+    if encoder.kind == "image":
+        numbers = numbers.reshape(*encoder.image_shape[:2], -1)
+    else:
+        numbers = numbers.reshape(encoder.signal_shape).T[None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        grids = ((np.asarray(X, np.float64)[:, numbers] - encoder.centres) * encoder.gains).astype(np.float32)
+        counts = np.hstack([_address_counts(each, numbers, grids) for each in encoder.tuples])
+    terms = []
+    for row in counts.tolist():
+        factor = (encoder.square << 32) // max(sum(row), 1)
+        terms.append([min(127, math.isqrt(count * factor >> 32)) for count in row])
+    return np.array(terms)
+
+
+def _address_counts(sliding_tuple, numbers, grids):
+    """[row, region × address]. grids[row, y, x, channel] are the values of the features numbers[y, x, channel]."""
+    points = {feature: np.argwhere(numbers == feature)[0] for wire in sliding_tuple.wires for feature in wire[:2]}
+    tall, wide, _ = numbers.shape - np.max(list(points.values()), axis=0)
+    down, across = sliding_tuple.regions
+    counts = np.zeros((len(grids), down, across, 16), int)
+    for y, x in product(range(tall), range(wide)):
+        seen = {feature: grids[:, y + dy, x + dx, channel] for feature, (dy, dx, channel) in points.items()}
+        addresses = np.zeros(len(grids), int)
+        for bit, (first, second, threshold) in enumerate(sliding_tuple.wires):
+            values = seen[first] if first == second else seen[first] - seen[second]
+            addresses += (values > np.float32(threshold)) << bit
+        weights = np.outer(_region_weights(y, tall, down), _region_weights(x, wide, across))
+        counts[np.arange(len(grids)), :, :, addresses] += weights
+    return counts[..., 1:].reshape(len(grids), -1)
+
+
+def _region_weights(place, n_places, n_regions):
+    patches = range(2 * n_regions)
+    patch = max(patch for patch in patches if math.floor(patch * n_places / len(patches) + 0.5) <= place)
+    return [{-1: 1, 0: 3, 1: 3, 2: 1}.get(patch - 2 * region, 0) for region in range(n_regions)]
 
 
 def fly_cells(circuit, X):
