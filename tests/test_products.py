@@ -1,12 +1,16 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from cases import seeds
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallyfly.kernels.cpu.products import PAIRS, PANEL, add_small_moments, score_small
+from tallyfly.kernels.cpu.products import PANEL, TILE_ROWS, add_small_moments, score_small
 
-row_counts = st.integers(0, 9) | st.integers(2 * PAIRS - 2, 2 * PAIRS + 3)
+row_counts = st.integers(0, 9) | st.integers(TILE_ROWS - 2, TILE_ROWS + 3)
 term_counts = st.integers(1, 2 * PANEL + 5)
 
 
@@ -43,3 +47,17 @@ def test_a_row_scores_the_same_in_any_block(seed, n_rows, n_terms, n_classes):
         score_small(terms[row : row + 1], weights, alone[row : row + 1])
     assert np.array_equal(together, alone)
     assert np.allclose(together, 1 + terms @ weights, rtol=0, atol=1e-9)
+
+
+def test_moments_are_the_same_on_a_cpu_with_no_products_of_bytes():
+    script = """
+import numpy as np
+from tallyfly.kernels.cpu.products import TILE_ROWS, WORD_ROWS, add_small_moments
+terms = np.random.default_rng(0).integers(-127, 128, (TILE_ROWS + 3, 37), np.int8)
+products = np.zeros((37, 37), np.int64)
+add_small_moments(terms, np.zeros(len(terms), np.int32), np.zeros((1, 37), np.int64), products)
+assert WORD_ROWS == 2
+assert np.array_equal(np.triu(products), np.triu(terms.T.astype(np.int64) @ terms))
+"""
+    plain_cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | plain_cpu, check=True)

@@ -2,53 +2,78 @@
 
 import numpy as np
 
+from tallyfly.kernels.cpu import vectors
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.tiles import aligned
-from tallyfly.kernels.cpu.vectors import REGISTER_BYTES, convert, dot_pairs, full, lane, load, store
+from tallyfly.kernels.cpu.vectors import convert, full, lane, load, store
 
-PANEL = REGISTER_BYTES // 2  # terms whose int32 sums fill two registers
+# A word is an int32 that holds one term of several rows, whose products one instruction adds up. The instruction for
+# bytes wants one side unsigned, so that side's terms are raised by 128, and what this adds is taken off again.
+if vectors.HAS_BYTE_PRODUCTS:
+    WORD_ROWS = 4
+    _RAISE = np.uint32(0x80808080).view(np.int32)
+    _add_products = vectors.add_byte_products
+else:
+    WORD_ROWS = 2
+    _RAISE = np.int32(0)
+    _add_products = vectors.add_pair_products
+_ROW_BITS = 32 // WORD_ROWS
+_ROW_MASK = 2**_ROW_BITS - 1
+
+PANEL = vectors.REGISTER_BYTES // 2  # terms whose int32 sums fill two registers
 STRIP = 4  # terms that are multiplied with a panel at once
-PAIRS = 192  # pairs of rows in a tile: two panels stay in the first cache, and no int32 sum can wrap
+TILE_WORDS = 192  # of each term: a panel stays in the first cache, and no int32 sum can wrap
+TILE_ROWS = TILE_WORDS * WORD_ROWS
 SCORE_LANES = 8
 SCORED_TOGETHER = 4
 
 
 @helper
-def _pack(terms: np.ndarray, first: int, n_pairs: int, tile: np.ndarray) -> None:
-    """tile[panel, pair, i] holds one term of two rows, as the halves of an int32. What is past an edge is 0."""
-    n_terms = terms.shape[1]
-    for pair in range(n_pairs):
-        row = first + 2 * pair
-        has_second = row + 1 < len(terms)
-        for start in range(0, n_terms, PANEL):
-            at = start * PAIRS + pair * PANEL
-            if has_second and start + PANEL <= n_terms:
-                low = convert(load(terms, row * n_terms + start, PANEL), np.int32)
-                high = convert(load(terms, (row + 1) * n_terms + start, PANEL), np.int32)
-                store(tile, at, (low & 0xFFFF) | (high << 16))
+def _pack(terms: np.ndarray, tile: np.ndarray) -> None:
+    """tile[panel, word, term in the panel] holds the rows, and then 0. Past the last term it may hold anything."""
+    n_rows, n_terms = terms.shape
+    for first in range(0, n_rows, WORD_ROWS):
+        for panel in range(0, n_terms, PANEL):
+            at = panel * TILE_WORDS + first // WORD_ROWS * PANEL
+            words = full(np.int32, 0, PANEL)
+            if (first + WORD_ROWS - 1) * n_terms + panel + PANEL <= terms.size:
+                for i in range(WORD_ROWS):
+                    values = convert(load(terms, (first + i) * n_terms + panel, PANEL), np.int32)
+                    words = words | ((values & _ROW_MASK) << (i * _ROW_BITS))
+                store(tile, at, words)
                 continue
-            store(tile, at, full(np.int32, 0, PANEL))
-            for term in range(start, min(start + PANEL, n_terms)):
-                second = terms[row + 1, term] if has_second else 0
-                tile[at + term - start] = (terms[row, term] & 0xFFFF) | (second << 16)
+            store(tile, at, words)
+            for row in range(first, min(first + WORD_ROWS, n_rows)):
+                for term in range(panel, min(panel + PANEL, n_terms)):
+                    tile[at + term - panel] |= (terms[row, term] & _ROW_MASK) << ((row - first) * _ROW_BITS)
 
 
 @helper
-def _multiply(tile: np.ndarray, strip: int, panel: int, n_pairs: int, out: np.ndarray) -> None:
+def _find_surpluses(tile: np.ndarray, n_words: int, surpluses: np.ndarray) -> None:
+    """What raising one side adds to every sum of products with each term."""
+    for panel in range(0, len(surpluses), PANEL):
+        total = full(np.int32, 0, PANEL)
+        for step in range(0, n_words * PANEL, PANEL):
+            total = _add_products(total, full(np.int32, _RAISE, PANEL), load(tile, panel * TILE_WORDS + step, PANEL))
+        store(surpluses, panel, total)
+
+
+@helper
+def _multiply(tile: np.ndarray, n_words: int, surpluses: np.ndarray, strip: int, panel: int, out: np.ndarray) -> None:
     """out[i, j] = the sum over the tile's rows of term strip + i times term panel + j."""
     within = strip % PANEL
-    strip_at = (strip - within) * PAIRS + within
+    strip_at = (strip - within) * TILE_WORDS + within
     a = b = c = d = full(np.int32, 0, PANEL)
-    for step in range(0, n_pairs * PANEL, PANEL):
-        others = load(tile, panel * PAIRS + step, PANEL)
-        a = a + dot_pairs(others, full(np.int32, tile[np.uint64(strip_at + step)], PANEL))
-        b = b + dot_pairs(others, full(np.int32, tile[np.uint64(strip_at + step + 1)], PANEL))
-        c = c + dot_pairs(others, full(np.int32, tile[np.uint64(strip_at + step + 2)], PANEL))
-        d = d + dot_pairs(others, full(np.int32, tile[np.uint64(strip_at + step + 3)], PANEL))
-    store(out, 0, a)
-    store(out, PANEL, b)
-    store(out, 2 * PANEL, c)
-    store(out, 3 * PANEL, d)
+    for step in range(0, n_words * PANEL, PANEL):
+        raised = load(tile, panel * TILE_WORDS + step, PANEL) ^ _RAISE
+        a = _add_products(a, raised, full(np.int32, tile[np.uint64(strip_at + step)], PANEL))
+        b = _add_products(b, raised, full(np.int32, tile[np.uint64(strip_at + step + 1)], PANEL))
+        c = _add_products(c, raised, full(np.int32, tile[np.uint64(strip_at + step + 2)], PANEL))
+        d = _add_products(d, raised, full(np.int32, tile[np.uint64(strip_at + step + 3)], PANEL))
+    store(out, 0, a - surpluses[strip])
+    store(out, PANEL, b - surpluses[strip + 1])
+    store(out, 2 * PANEL, c - surpluses[strip + 2])
+    store(out, 3 * PANEL, d - surpluses[strip + 3])
 
 
 @helper
@@ -68,17 +93,19 @@ def add_small_moments(terms: np.ndarray, labels: np.ndarray, sums: np.ndarray, p
     Some entries just under the diagonal change too. Labels must be rows of `sums`.
     """
     n_rows, n_terms = terms.shape
-    tile = aligned(-(-n_terms // PANEL) * PANEL * PAIRS, np.int32)
+    surpluses = aligned(-(-n_terms // PANEL) * PANEL, np.int32)
+    tile = aligned(len(surpluses) * TILE_WORDS, np.int32)
     block = aligned(STRIP * PANEL, np.int32)
     for row in range(n_rows):
         _add_to(sums, labels[row] * n_terms, terms, row * n_terms, n_terms)
-    for first in range(0, n_rows, 2 * PAIRS):
-        n_pairs = min(PAIRS, (n_rows - first + 1) // 2)
-        _pack(terms, first, n_pairs, tile)
+    for first in range(0, n_rows, TILE_ROWS):
+        n_words = min(TILE_WORDS, -(-(n_rows - first) // WORD_ROWS))
+        _pack(terms[first : first + TILE_ROWS], tile)
+        _find_surpluses(tile, n_words, surpluses)
         for panel in range(0, n_terms, PANEL):
             stop = min(panel + PANEL, n_terms)
             for strip in range(0, stop, STRIP):
-                _multiply(tile, strip, panel, n_pairs, block)
+                _multiply(tile, n_words, surpluses, strip, panel, block)
                 for term in range(strip, min(strip + STRIP, stop)):
                     _add_to(products, term * n_terms + panel, block, (term - strip) * PANEL, stop - panel)
 

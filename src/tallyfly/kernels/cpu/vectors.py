@@ -17,9 +17,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 SQUARE = 16  # the side of what `transpose_square` moves
 _INDEX = ir.IntType(32)
 
-# For kernels that hold as many vectors as there are registers. Numba keeps a cache for each set of features.
+# What the CPU offers, for the kernel of products. Numba keeps a cache for each set of features.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 REGISTER_BYTES = 64 if "+avx512bw" in _FEATURES else 32
+HAS_BYTE_PRODUCTS = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
 
 
 class Vector(types.Type):
@@ -261,20 +262,39 @@ def transpose_square(_: Any, source: Any, source_at: Any, source_step: Any, targ
 
 
 @intrinsic
-def dot_pairs(_: Any, left: Any, right: Any) -> Any:
-    """Each int32 lane holds two int16: the sum of their two products. x86 has one instruction for this."""
+def add_pair_products(_: Any, total: Any, left: Any, right: Any) -> Any:
+    """Each int32 lane of `left` and `right` holds two int16. Adds both their products, which x86 does at once."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        n_halves = 2 * left.lanes
+        n_halves = 2 * total.lanes
         narrow = ir.VectorType(ir.IntType(16), n_halves)
         wide = ir.VectorType(ir.IntType(32), n_halves)
-        products = builder.mul(*(builder.sext(builder.bitcast(value, narrow), wide) for value in values))
+        products = builder.mul(*(builder.sext(builder.bitcast(value, narrow), wide) for value in values[1:]))
         even = builder.shuffle_vector(products, products, _indices(list(range(0, n_halves, 2))))
         odd = builder.shuffle_vector(products, products, _indices(list(range(1, n_halves, 2))))
-        return builder.add(even, odd)
+        return builder.add(values[0], builder.add(even, odd))
 
-    if left == right and left.dtype == types.int32:
-        return left(left, right), emit
+    if total == left == right and total.dtype == types.int32:
+        return total(total, left, right), emit
+
+
+@intrinsic
+def add_byte_products(_: Any, total: Any, unsigned: Any, signed: Any) -> Any:
+    """The same for four bytes in each lane, and vectors of two registers. Only if HAS_BYTE_PRODUCTS."""
+    half = REGISTER_BYTES // 4
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        register = ir.VectorType(ir.IntType(32), half)
+        name = f"llvm.x86.avx512.vpdpbusd.{8 * REGISTER_BYTES}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(register, [register] * 3), name)
+        results = []
+        for start in (0, half):
+            part = _indices(list(range(start, start + half)))
+            results.append(builder.call(function, [builder.shuffle_vector(value, value, part) for value in values]))
+        return builder.shuffle_vector(*results, _indices(list(range(2 * half))))
+
+    if total == unsigned == signed == Vector(types.int32, 2 * half):
+        return total(total, unsigned, signed), emit
 
 
 @intrinsic
