@@ -19,12 +19,12 @@ from tallyfly.sums.tally import NOT_LEARNED
 
 _BLOCK_TERMS = 2**20
 _LEAST_TASK = 2**18  # terms: fewer are not worth waking a thread for
-_LEAST_ROWS = 384  # the kernel's tile
+_LEAST_ROWS = 768  # the kernel's tile
 _SCRATCH_BYTES = 2**27  # products, for all threads together
 
 
 def block_height(circuit: TermCircuit, rows: Rows) -> int:
-    return min(rows.block_height(), max(_LEAST_ROWS, _BLOCK_TERMS // circuit.n_terms))
+    return min(rows.block_height(), _LEAST_ROWS * max(1, _BLOCK_TERMS // (_LEAST_ROWS * circuit.n_terms)))
 
 
 def terms_of(circuit: TermCircuit, rows: Rows, span: slice) -> np.ndarray:

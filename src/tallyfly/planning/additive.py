@@ -23,7 +23,8 @@ from tallyfly.sums.privacy import Privacy
 
 _PUBLISHED_RULES = {"mapping", "memory", *READOUT_PARAMETERS}
 _MOST_FEATURES = 2**12  # for "auto": wider rows are mostly sparse, and terms are dense
-_MOST_NOISY_TERMS = 720  # OpenDP draws the noise for their products in a few seconds
+_MOST_GAUSSIAN_TERMS = 720  # OpenDP draws the noise for their products in a few seconds
+_MOST_LAPLACE_TERMS = 180  # its noise grows faster with their number
 _PRIVATE_KNOTS = 4
 _FEWEST_KNOTS = 2
 _ROWS_PERCENT = 2
@@ -31,6 +32,7 @@ _UNSIZED_CELLS_PERCENT = 30
 _LEAST_CELLS_PERCENT = 4
 _SUMS_PART_OF_CURVES = 0.75  # of the moments' budget; the products have the rest
 _SUMS_PART = 0.6
+_SUMS_PART_WITH_LAPLACE = 0.85
 _LEAST_CELLS_BYTES = 1000
 _FRAMING_BYTES = 600
 _CODING_LOSS = 1.05
@@ -98,7 +100,7 @@ def _terms_from_finest(outlook: Outlook) -> Iterator[Terms]:
     chosen = outlook.settings.chosen
     summary = outlook.summary
     if "image_shape" in chosen or "signal_shape" in chosen:
-        most_terms = _MOST_NOISY_TERMS if outlook.privacy else MOST_PAIRED_TERMS
+        most_terms = _most_sliding_terms(outlook.privacy)
         while most_terms >= sliding.FEWEST_TERMS:
             if "image_shape" in chosen:
                 terms: Terms = sliding.image_terms(chosen["image_shape"], summary, most_terms=most_terms)
@@ -117,6 +119,12 @@ def _terms_from_finest(outlook: Outlook) -> Iterator[Terms]:
         yield value_terms(summary, is_private)
 
 
+def _most_sliding_terms(privacy: Privacy | None) -> int:
+    if privacy is None:
+        return MOST_PAIRED_TERMS
+    return _MOST_GAUSSIAN_TERMS if privacy.delta else _MOST_LAPLACE_TERMS
+
+
 def _leaning(outlook: Outlook, terms: Terms) -> float:
     """A line serves two classes well. The more there are, the less one covariance fits them all."""
     if not outlook.settings.family.has_cells:
@@ -129,7 +137,10 @@ def _leaning(outlook: Outlook, terms: Terms) -> float:
 def _split(outlook: Outlook, terms: Terms) -> Split:
     cells = _cells_percent(outlook, terms)
     rest = 100 - cells - _ROWS_PERCENT
-    sums = round(rest * (_SUMS_PART_OF_CURVES if isinstance(terms, CurveTerms) else _SUMS_PART))
+    if outlook.privacy and not outlook.privacy.delta:
+        sums = round(rest * _SUMS_PART_WITH_LAPLACE)
+    else:
+        sums = round(rest * (_SUMS_PART_OF_CURVES if isinstance(terms, CurveTerms) else _SUMS_PART))
     return Split(cells=cells, class_rows=_ROWS_PERCENT, sums=sums, products=rest - sums)
 
 

@@ -74,9 +74,9 @@ def value_terms(X: np.ndarray, centres: np.ndarray, gains: np.ndarray, largest: 
 def scale_to_length(terms: np.ndarray, length: int, largest: int) -> None:
     """Scales each row to that length. Rounding is toward 0, so no row is longer."""
     for row in range(len(terms)):
-        square = np.int64(0)
+        square = 0
         for term in range(terms.shape[1]):
-            square += np.int64(terms[row, term]) ** 2
+            square += int(terms[row, term]) ** 2
         gain = length / np.sqrt(max(square, 1)) * (1 - 1e-12)
         for term in range(terms.shape[1]):
             terms[row, term] = min(max(np.int32(terms[row, term] * gain), -largest), largest)

@@ -1,6 +1,7 @@
 """From a discriminant to log-odds. It takes each class's scores to be normal, so in their tails it is far too sure."""
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit, gammaincinv
 
 from tallyfly.encoders.curves import CurveCircuit
@@ -10,7 +11,6 @@ _QUANTILES = (np.arange(256) + 0.5) / 256
 _LEAST_SKEW = 0.01
 _MOST_SKEW = 4.0
 _LEAST_SEPARATION = 1e-9
-_STEPS = 30
 
 
 def relinked(found: Discriminant, circuit: CurveCircuit, class_means: np.ndarray, rows: np.ndarray) -> Discriminant:
@@ -47,27 +47,27 @@ def _skewed(skew: float) -> np.ndarray:
 
 
 def _logistic_line(scores: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
-    """The slope and shift that best turn scores[class, quantile] into a log-likelihood ratio, by Newton's method."""
-    unit = np.abs(scores).mean()
-    design = np.column_stack([scores.ravel() / unit, np.ones(scores.size)])
-    weights = np.repeat(rows / rows.sum(), scores.shape[1])
-    truth = np.repeat((rows + 1) / (rows + 2), scores.shape[1])  # Platt's doubt, or classes apart would have no line
-    truth[: scores.shape[1]] = 1 - truth[: scores.shape[1]]
+    """The slope and shift that best turn scores[class, quantile] into a log-likelihood ratio.
+
+    The slope only ever softens them: where columns repeat one another, the shapes promise more than the rows keep.
+    """
+    weights = np.repeat(rows / rows.sum() / scores.shape[1], scores.shape[1])
+    doubts = 1 / (rows + 2)  # Platt's, or classes that never meet would have no best line
+    truth = np.repeat([doubts[0], 1 - doubts[1]], scores.shape[1])
+    scores = scores.ravel()
+    prevalence = rows[1] / rows.sum()
     prior = np.log(rows[1] / rows[0])
 
-    def loss(line: np.ndarray) -> float:
-        odds = design @ line
-        return weights @ (np.logaddexp(0, odds) - truth * odds)
+    def shift_at(slope: float) -> float:
+        """That which makes the mean risk the prevalence."""
+        reach = slope * np.abs(scores).max() + abs(prior) + 1
+        return brentq(lambda shift: weights @ expit(slope * scores + shift) - prevalence, -reach, reach, xtol=1e-6)
 
-    line = np.array([0, prior])
-    for _ in range(_STEPS):
-        risks = expit(design @ line)
-        curvature = (design.T * (weights * risks * (1 - risks))) @ design + 1e-12 * np.eye(2)
-        step = np.linalg.solve(curvature, design.T @ (weights * (truth - risks)))
-        if np.abs(step).max() < 1e-5:
-            break
-        before = loss(line)
-        while loss(line + step) > before:
-            step /= 2
-        line += step
-    return line[0] / unit, line[1] - prior
+    def rise_at(slope: float) -> float:
+        """Of the likelihood, with the slope."""
+        return (weights * scores) @ (truth - expit(slope * scores + shift_at(slope)))
+
+    if rise_at(1) >= 0 or rise_at(0) <= 0:
+        return 1.0, shift_at(1) - prior
+    slope = brentq(rise_at, 0, 1, xtol=1e-300, rtol=1e-4)
+    return slope, shift_at(slope) - prior
