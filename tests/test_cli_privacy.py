@@ -59,8 +59,8 @@ def test_no_row_decides_how_another_is_read(separator, doubtful):
 
 def test_leading_zeros_do_not_split_a_person():
     Path("rows.csv").write_text("who,age,ill\n" + "".join(f"0A{i},20,no\na{i},70,yes\n" for i in range(50)))
-    result = ok(*SHARE, "a", "--epsilon", 1, "--person", "who", "--rows-per-person", 1, "-o", "a.share")
-    assert "50 rows are left out" in result.err
+    error = refused(*SHARE, "a", "--epsilon", 1, "--person", "who", "--rows-per-person", 1, "-o", "a.share")
+    assert "'0A0' and 'a0' may be one person's or two people's" in error
 
 
 def test_no_cell_of_a_workbook_decides_the_type_of_another():

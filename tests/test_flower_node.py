@@ -158,7 +158,7 @@ def test_a_private_node_reads_a_workbook_as_it_does_a_csv(fed):
 
 
 def test_a_person_is_limited_and_protected(fed):
-    fed.frames["a"].assign(who=["ann", "ANN ", "0nan", ""] * 30).to_csv(fed.folder / "a.csv", index=False)
+    fed.frames["a"].assign(who=["ann", "ann ", "0nan", "", "aB3", "Ab3"] * 20).to_csv(fed.folder / "a.csv", index=False)
     fed.node("a", person="who", rows_per_person=3, **PRIVATE | NO_NOISE)
     share = tf.load(fed.ask("a")["share"])
     assert share.counts.sum() == 6 * fed.plan.layout.k and share.contributions[0].privacy.rows_per_person == 3

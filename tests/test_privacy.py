@@ -172,11 +172,11 @@ def test_a_persons_protection_cannot_be_lost_on_the_way():
     loaded = tf.load(model.to_bytes())
     assert loaded.share("a", 1).contributions[0].noise(model.plan_.layout).widest_laplace == pytest.approx(5 * 4)
     for call, cause in [
-        (lambda: model.partial_fit(X, Y), "needs groups"),
+        (lambda: model.partial_fit(X, Y), "needs `groups"),
         (lambda: model.partial_fit(X[:2], Y[:2], groups=[1, None]), "row 1 has no person"),
         (lambda: model.forget(X[:1], Y[:1]), "cannot forget"),
         (lambda: loaded.partial_fit(X, Y, groups=Y), "does not know whose rows"),
-        (lambda: small_model().partial_fit(X, Y, groups=Y), "came without groups"),
+        (lambda: small_model().partial_fit(X, Y, groups=Y), "came without `groups"),
     ]:
         with pytest.raises(tf.TallyflyError, match=cause):
             call()

@@ -133,3 +133,31 @@ def test_a_schemas_cuts_and_typical_range_place_the_thresholds():
 def test_a_faulty_schema_names_the_column(entry, cause):
     with pytest.raises(tf.TallyflyError, match=f"column 'c'.*{cause}"):
         tf.make_plan(tf.WiSARDClassifier(), schema={"classes": [0, 1], "columns": {"c": entry}})
+
+
+@pytest.mark.filterwarnings("ignore::tallyfly.errors.TallyflyWarning")
+@pytest.mark.parametrize("n", [1, 6, 20])
+def test_a_survey_of_few_rows_holds_no_names(n):
+    names = [f"Given{chr(65 + i)}" for i in range(n)]
+    personal = {
+        **dict.fromkeys(["name_first", "LastName", "name of patient", "fname", "doctor_name", "name_nurse"], names),
+        "telephone": 5550100100 + np.arange(n),
+        "c1": [f"(555) 010-01{i:02}" for i in range(n)],
+        "c2": [f"p{i // 4}@example.org" for i in range(n)],
+    }
+    if n > 1:
+        personal["c3"] = [f"Ann {chr(65 + i)}ry" for i in range(n)]
+    innocent = {"phone": "yes", "name_length": np.arange(n), "mobile_minutes": np.arange(n), "band": "1000-2000"}
+    survey = tf.load(tf.survey(pd.DataFrame(personal | innocent)).to_bytes())
+    assert [profile.name for profile in survey.profiles if profile.n_present] == list(innocent)
+
+
+@pytest.mark.parametrize("words", [("False", "True"), ("FALSE", "TRUE"), (0, 1)])
+def test_boolean_labels_from_csv_and_parquet_are_two_classes(words, tmp_path):
+    x = np.linspace(0, 1, 60)
+    pd.DataFrame({"x": x, "y": [words[0]] * 50 + [words[1]] * 10}).to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({"x": x, "y": x > 0.2}).to_parquet(tmp_path / "b.parquet")
+    paths = sorted(tmp_path.iterdir())
+    plan = tf.make_plan(tf.WiSARDClassifier(), surveys=[tf.survey(path, label="y") for path in paths])
+    assert repr(plan.classes) == "(False, True)"
+    assert [tf.read_table(path, plan)[1].sum() for path in paths] == [10, 48]

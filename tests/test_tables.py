@@ -2,9 +2,13 @@
 
 import csv
 import gzip
+import pickle
 import subprocess
 import sys
 import threading
+import time
+import warnings
+from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
@@ -17,9 +21,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
+from tallyfly.batches import Batches
+from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.formats import delimited
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.report import Report
 
 FRAME = birds()
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
@@ -267,3 +274,99 @@ def test_a_refusal_leaves_no_reader_running(read, monkeypatch):
     with pytest.raises(tf.TallyflyError, match="row 52, column 'mass_g'") as held:
         read(text_of(FRAME.assign(mass_g=FRAME.mass_g.astype(object).mask(FRAME.index == 50, "heavy"))))
     assert held.value.__traceback__ and set(threading.enumerate()) <= before
+
+
+def as_released(plan):
+    """The plan as it would have been made before columns had these fields."""
+    columns = tuple(replace(column, exact_zeros=False, century_by_bounds=False) for column in plan.columns)
+    return replace(plan, columns=columns)
+
+
+def test_a_code_with_other_zeros_is_never_matched_silently(read):
+    plan = plan_for(dx={"categories": ["042", "117"]})
+    with pytest.warns(tf.TallyflyWarning, match=r"unknown to the plan \('0042'"):
+        X, _ = read("dx,y\n042,0\n0042,0\n117.0,1\n", plan=plan)
+    np.testing.assert_equal(X, [[1, 0], [np.nan] * 2, [0, 1]])
+    with pytest.warns(tf.TallyflyWarning, match="'42', taken for the plan's '042'"):
+        assert read("dx,y\n42,0\n", plan=plan)[0].tolist() == [[1, 0]]
+    old = as_released(plan)
+    assert old.fingerprint != plan.fingerprint
+    with pytest.warns(tf.TallyflyWarning, match="'0042', taken for the plan's '042'"):
+        assert read("dx,y\n0042,0\n", plan=old)[0].tolist() == [[1, 0]]
+    for content, cause in [("042,0\n0042,0\n", "'dx' has both '042' and '0042'"), ("117,1\n117,01\n", "'y' has both")]:
+        with pytest.raises(tf.TallyflyError, match=cause):
+            read("dx,y\n" + content, plan=old)
+
+
+def test_a_short_year_is_in_the_century_that_the_bounds_allow(read):
+    content = "born,y\n13-Jan-25,0\n13-Jan-65,0\n13-Jan-05,0\n13-Jan-2025,0\n"
+    plan = tf.load(plan_for(born={"bounds": ["1910-01-01", "2010-01-01"]}).to_bytes())
+    years = read(content, plan=plan)[0].ravel().astype("datetime64[D]").astype("datetime64[Y]")
+    assert years.astype(str).tolist() == ["1925", "1965", "2005", "2025"]
+    assert as_released(plan).fingerprint != plan.fingerprint
+    with pytest.raises(tf.TallyflyError, match=r"row 2.*would be 2025-01-13 under this plan"):
+        read(content, plan=as_released(plan))
+    with pytest.raises(tf.TallyflyError, match=r"row 2.*could be 1925-01-13 or 2025-01-13"):
+        read(content, plan=plan_for(born={"bounds": ["1900-01-01", "2030-01-01"]}))
+
+
+def test_a_short_year_in_the_future_is_noted(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1.8e9)
+    with pytest.warns(tf.TallyflyWarning, match="'13-Jan-35' is taken for 2035-01-13"):
+        tf.survey(pd.DataFrame({"born": ["13-Jan-65", "13-Jan-35"]}))
+
+
+def test_na_among_codes_is_named(read, tmp_path):
+    content = "region,y\n" + "NA,0\nEU,1\nAS,0\n" * 9
+    with pytest.warns(tf.TallyflyWarning, match="'NA' in column 'region' is taken for no value, in 9 row"):
+        read(content, plan=plan_for(region={"categories": ["AS", "EU"]}))
+    for label in ("y", "region"):
+        with pytest.warns(tf.TallyflyWarning) as notes:
+            tf.survey(tmp_path / "t.csv", label=label)
+        assert "'NA' in column 'region'" in str(notes[0].message)
+    with warnings.catch_warnings(action="error"):
+        read(content, plan=plan_for(region={"categories": ["AS", "EU"]}), missing="NA")
+        assert read(content, plan=plan_for(region={"categories": ["NA", "AS", "EU"]}))[0][0].tolist() == [1, 0, 0]
+
+
+def test_a_plan_with_a_missing_code_for_a_category_keeps_it(read):
+    X, _ = read("c,y\n.,0\n.A,0\n.b,0\n", plan=plan_for(c={"categories": [".", ".a"]}))
+    np.testing.assert_equal(X, [[1, 0], [0, 1], [np.nan] * 2])
+
+
+def report_of(frame, plan, policy=STRICT):
+    batches = Batches.open(frame, plan, policy=policy)
+    list(batches.unjudged())
+    return batches.report
+
+
+def test_the_reports_of_parts_add_up_and_are_judged_together(plan):
+    frame = FRAME.assign(sex=["x"] * 50 + ["male"] * 100, species=FRAME.species.mask(FRAME.index % 10 == 0))
+    parts = [report_of(part, plan) for part in (frame[:60], frame[:0], frame[60:])]
+    total = pickle.loads(pickle.dumps(sum(parts, Report())))
+    assert total == report_of(frame, plan)
+    assert (total.n_rows, total.n_unlabelled, total.class_rows.total()) == (135, 15, 135)
+    with pytest.raises(tf.TallyflyError, match="allow_unknown='sex'"):
+        parts[0].judge()
+    with pytest.warns(tf.TallyflyWarning) as notes:
+        total.judge("all")
+    assert str(notes[0].message).startswith("all: 45 of 135 values")
+
+
+@pytest.mark.filterwarnings("ignore::tallyfly.errors.TallyflyWarning")
+@given(st.lists(st.sampled_from(["1.5", "1,234", "3,5", "12%", "<2", "inf", "x", "1e3", "31/01/25", "01/02/2024", ""])))
+def test_a_lenient_reading_takes_each_row_by_itself(texts):
+    plan = plan_for(x={"bounds": [0, 9]}, day={"bounds": ["1900-01-01", "2030-01-01"]}, c={"categories": ["1.50"]})
+
+    def values(rows):
+        frame = pd.DataFrame({"x": rows, "day": rows, "c": rows, "y": 0})
+        return [row for batch in Batches.open(frame, plan, policy=LENIENT) for row in batch.X.values.T]
+
+    np.testing.assert_equal(values(texts), [values([text])[0] for text in texts])
+
+
+def test_a_reading_can_keep_to_one_thread(plan, tmp_path):
+    (tmp_path / "t.csv").write_text(CLEAN, "utf-8")
+    before = set(threading.enumerate())
+    batches = Batches.open(tmp_path / "t.csv", plan, Reading(ahead=False))
+    assert [set(threading.enumerate()) - before for _ in batches] == [set()]

@@ -1,19 +1,27 @@
 """Matching what people type to names, categories and classes."""
 
 import re
+import string
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Context
 from typing import Generic, TypeVar
 
+from tallyfly.base import numerals
 from tallyfly.errors import InvalidValueError
 
 Value = TypeVar("Value")
 
-MISSING = frozenset(
+USUAL_MISSING = frozenset(
     ["", "?", "NA", "na", "N/A", "n/a", "N/a", "NaN", "nan", "NAN", "NULL", "null", "Null", "#N/A", "<NA>", "NaT"]
 )
+_SAS_AND_STATA = [".", "._", *(f".{letter}" for letter in string.ascii_letters)]
+_WORKBOOK_ERRORS = [  # SPSS exports the first
+    *("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", "#GETTING_DATA", "#ERROR!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#NOMBRE!", "#N/D", "#¡DIV/0!", "#¡VALOR!", "#¡REF!"),
+]
+MISSING = USUAL_MISSING.union(_SAS_AND_STATA, _WORKBOOK_ERRORS)
 TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0"], False),
@@ -39,11 +47,13 @@ def loose(text: str) -> str:
 
 
 def canonical(text: str) -> str:
-    """Tidy, with a spreadsheet's 1.0 as 1."""
+    """Tidy, with a numeral's decimal mark as a point and its exponent written out. Its zeros may be a code's."""
     if _SHORTEST_NUMERAL.fullmatch(text):
         return text
     text = tidy(text)
-    return loose(text) if ("." in text or "," in text) and _NUMERAL.fullmatch(text) else text
+    if "." not in text and "," not in text:
+        return text
+    return numerals.written(text) or (loose(text) if _NUMERAL.fullmatch(text) else text)
 
 
 def name_key(name: str) -> str:
@@ -62,7 +72,8 @@ class Matcher(Generic[Value]):
                 fits[key(text)].add(value)
 
     def candidates(self, text: str, loosely: bool = True) -> set[Value]:
-        for key, fits in zip(self._keys[: 2 + loosely], self._fits, strict=False):
+        keys = self._keys if loosely else self._keys[:-1]
+        for key, fits in zip(keys, self._fits, strict=False):
             if found := fits.get(key(text)):
                 return found
         return set()
@@ -83,7 +94,8 @@ def find_columns(names: Sequence[str], wanted: Sequence[str], where: str) -> lis
     for name, places in zip(wanted, found, strict=True):
         if len(places) > 1:
             raise InvalidValueError(f"{where} has two columns named {name!r}; rename or remove one")
-        if (other := asked_by.setdefault(min(places), name)) != name and name_key(other) == name_key(name):
+        other = asked_by.setdefault(min(places), name)
+        if other != name and name_key(other) == name_key(name):
             raise InvalidValueError(f"{where} has one column that could be {other!r} or {name!r}; name it exactly")
     return [min(places) for places in found]
 
@@ -98,18 +110,27 @@ def label_matcher(classes: Iterable[object], aliases: Mapping[str, str]) -> Matc
 
 
 def merge_spellings(counts: Mapping[str, int]) -> dict[str, int]:
-    """The counts, sorted, with `male` and `Male` together under the commoner spelling."""
+    """The counts, sorted, with `male` and `Male` together under the commoner spelling.
+
+    Numerals that differ in their zeros stay apart, but for 1 and 1.0 among values that are not codes.
+    """
+    are_codes = numerals.are_codes(counts)
     groups = defaultdict(list)
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        key = loose(text)
-        groups[text if _GENOTYPE.fullmatch(key) else key].append(text)
-    return dict(sorted((texts[0], sum(counts[text] for text in texts)) for texts in groups.values()))
+        if numeral := numerals.written(text):
+            name = key = numeral if are_codes else numerals.as_integer(numeral)
+        else:
+            name = text
+            key = text if _GENOTYPE.fullmatch(loose(text)) else loose(text)
+        groups[key].append((name, counts[text]))
+    return dict(sorted((group[0][0], sum(count for _, count in group)) for group in groups.values()))
 
 
 def listed(values: Iterable[object], most: int = 6) -> str:
     """The first few values, for a message."""
     values = list(values)
-    return ", ".join(map(quoted, values[:most])) + f" and {len(values) - most:,} more" * (len(values) > most)
+    shown = ", ".join(map(quoted, values[:most]))
+    return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
 
 
 def quoted(value: object) -> str:

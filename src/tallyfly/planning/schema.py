@@ -12,11 +12,12 @@ from typing import Any, Literal
 
 from tallyfly.base import files, records
 from tallyfly.base.matching import canonical, name_key, tidy
+from tallyfly.base.numerals import as_integer
 from tallyfly.errors import InvalidFileError, InvalidTypeError, InvalidValueError, require, require_at_most
 from tallyfly.planning.spreads import Counted, Declared, Spread, SpreadSummary
-from tallyfly.rows.column import MAX_COLUMNS, Column
+from tallyfly.rows.column import MAX_COLUMNS, Column, Kind
 from tallyfly.rows.labels import Label, classes_in
-from tallyfly.tables.columns.dates import parse_date
+from tallyfly.tables.columns.dates import fits_usual_centuries, parse_date
 from tallyfly.tables.columns.faults import Unreadable
 
 MAX_SCHEMA_BYTES = 2**24
@@ -51,7 +52,8 @@ def read_schema(source: Any) -> tuple[SpreadSummary, tuple[Label, ...] | None]:
         require(document.columns, "it declares no columns")
         require_at_most(len(document.columns), MAX_COLUMNS, "the number of columns")
         require(name_key(document.label or "\0") not in map(name_key, document.columns), "its label is also a column")
-        columns, spreads = [], []
+        columns = []
+        spreads = []
         for name, entry in document.columns.items():
             with files.blame(f"column {name!r}", InvalidValueError):
                 column, column_spreads = _column(name, _convert(entry, _Entry), _texts(document.missing))
@@ -95,7 +97,7 @@ def _plain(value: Any) -> Any:
 
 def _texts(values: list[Label] | Label) -> tuple[str, ...]:
     values = values if isinstance(values, list) else [values]
-    return tuple(tidy(value) if isinstance(value, str) else canonical(str(value)) for value in values)
+    return tuple(tidy(value) if isinstance(value, str) else as_integer(canonical(str(value))) for value in values)
 
 
 def _aliases(values: Values | None) -> dict[str, str]:
@@ -107,17 +109,25 @@ def _aliases(values: Values | None) -> dict[str, str]:
     return aliases
 
 
+def _implied_kind(entry: _Entry, amounts: list[Amount]) -> Kind:
+    if entry.categories is not None:
+        return "category"
+    return "date" if any(isinstance(amount, str) for amount in amounts) else "number"
+
+
 def _column(name: str, entry: _Entry, shared_codes: tuple[str, ...]) -> tuple[Column, list[Spread]]:
     amounts = [*(entry.bounds or ()), *(entry.typical or ()), *(entry.cuts or ())]
-    has_dates = any(isinstance(amount, str) for amount in amounts)
-    kind = entry.kind or ("category" if entry.categories is not None else "date" if has_dates else "number")
+    kind = entry.kind or _implied_kind(entry, amounts)
     missing = tuple(dict.fromkeys(shared_codes + _texts(entry.missing)))
     require(bool(entry.categories) == (kind == "category"), "a category needs categories, and no other kind has any")
     if kind in ("category", "boolean"):
         require(not amounts, f"a {kind} has no bounds, typical range or cuts")
         values = entry.categories or []
         categories = tuple(values) if isinstance(values, dict) else _texts(values)
-        column = Column(name, kind, categories, _aliases(entry.categories), missing)
+        if categories:
+            column = Column.category(name, categories, aliases=_aliases(entry.categories), missing=missing)
+        else:
+            column = Column(name, kind, missing=missing)
         return column, [Counted.indicator(1, max(len(categories), 2))] * column.n_features
     require(amounts, 'it needs bounds, a typical range, cuts, categories, or kind = "boolean"')
     bounds, typical, cuts = (
@@ -129,7 +139,8 @@ def _column(name: str, entry: _Entry, shared_codes: tuple[str, ...]) -> tuple[Co
     ends = min(everything), max(everything)
     require(not bounds or ends == tuple(bounds), "its typical range and cuts must lie within its bounds")
     start, *_, stop = typical or (cuts if len(cuts) > 1 else ends)
-    column = Column(name, kind, missing=missing, bounds=ends if bounds else None)
+    by_bounds = kind == "date" and bool(bounds) and not fits_usual_centuries(*ends)
+    column = Column(name, kind, missing=missing, bounds=ends if bounds else None, century_by_bounds=by_bounds)
     return column, [Declared(ends, (start, stop), cuts or None)]
 
 

@@ -30,7 +30,8 @@ def survey_summary(survey: Survey, choices: Choices, by_position: bool) -> Sprea
     else:
         require(choices == Choices(), "columns cannot be chosen in surveys of arrays, which have no names")
         summary = SpreadSummary([_spreads(Column(p.name, "number"), p)[0] for p in survey.profiles], None)
-    summary.n_rows, summary.label_column = survey.n_rows, Column(survey.label, "label") if survey.label else None
+    summary.n_rows = survey.n_rows
+    summary.label_column = Column(survey.label, "label") if survey.label else None
     return summary
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tallyfly.base.matching import name_key
+from tallyfly.base.numerals import are_codes, as_integer, has_spare_zeros
 from tallyfly.errors import require, require_at_most
 
 Kind = Literal["number", "category", "boolean", "date", "label"]
@@ -27,6 +28,8 @@ class Column:
     missing: tuple[str, ...] = ()  # codes for no value, beside the usual ones
     bounds: tuple[float, float] | None = None  # a value outside them is reported, and used as it is
     rank: int | None = None  # see `in_feature_order`
+    exact_zeros: bool = False  # whether 0042 is unknown, and not the category 042
+    century_by_bounds: bool = False  # whether the bounds place a year of two digits, and not the span 1940 to 2039
 
     def __post_init__(self) -> None:
         what = f"column {self.name!r}"
@@ -35,9 +38,17 @@ class Column:
         require(len(set(self.categories)) == len(self.categories), f"{what} lists a category twice")
         strays = self.kind != "label" and set(self.aliases.values()).difference(self.categories)
         require(not strays, f"{what} has an alias for no category")
+        require(self.bounds or not self.century_by_bounds, f"{what} needs bounds to tell a year's century by")
         if self.bounds:
             low, high = self.bounds
             require(-math.inf < low <= high < math.inf, f"the bounds of {what} must be finite, low first")
+
+    @classmethod
+    def category(cls, name: str, categories: Sequence[str], **fields: Any) -> "Column":
+        """For a new plan. Zeros that a number would not have show that the categories are codes."""
+        spelled = categories if are_codes(categories) else map(as_integer, categories)
+        exact_zeros = any(map(has_spare_zeros, spelled))
+        return cls(name, "category", tuple(categories), exact_zeros=exact_zeros, **fields)
 
     @property
     def n_features(self) -> int:
@@ -50,7 +61,13 @@ class Column:
     @property
     def identity(self) -> tuple[Any, ...]:
         """What decides the counts."""
-        return name_key(self.name), self.kind, self.categories, self.aliases, self.missing
+        identity: list[Any] = [name_key(self.name), self.kind, self.categories, self.aliases, self.missing]
+        # Only where they are set, so that a plan without them keeps its fingerprint.
+        if self.exact_zeros:
+            identity.append("exact zeros")
+        if self.century_by_bounds:
+            identity.append(self.bounds)
+        return tuple(identity)
 
     def spanning(self, low: float, high: float) -> "Column":
         """With bounds for values seen, rounded outwards so that they give away no one's exact value."""
@@ -61,8 +78,9 @@ class Column:
             return self
         digits = -math.floor(math.log10(span) - 0.5)
         step = 10.0**-digits
-        rounded = round(math.floor(low / step) * step, digits), round(math.ceil(high / step) * step, digits)
-        return replace(self, bounds=(min(rounded[0], float(low)), max(rounded[1], float(high))))
+        below = round(math.floor(low / step) * step, digits)
+        above = round(math.ceil(high / step) * step, digits)
+        return replace(self, bounds=(min(below, float(low)), max(above, float(high))))
 
 
 Columns = tuple[Column, ...]

@@ -1,12 +1,13 @@
 """Keeps at most a set number of rows from each person, so that noise can protect the person and not only a row."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallyfly.base.matching import MISSING, loose, tidy
+from tallyfly.base.matching import MISSING, loose, quoted, tidy
 from tallyfly.base.text import folded
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.rows.blocks import Rows
@@ -14,13 +15,24 @@ from tallyfly.rows.blocks import Rows
 _WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]00?")
 
 
+class Spelled(NamedTuple):
+    """The rows met with one spelling of an id."""
+
+    spelling: str
+    n_counted: int = 0
+    n_left_out: int = 0
+
+
+Person = tuple[Spelled, ...]  # ids that have one key
+
+
 class People:
-    """How many rows of each person a model has counted."""
+    """How many rows of each person a model has met."""
 
     def __init__(self, rows_per_person: int, remembered: bool = True) -> None:
         self.rows_per_person = rows_per_person
         self.remembered = remembered  # no file carries people's ids
-        self.held: dict[str, int] = {}
+        self.held: dict[str, Person] = {}  # by key
 
 
 @dataclass
@@ -30,7 +42,7 @@ class Admission:
     rows: Rows
     kept: np.ndarray | None = None
     people: People | None = None
-    changed: dict[str, int] = field(default_factory=dict)
+    changed: dict[str, Person] = field(default_factory=dict)
 
     def of(self, labels: np.ndarray) -> np.ndarray:
         return labels if self.kept is None else labels[self.kept]
@@ -44,30 +56,71 @@ class Admission:
 
 def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int | None, rows: Rows) -> Admission:
     if groups is None:
-        require(rows_per_person is None, "rows_per_person needs groups=, a person for each row")
-        require(people is None, "this model limits each person's rows, so every batch needs groups=")
+        require(rows_per_person is None, "`rows_per_person=` needs `groups=`, a person for each row")
+        require(people is None, "this model limits each person's rows, so every batch needs `groups=`")
         return Admission(rows)
-    require(fresh or people, "this model's earlier rows came without groups=, so people's rows cannot be limited")
+    require(fresh or people, "this model's earlier rows came without `groups=`, so people's rows cannot be limited")
     people = people or People(rows_per_person or 1)
-    require(people.remembered, "a saved model does not know whose rows it holds; fit it afresh with groups=")
+    require(people.remembered, "a saved model does not know whose rows it holds; fit it afresh with `groups=`")
     require(
-        rows_per_person in (None, people.rows_per_person), f"this model has rows_per_person={people.rows_per_person}"
+        rows_per_person in (None, people.rows_per_person), f"this model has `rows_per_person={people.rows_per_person}`"
     )
     ids = np.asarray(groups, object)
-    require(ids.shape == (len(rows),), f"groups must name a person for each of the {len(rows)} rows")
+    require(ids.shape == (len(rows),), f"`groups=` must name a person for each of the {len(rows)} rows")
     keep = np.zeros(len(ids), bool)
-    changed: dict[str, int] = {}
+    changed: dict[str, Person] = {}
     for row, person in enumerate(ids.tolist()):
         spelling = person_spelling(person)
         if not spelling:
             raise InvalidValueError(f"row {row} has no person in `groups=`, so that person's rows cannot be limited")
         key = person_key(spelling)
-        n_counted = changed.get(key) or people.held.get(key, 0)
-        if n_counted < people.rows_per_person:
-            keep[row] = True
-            changed[key] = n_counted + 1
+        met = changed.get(key) or people.held.get(key, ())
+        keep[row], changed[key] = _with_row(met, spelling, people.rows_per_person)
     kept = np.flatnonzero(keep)
     return Admission(rows if keep.all() else rows.subset(kept), kept, people, changed)
+
+
+def _with_row(met: Person, spelling: str, rows_per_person: int) -> tuple[bool, Person]:
+    """Whether one more row is counted, and what has then been met."""
+    if not met:
+        return True, (Spelled(spelling, 1),)
+    n_counted = n_left_out = n_counted_in_all = 0
+    others = []
+    for each in met:
+        n_counted_in_all += each.n_counted
+        if each.spelling == spelling:
+            _, n_counted, n_left_out = each
+        else:
+            others.append(each)
+    if n_counted_in_all < rows_per_person:
+        return True, (*others, Spelled(spelling, n_counted + 1, n_left_out))
+    ours = Spelled(spelling, n_counted, n_left_out + 1)
+    if others:
+        _require_limit_holds(ours, others, rows_per_person)
+    return False, (*others, ours)
+
+
+def _require_limit_holds(ours: Spelled, others: list[Spelled], rows_per_person: int) -> None:
+    """If aB3 and Ab3 are two people, removing one admits rows of the other: up to twice what the noise covers."""
+    theirs = others[0]
+    n_changed_without_them = theirs.n_counted + min(theirs.n_counted, ours.n_left_out)
+    require(
+        len(others) == 1 and n_changed_without_them <= rows_per_person,
+        f"the ids {quoted(theirs.spelling)} and {quoted(ours.spelling)} may be one person's or two people's, and no "
+        f"limit of {rows_per_person:,} row(s) would hold in both cases; write each person's id in one way, and let two "
+        "people's differ by more than case or zeros",
+    )
+
+
+def spelled_in_several_ways(spellings: Iterable[str]) -> set[str]:
+    """The spellings that share their key with another."""
+    first_of: dict[str, str] = {}
+    doubtful: set[str] = set()
+    for spelling in spellings:
+        first = first_of.setdefault(person_key(spelling), spelling)
+        if first != spelling:
+            doubtful.update((first, spelling))
+    return doubtful
 
 
 def person_spelling(person: Any) -> str:

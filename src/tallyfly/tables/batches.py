@@ -18,15 +18,17 @@ from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Column, Columns
 from tallyfly.rows.labels import Label
-from tallyfly.rows.people import person_spelling
 from tallyfly.tables.columns.fields import Fields
+from tallyfly.tables.columns.identifiers import names_people
+from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.columns.reader import ColumnReader, LabelReader
 from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.header import names_found
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
-from tallyfly.tables.formats.table import Piece, Table
-from tallyfly.tables.policy import STRICT, Policy
+from tallyfly.tables.formats.table import Piece, Table, reading_under
+from tallyfly.tables.persons import PersonReader
+from tallyfly.tables.repeats import Repeats
 from tallyfly.tables.report import Report
 from tallyfly.tables.selection import Selection
 
@@ -113,11 +115,16 @@ class Batches(BatchSource):
         self._policy = policy
         self._readers = [ColumnReader(column, policy) for column in columns]
         self._label_reader = LabelReader(label, classes, policy) if label else None
+        self._person_reader = PersonReader(policy)
         names = [column.name for column in columns]
         features = table.find(names)
-        self._wanted = features + table.find(selection.names)  # and then the label
+        label_at = table.find([label.name]) if label else []
+        sought = []
+        if selection.seek_people:
+            sought = [at for at, name in enumerate(table.names) if names_people(name) and at not in label_at]
+        self._repeats = [Repeats(tidy(table.names[at])) for at in sought]
+        self._wanted = features + table.find(selection.names) + sought + label_at
         if label:
-            self._wanted += table.find([label.name])
             is_feature = self._wanted[-1] in features
             require(not is_feature, f"column {label.name!r} is one of the plan's features, so it cannot be the label")
         find_columns(names, selection.allow_unknown, "the plan")  # a misspelling is refused before the long read
@@ -161,7 +168,7 @@ class Batches(BatchSource):
         Batches
             An iterable of batches, each with `X` and `y`.
         """
-        table = open_table(source, policy.reading(reading), expected_names(plan, selection, label))
+        table = open_table(source, reading_under(policy, reading), expected_names(plan, selection, label))
         return cls.of_table(table, plan, selection, labels, label, policy)
 
     @classmethod
@@ -203,6 +210,7 @@ class Batches(BatchSource):
             self._n_other_side,
             self._n_unusable,
             self.table.n_empty_rows,
+            {name_key(found.column): found for found in self._repeats},
         )
 
     def unjudged(self) -> Iterator[Batch]:
@@ -212,6 +220,8 @@ class Batches(BatchSource):
         return self.table.made_ahead(_regrouped(self._batches(), height))
 
     def _batches(self) -> Iterator[Batch]:
+        if person := self._selection.person:
+            self._person_reader.set_aside_doubtful(self._policy.ids_to_vet(self._whole_column(person)))
         for piece in self.table.pieces(self._wanted):  # unnamed, so that a refusal's traceback keeps no file open
             batch = self._read(piece)
             if batch is None:
@@ -238,14 +248,17 @@ class Batches(BatchSource):
         X = ColumnRows(np.array([reader.read(next(remaining)) for reader in self._readers]), self.columns)
         carried = np.array([_carried(next(remaining)) for _ in self._selection.carry], object).reshape(-1, len(X))
         persons = self._persons(next(remaining)) if self._selection.person else None
+        self._repeats = [found.including(next(remaining).array) for found in self._repeats]
         return Batch(X, y, numbers, persons, carried, piece.done)
 
     def _persons(self, fields: Fields) -> np.ndarray:
-        """Empty for a row that names no one."""
-        spellings = list(map(person_spelling, fields.ids))
-        if "" in spellings:
-            self._policy.refuse_value(fields, spellings.index(""), "names no person; every row needs one for `person=`")
-        return np.array(spellings, object)[fields.positions]
+        if self._selection.holdout:
+            self._person_reader.refuse_rounded(fields)
+        return self._person_reader.read(fields)
+
+    def _whole_column(self, name: str) -> Iterator[Fields]:
+        for piece in self.table.pieces(self.table.find([name])):
+            yield piece.fields[0]
 
     def _usable(self, batch: Batch) -> Batch:
         usable = np.ones(len(batch.X), bool) if self.label else self._policy.unlabelled_rows_to_use(batch.X.values)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 from tallyfly.base.matching import find_columns
 from tallyfly.errors import TallyflyWarning
 from tallyfly.rows.labels import Label
+from tallyfly.tables.columns.categories import na_in_words
+from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.columns.report import ColumnReport
-from tallyfly.tables.policy import STRICT, Policy
+from tallyfly.tables.repeats import Repeats
 from tallyfly.tables.selection import Selection
 
 _LEAST_TO_NOTE = 20  # rows
@@ -29,14 +31,18 @@ class Report:
     class_rows: Counter[Label] = field(default_factory=Counter)  # of the rows given
     n_rows: int = 0  # those given
     n_other_side: int = 0  # those that the holdout left out
-    n_unusable: int = 0  # those that a lenient reading skipped for having no person or no value
+    n_unusable: int = 0  # those that a lenient reading skipped for having no value, or no sure person
     n_empty: int = 0  # blank lines between the first row and the last
+    repeats: dict[str, Repeats] = field(default_factory=dict)  # by the keys of names that suggest a person's id
 
     def __add__(self, other: "Report") -> "Report":
         described = self if self.columns else other
         columns = described.columns
         if self.columns and other.columns:
             columns = tuple(ours + theirs for ours, theirs in zip(self.columns, other.columns, strict=True))
+        repeats = self.repeats | other.repeats
+        for key in self.repeats.keys() & other.repeats.keys():
+            repeats[key] = self.repeats[key] + other.repeats[key]
         return replace(
             described,
             columns=columns,
@@ -46,11 +52,22 @@ class Report:
             n_other_side=self.n_other_side + other.n_other_side,
             n_unusable=self.n_unusable + other.n_unusable,
             n_empty=self.n_empty + other.n_empty,
+            repeats=repeats,
         )
 
     @property
     def n_unlabelled(self) -> int:
         return self.label.n_missing if self.label else 0
+
+    @property
+    def repeated_people(self) -> Repeats | None:
+        """The column in which people most plainly have several rows each, if the selection asked to look for one."""
+        repeated = [found for found in self.repeats.values() if found.shows_repeats]
+        return max(repeated, key=lambda found: found.n_rows - found.n_people, default=None)
+
+    @property
+    def _labels(self) -> list[ColumnReport]:
+        return [self.label] if self.label else []
 
     def judge(self, title: str | None = None) -> None:
         """Refuses a table that does not fit the plan, if the policy refuses, and warns of what could not be used.
@@ -73,6 +90,13 @@ class Report:
                     f"{title}: {found.unknown_in_words}; recode them, give the plan aliases for them, or count them "
                     f"as missing with `allow_unknown={found.column.name!r}`"
                 )
+        judged = [found for at, found in enumerate(self.columns) if at not in allowed]
+        for found in [*judged, *self._labels]:
+            if twins := found.twin_codes:
+                yield (
+                    f"{title}: column {found.column.name!r} has both {twins[0]!r} and {twins[1]!r}, which the plan "
+                    "would count as one; if they are, write them alike, and if not, make a plan that has both"
+                )
         if self.n_rows:
             return
         if self.n_other_side:
@@ -89,10 +113,18 @@ class Report:
                 yield f"column {name!r} has no values"
             elif found.n_present >= _LEAST_TO_NOTE and 2 * found.n_outside > found.n_present:
                 yield f"most values in column {name!r} are outside the plan's bounds; check their unit"
+        for found in [*self.columns, *self._labels]:
+            if found.near_misses:
+                yield found.near_misses_in_words
+            if found.n_na:
+                yield na_in_words(found.column.name, found.n_na, found.codes_like_na)
         if self.label and self.label.n_unknown:
             yield f"{self.label.unknown_in_words}, and their rows are skipped"
         if self.n_unusable:
-            yield f"{self.n_unusable:,} row(s) have no person or no value, and are skipped"
+            yield (
+                f"{self.n_unusable:,} row(s) are skipped for having no value, no person, or an id that is also written "
+                "in another way, such as aB3 beside Ab3"
+            )
         holdout = self.selection.holdout
         total = self.n_rows + self.n_other_side
         if holdout and total and not self.selection.person:

@@ -31,7 +31,8 @@ def sample_batches(
     choices = choices.ignoring(selection.person)
     found = profile_table(table, label, choices, progress)
     columns = [column for column, _ in choose_columns(found.profiles, found.n_rows)]
-    label_column, classes = (Column(found.label, "label"), found.classes) if found.label else (None, ())
+    label_column = Column(found.label, "label") if found.label else None
+    classes = found.classes if found.label else ()
     return Batches(table, tuple(columns) if by_position else ranked(columns), label_column, classes, selection)
 
 
@@ -44,7 +45,8 @@ def table_sample(source: Any, y: Any, label: str | None, choices: Choices, by_po
     """A file's or a frame's rows, with `y` or else the labels in its `label` column."""
     table = open_table(source, Reading(), [label] if label else [])
     if y is not None:
-        choices, label = choices.without_label(label or getattr(y, "name", None), table.names), None
+        choices = choices.without_label(label or getattr(y, "name", None), table.names)
+        label = None
     batches = sample_batches(table, label, choices, Selection(), by_position or is_frame(source))
     X, found = labelled_rows(batches, batches.label)
     return X, y if found is None else found

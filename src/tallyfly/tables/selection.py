@@ -14,6 +14,7 @@ class Selection:
     holdout: Holdout | None = None
     carry: Sequence[str] = ()  # columns whose text goes along with the rows
     allow_unknown: Sequence[str] = ()  # columns whose values may be mostly unknown
+    seek_people: bool = False  # whether to look for a column in which people repeat; see `Report.repeated_people`
 
     @property
     def names(self) -> list[str]:

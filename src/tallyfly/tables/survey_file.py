@@ -56,11 +56,13 @@ def _sorted(counts: Counter[str]) -> dict[str, int]:
 
 
 def write(fields: dict[str, Any]) -> bytes:
-    columns, histograms = [], []
+    columns = []
+    histograms = []
     for profile in fields["profiles"]:
         entry = {name: getattr(profile, name) for name in records.names_of(_Column)}
         for name in ("numbers", "dates"):
-            histograms.append(found := entry[name])
+            found = entry[name]
+            histograms.append(found)
             entry[name] = _Buckets(len(found.keys), found.shift, found.low, found.high) if found.n else None
         entry["texts"] = profile.texts and _sorted(profile.texts)
         columns.append(_Column(**entry))
@@ -75,20 +77,25 @@ def read(opened: container.Container) -> dict[str, Any]:
     total = sum(buckets.n for column in header.profiles for buckets in (column.numbers, column.dates) if buckets)
     limits.require_memory(64 * total, "its content", "survey fewer columns")
     arrays = container.unpack(opened.payload, 16 * total)
-    keys, counts = container.array(arrays, "keys", np.uint64, total), container.array(arrays, "counts", np.int64, total)
+    keys = container.array(arrays, "keys", np.uint64, total)
+    counts = container.array(arrays, "counts", np.int64, total)
     require(((counts > 0) & (counts <= header.n_rows)).all(), "its counts are out of range")
-    profiles, start = [], 0
+    profiles = []
+    start = 0
     for column in header.profiles:
         entry = records.fields_of(column)
         entry["texts"] = None if column.texts is None else Counter(column.texts)
         for name in ("numbers", "dates"):
-            buckets, entry[name] = entry[name], Histogram()
+            buckets = entry[name]
+            entry[name] = Histogram()
             if buckets:
-                span, start = slice(start, start + buckets.n), start + buckets.n
+                span = slice(start, start + buckets.n)
+                start = span.stop
                 entry[name] = Histogram(
                     Histogram.most, keys[span], counts[span], buckets.shift, buckets.low, buckets.high
                 )
-        profiles.append(profile := Profile(**entry))
+        profile = Profile(**entry)
+        profiles.append(profile)
         adds_up = profile.texts is None or profile.texts.total() == profile.n_present
         sound = profile.numbers.is_sound and profile.dates.is_sound and profile.n_present <= header.n_rows
         require(adds_up and sound, f"its counts for column {profile.name!r} do not add up")

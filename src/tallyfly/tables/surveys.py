@@ -1,8 +1,9 @@
 """A survey: what one party's columns hold. Surveys add up to the same whole however the rows were split."""
 
 import copy
+import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,12 +12,13 @@ import pyarrow as pa
 
 from tallyfly.base import container, files
 from tallyfly.base.matching import MISSING, name_key, tidy
-from tallyfly.errors import InvalidValueError, MergeError, require
+from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning, require
 from tallyfly.rows.arrays import array_rows, is_frame
 from tallyfly.rows.column import MAX_CATEGORIES
 from tallyfly.rows.labels import Label, as_labels
 from tallyfly.tables import survey_file
 from tallyfly.tables.columns import identifiers
+from tallyfly.tables.columns.categories import codes_like_na, na_in_words
 from tallyfly.tables.columns.choosing import (
     IGNORED,
     NONE_LEFT,
@@ -27,7 +29,7 @@ from tallyfly.tables.columns.choosing import (
     warn_left_out,
 )
 from tallyfly.tables.columns.fields import Fields
-from tallyfly.tables.columns.profile import Profile, count_texts
+from tallyfly.tables.columns.profile import Profile, count_na, count_texts
 from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
@@ -35,6 +37,8 @@ from tallyfly.tables.formats.table import Table
 from tallyfly.tables.report import no_rows_in_words, warn_unlabelled
 
 Progress = Callable[[float], None]
+LabelKind = Literal["text", "boolean"]
+_LABEL_KINDS: dict[pa.DataType, LabelKind] = {pa.string(): "text", pa.bool_(): "boolean"}
 
 
 @dataclass(repr=False)
@@ -45,7 +49,7 @@ class Survey:
     n_rows: int = 0
     named: bool = True  # false for arrays
     label: str | None = None
-    label_kind: Literal["text", "boolean"] | None = None  # where the labels' own type says so
+    label_kind: LabelKind | None = None  # where the labels' own type says so
     label_counts: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -80,16 +84,20 @@ def survey(
     **reading: Any,
 ) -> Survey:
     """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column."""
-    options, named, choices = Reading(**reading), _has_names(X), Choices(ignore, keep, categorical)
+    options = Reading(**reading)
+    choices = Choices(ignore, keep, categorical)
+    named = _has_names(X)
     require(named or choices == Choices(), "columns can be ignored or kept only in a table with names")
-    label, position = None if label is None else str(label), None
+    label = None if label is None else str(label)
     table = open_table(X, options, [label] if label else []) if named else MemoryTable.of_array(array_rows(X), options)
+    position = None
     if y is not None:
         if label or not isinstance(table, MemoryTable):
-            raise InvalidValueError("give either y, with a data frame or array, or label=, the name of a column")
+            raise InvalidValueError("give either y, with a data frame or array, or `label=`, the name of a column")
         labels = as_labels(y, table.n_rows)
         name = getattr(labels, "name", None)
-        choices, position = choices.without_label(name, table.names), table.add_column(name or "", np.asarray(labels))
+        choices = choices.without_label(name, table.names)
+        position = table.add_column(name or "", np.asarray(labels))
     found = profile_table(table, label or position, choices, named=named)
     return fit_to_send(found) if named else found
 
@@ -115,6 +123,35 @@ def profile_table(
         raise InvalidValueError(
             f"{label!r} is the label; `ignore=`, `keep=`, `categorical=` and `person=` take other columns"
         )
+    profiles = _empty_profiles(table, label_at, choices, named)
+    used = [at for at, profile in profiles.items() if not profile.left_out]
+    twice = [name for name, n in Counter(profiles[at].name for at in used).items() if n > 1]
+    table.find(twice)  # refuses them
+    require(used, NONE_LEFT)
+    found = Survey(list(profiles.values()), named=named)
+    if label_at is not None:
+        found.label = tidy(table.names[label_at]) or None
+    n_read = 0
+    n_labelled_na = 0
+    for piece in table.pieces(used if label_at is None else [*used, label_at]):
+        n_read += len(piece.fields[0])
+        if label_at is not None:
+            n_labelled_na += count_na(piece.fields[-1])
+            piece = piece.where(_count_labels(found, piece.fields[-1], isinstance(table, MemoryTable)))
+        found.n_rows += len(piece.fields[0])
+        for at, fields in zip(used, piece.fields, strict=False):
+            profiles[at].read(fields)
+        progress(piece.done)
+    if whole:  # a part is judged with the other parts, when they are counted
+        require(found.n_rows, no_rows_in_words(n_read, table.title))
+        for doubt in _doubts(found, n_labelled_na, table.title):
+            warnings.warn(doubt, TallyflyWarning, stacklevel=2)
+        warn_unlabelled(n_read - found.n_rows, table.title)
+    return found
+
+
+def _empty_profiles(table: Table, label_at: int | None, choices: Choices, named: bool) -> dict[int, Profile]:
+    """By position, for each named column but the label."""
     names = {at: tidy(name) for at, name in enumerate(table.names) if at != label_at and tidy(name)}
     profiles = {at: Profile(name, categorical=at in table.categorical) for at, name in names.items()}
     require(profiles, f"{table.title} has no column to learn from; if it has several, name their `separator=`")
@@ -124,24 +161,7 @@ def profile_table(
             profile.texts = None
         elif not (profile.kept or profile.left_out):
             profile.left_out = identifiers.reason_in_name(profile.name)
-    used = [at for at, profile in profiles.items() if not profile.left_out]
-    twice = [name for name, n in Counter(names[at] for at in used).items() if n > 1]
-    table.find(twice)  # refuses them
-    require(used, NONE_LEFT)
-    found, n_read = Survey(list(profiles.values()), named=named), 0
-    found.label = None if label_at is None else tidy(table.names[label_at]) or None
-    for piece in table.pieces(used if label_at is None else [*used, label_at]):
-        n_read += len(piece.fields[0])
-        if label_at is not None:
-            piece = piece.where(_count_labels(found, piece.fields[-1], isinstance(table, MemoryTable)))
-        found.n_rows += len(piece.fields[0])
-        for at, fields in zip(used, piece.fields, strict=False):
-            profiles[at].read(fields)
-        progress(piece.done)
-    if whole:  # a part's rows with no label are judged with those of the other parts
-        require(found.n_rows, no_rows_in_words(n_read, table.title))
-        warn_unlabelled(n_read - found.n_rows, table.title)
-    return found
+    return profiles
 
 
 def _count_labels(found: Survey, fields: Fields, typed: bool) -> np.ndarray:
@@ -152,9 +172,23 @@ def _count_labels(found: Survey, fields: Fields, typed: bool) -> np.ndarray:
         f"the label {fields.column!r} has over {MAX_CATEGORIES:,} different values; it must be a column of classes",
     )
     if typed and fields.array.null_count < len(fields):
-        kind = fields.array.type
-        found.label_kind = "text" if kind == pa.string() else "boolean" if kind == pa.bool_() else None
+        found.label_kind = _LABEL_KINDS.get(fields.array.type)
     return np.array([tidy(text) not in MISSING for text in fields.texts])[fields.positions]
+
+
+def _doubts(found: Survey, n_labelled_na: int, title: str) -> Iterator[str]:
+    """What may have been misread, and only the party can tell."""
+    with_na = [(profile.name, profile.n_na, profile.texts or Counter[str]()) for profile in found.profiles]
+    with_na.append((found.label or "y", n_labelled_na, found.label_counts))
+    for name, n_na, texts in with_na:
+        if n_na and (codes := codes_like_na(texts)):
+            yield f"{title}: {na_in_words(name, n_na, codes)}"
+    for profile in found.profiles:
+        if profile.future_date:
+            yield (
+                f"{profile.future_date}; if that is a century late, write years with four digits, or give the column "
+                "bounds in a schema"
+            )
 
 
 def fit_to_send(found: Survey) -> Survey:
@@ -197,7 +231,8 @@ def _absorb(total: Survey, part: Survey) -> Survey:
     require(total.named == part.named, "surveys of arrays and of named columns cannot be mixed")
     require(total.named or len(total.profiles) == len(part.profiles), "it has another number of columns than the rest")
     require(bool(total.label_counts) == bool(part.label_counts), "some surveys have labels and some have none")
-    ours, theirs = _keyed(total.profiles), _keyed(part.profiles)
+    ours = _keyed(total.profiles)
+    theirs = _keyed(part.profiles)
     require(ours.keys() & theirs.keys(), "it has no column in common with the other surveys")
     for key, profile in (theirs | ours).items():
         if key not in ours:

@@ -17,7 +17,7 @@ from tallyfly.engines.flower.run_config import Listener, RunConfig
 from tallyfly.engines.flower.table_work import open_own_table
 from tallyfly.errors import require
 from tallyfly.sharing.share import Share
-from tallyfly.tables.policy import LENIENT
+from tallyfly.tables.columns.policy import LENIENT
 
 Say = Callable[[str], None]
 _START_SECONDS = 120

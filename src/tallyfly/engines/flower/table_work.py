@@ -22,9 +22,9 @@ from tallyfly.sharing.share import Share
 from tallyfly.sums.privacy import Privacy
 from tallyfly.tables.batches import Batches
 from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.table import Table
-from tallyfly.tables.policy import LENIENT, STRICT
 from tallyfly.tables.selection import Selection
 from tallyfly.tables.surveys import fit_to_send, profile_table
 

@@ -7,16 +7,20 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tallyfly.base import numerals
 from tallyfly.base.matching import TRUTH, find_columns, listed, loose, merge_spellings
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
+from tallyfly.rows.classes import refuse_measurement
 from tallyfly.rows.column import MAX_CATEGORIES, Column, Kind
 from tallyfly.tables.columns import identifiers
+from tallyfly.tables.columns.numbers import limit_sign
 from tallyfly.tables.columns.profile import Profile
 from tallyfly.tables.columns.reader import FIX_OR_SKIP
 
 IGNORED = "it was asked to be"
 NONE_LEFT = "no column is left to learn from; `keep=` keeps one that looks like an identifier"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_FRACTION = re.compile(r"-?[0-9]*\.[0-9]+")
 
 
 @dataclass
@@ -29,8 +33,8 @@ class Choices:
 
     def __post_init__(self) -> None:
         for field, chosen in vars(self).items():
-            names = [chosen] if isinstance(chosen, str) else () if chosen is None else chosen
-            setattr(self, field, tuple(map(str, names)))
+            names = [chosen] if isinstance(chosen, str) else chosen
+            setattr(self, field, () if names is None else tuple(map(str, names)))
 
     @property
     def names(self) -> list[str]:
@@ -63,11 +67,20 @@ def kind_of(profile: Profile) -> Kind:
     lone_letter = any(len(word) == 1 and word.isalpha() for word in words) and words not in ({"y", "n"}, {"t", "f"})
     if profile.n_text and words and words <= set(TRUTH) and not lone_letter:  # F alone may be for female
         return "boolean"
+    if _are_bands(profile):
+        return "category"
     for kind, values in (("number", profile.numbers), ("date", profile.dates)):
         varied = len(values.keys) > min(identifiers.FEW, values.n / 2)
         if values.n >= 0.9 * profile.n_present or (2 * values.n > profile.n_present and varied):
             return "number" if kind == "number" else "date"
     return "category"
+
+
+def _are_bands(profile: Profile) -> bool:
+    """Whether every number has a sign such as < or >, and they do not all point one way: <18, 18-65, >65."""
+    texts = profile.texts or Counter[str]()
+    n_signed = sum(count for text, count in texts.items() if limit_sign(text))
+    return n_signed >= profile.numbers.n > 0 and len(set(map(limit_sign, texts))) > 1
 
 
 def refuse_strays(profile: Profile, kind: Kind) -> None:
@@ -95,9 +108,11 @@ def choose_columns(profiles: Sequence[Profile], n_rows: int) -> list[tuple[Colum
             raise profile.refusal(
                 f"has more than {MAX_CATEGORIES:,} values, or was surveyed without `keep=`; leave it out with `ignore=`"
             )
-        categories = tuple(merge_spellings(profile.texts or {})) if kind == "category" else ()
-        _warn_of_twins(categories, f"column {profile.name!r}")
-        chosen.append((Column(profile.name, kind, categories), profile))
+        if kind == "category":
+            column = Column.category(profile.name, list(_merged(profile.texts or {}, f"column {profile.name!r}")))
+        else:
+            column = Column(profile.name, kind)
+        chosen.append((column, profile))
     require(chosen, NONE_LEFT)
     return chosen
 
@@ -112,11 +127,24 @@ def _why_left_out(profile: Profile, n_rows: int) -> str:
     return why
 
 
-def _warn_of_twins(values: Collection[str], where: str) -> None:
-    uses = Counter(map(loose, values))
-    if twins := [value for value in values if uses[loose(value)] > 1]:
-        message = f"{listed(twins)} in {where} differ only in case, and are kept apart as genotypes would be"
-        warnings.warn(message, TallyflyWarning, stacklevel=2)
+def _merged(counts: Mapping[str, int], where: str) -> dict[str, int]:
+    """`merge_spellings`, with a warning wherever it had to judge."""
+    merged = merge_spellings(counts)
+    uses = Counter(map(loose, merged))
+    twins = [value for value in merged if uses[loose(value)] > 1]
+    notes = []
+    if codes := [value for value in twins if numerals.written(value)]:
+        notes.append(f"{listed(codes)} in {where} differ only in zeros, and are kept apart as codes would be")
+    if words := [value for value in twins if value not in codes]:
+        notes.append(f"{listed(words)} in {where} differ only in case, and are kept apart as genotypes would be")
+    joined = [text for text in sorted(counts) if text not in merged and numerals.as_integer(text) in counts]
+    joined = [text for text in joined if numerals.written(text)]
+    if joined and any(map(_FRACTION.fullmatch, merged)):
+        wholes = listed(map(numerals.as_integer, joined))
+        notes.append(f"{listed(joined)} in {where} count as {wholes}; if those are other codes, list them in a schema")
+    for note in notes:
+        warnings.warn(note, TallyflyWarning, stacklevel=3)
+    return merged
 
 
 def warn_left_out(name: str, why: str) -> None:
@@ -126,17 +154,29 @@ def warn_left_out(name: str, why: str) -> None:
 
 def choose_classes(counts: Mapping[str, int], kind: str | None) -> tuple[Any, ...]:
     """The classes among these labels. `kind` is "text" or "boolean" where the labels' own type says so."""
-    rows = merge_spellings(counts)
-    fractions = [text for text in rows if re.fullmatch(r"-?[0-9]*\.[0-9]+", text)]
+    if kind == "boolean" or _are_truths_in_several_styles(counts):
+        return tuple(sorted({TRUTH[loose(text)] for text in counts}))
+    rows = _merged(counts, "the label")
+    n_rows = sum(rows.values())
+    n_fractions = sum(bool(_FRACTION.fullmatch(text)) for text in rows)
     require(
-        len(fractions) <= identifiers.FEW and len(rows) <= max(100, sum(rows.values()) // 2),
+        n_fractions <= identifiers.FEW and len(rows) <= max(100, n_rows // 2),
         f"the label has {len(rows):,} different values ({listed(rows, 3)}), so it looks like a measurement or an "
         "identifier; `label=` must name a column of classes",
     )
-    if lone := [text for text, count in rows.items() if count == 1 and sum(rows.values()) > 10 * len(rows)]:
+    are_integers = kind != "text" and all(map(_INTEGER.fullmatch, rows))
+    if are_integers:
+        refuse_measurement({int(text): count for text, count in rows.items()})
+    lone = [text for text, count in rows.items() if count == 1]
+    if lone and n_rows > 10 * len(rows):
         message = f"only one row has the class {listed(lone)}; if that is a slip or a note, correct the table"
         warnings.warn(message, TallyflyWarning, stacklevel=2)
-    _warn_of_twins(rows, "the label")
-    if kind == "boolean":
-        return tuple(sorted({TRUTH[loose(text)] for text in rows}))
-    return tuple(sorted(map(int, rows)) if kind != "text" and all(map(_INTEGER.fullmatch, rows)) else rows)
+    return tuple(sorted(map(int, rows))) if are_integers else tuple(rows)
+
+
+def _are_truths_in_several_styles(texts: Collection[str]) -> bool:
+    """Parquet's booleans read as true and false, where CSV files of the same column say True, TRUE or 1."""
+    words = set(map(loose, texts))
+    if not words & {"true", "false"} or not words <= set(TRUTH):
+        return False
+    return not any(set(texts) <= {style("true"), style("false")} for style in (str.lower, str.title, str.upper))

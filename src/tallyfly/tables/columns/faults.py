@@ -6,4 +6,4 @@ class Unreadable(ValueError):
 
 
 class Ambiguous(Unreadable):
-    """It can be read in two ways, and an option settles which."""
+    """It can be read in two ways, and its message says how to settle which."""

@@ -39,7 +39,10 @@ class Histogram:
         if not len(values):
             return self
         keys = _keys(values) >> self.shift
-        keys, counts = np.unique(keys, return_counts=True) if counts is None else (keys, counts[present])
+        if counts is None:
+            keys, counts = np.unique(keys, return_counts=True)
+        else:
+            counts = counts[present]
         return self + Histogram(self.most, keys, counts, self.shift, float(values.min()) + 0, float(values.max()) + 0)
 
     def __add__(self, other: "Histogram") -> "Histogram":
@@ -48,12 +51,15 @@ class Histogram:
         shift = max(self.shift, other.shift)
         keys = np.concatenate([part.keys >> (shift - part.shift) for part in (self, other)])
         order = np.argsort(keys, kind="stable")
-        keys, counts = keys[order], np.concatenate([self.counts, other.counts])[order]
+        keys = keys[order]
+        counts = np.concatenate([self.counts, other.counts])[order]
         if len(keys) > self.most:  # two neighbours fall together once their highest differing bit is dropped
             more = int(np.partition(keys[1:] ^ keys[:-1], -self.most)[-self.most]).bit_length()
-            keys, shift = keys >> more, shift + more
+            keys = keys >> more
+            shift += more
         starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        low, high = min(self.low, other.low), max(self.high, other.high)
+        low = min(self.low, other.low)
+        high = max(self.high, other.high)
         return Histogram(self.most, keys[starts], np.add.reduceat(counts, starts), shift, low, high)
 
     def _at(self, offset: int) -> np.ndarray:

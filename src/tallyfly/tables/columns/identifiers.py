@@ -4,28 +4,59 @@ import re
 
 import numpy as np
 
-from tallyfly.base.matching import merge_spellings
+from tallyfly.base.matching import TRUTH, loose, merge_spellings
 from tallyfly.tables.columns.histogram import Histogram
 from tallyfly.tables.columns.profile import USUAL_CATEGORIES, Profile
 
 IDENTIFIER = "it looks like an identifier"
 _FREE_TEXT = "it looks like an identifier or free text"
-_PERSON = "patient|person|subject|participant|customer|client|user|member|employee|student|record|account"
-_PERSONAL = re.compile(
-    rf"(({_PERSON}|first|last|full|given|family|middle|sur|fore) ?)?name|({_PERSON}) ?(id|no|nr|num|number)"
-    r"|id|uid|uuid|guid|mrn|ssn|e ?mail address|(phone|telephone|mobile|nhs|passport) (no|number)"
-    r"|(home |street )?address|unnamed 0|index level \d"
+_PERSON = "patient|person|subject|participant|customer|client|user|member|employee|student|record|account|respondent"
+_RELATED = "mother|father|parent|spouse|partner|child|guardian|contact|kin|owner|holder|pt|pat"
+_PART_OF_NAME = "first|last|full|given|family|middle|maiden|birth|legal|preferred|nick|sur|fore|[fl]"
+_OF_A_NAME = rf"({_PERSON}|{_RELATED}|{_PART_OF_NAME}|of|next|s|\d)"
+_NUMBER = "id|no|nr|num|number"
+_PERSONS_ID = (
+    rf"({_PERSON}|pt|pat|subj) ?({_NUMBER}|identifier)|id (of )?({_PERSON})"
+    r"|id|uid|mrn|ssn|usubjid|(nhs|passport|medical record|social security) (no|number)"
 )
+_PERSONAL = re.compile(
+    rf"({_OF_A_NAME} ?)*names?( ?{_OF_A_NAME})*|{_PERSONS_ID}|uuid|guid|vorname|nachname|pr[eé]nom|apellidos?"
+    r"|e ?mail address|address e ?mail|(phone|telephone|mobile|fax) (no|number)|(no|number) (phone|telephone)"
+    r"|(home |street )?address( (home|street|line))?( ?\d)?|unnamed 0|index level \d"
+)
+_NAMES_PEOPLE = re.compile(rf"{_PERSONS_ID}|({_PERSON}) ?(code|key|name|uuid|ref|hash)|.* ({_PERSON}) ?id|pid|eid")
+_NAME_WORD = re.compile(r"(.* )?([a-z]*name|nom|nombre|initials|e?mail|address|street)( ?\d)?( .*)?")
+_PHONE_WORD = re.compile(r"(.* )?([a-z]*phone|tel|telefon|mobile|cell|fax)( ?\d)?( .*)?")
+_ID_WORD = re.compile(r"id .*|.* id")
+_CONTACT = re.compile(
+    r"[^@\s]+@[^@\s]+\.[^@\s]+"
+    r"|\+\d[\d ()./-]{7,}|(\d ?)?\(\d{2,5}\)[\d .-]{6,}|(\d[ .-])?\d{3}[ .-]\d{2,3}[ .-]\d{4}|0\d+( \d{2,}){2,}"
+)
+_FULL_NAME = re.compile(r"[^\W\d_]+([,.' -]{1,2}[^\W\d_]+){1,4}\.?")
+_SHORTEST_PHONE = 10**5
 _NOTES = re.compile(r"(remark|comment|note)s?|free text")
 _SOMEONE = re.compile(_PERSON)
 _SUGGESTIVE = re.compile(r"(.* )?(id|name|e ?mail|phone|telephone)")
 _COUNTER = re.compile(r"(.* )?(id|no|nr|num|number|key|code)|index|row|case")
 FEW = 20  # distinct values; no more than these is a category, whatever its name
 _LONG = 40  # characters
+_LONGEST_NAME = 200
 
 
 def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no").lower()))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:_LONGEST_NAME]).replace("#", " no")
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+def names_people(name: str) -> bool:
+    """Whether a column of this name may say whose each row is."""
+    words = _words(name)
+    return bool(_NAMES_PEOPLE.fullmatch(words) or _SOMEONE.fullmatch(words))
+
+
+def least_people(name: str) -> int:
+    """The fewest different values that make such a column an id: `student` may hold just yes and no."""
+    return 3 if _SOMEONE.fullmatch(_words(name)) else 1
 
 
 def reason_in_name(name: str) -> str:
@@ -38,12 +69,42 @@ def _n_distinct(profile: Profile) -> int:
     return USUAL_CATEGORIES + 1 if profile.texts is None else len(merge_spellings(profile.texts))
 
 
+def _name_and_variety_tell(profile: Profile, words: str, n_distinct: int) -> bool:
+    """A name such as `telephone` or `site_name` is innocent above a few values that keep recurring."""
+    if _SOMEONE.fullmatch(words) and n_distinct > 5:
+        return True
+    if _SUGGESTIVE.fullmatch(words) and n_distinct > FEW:
+        return True
+    if _PHONE_WORD.fullmatch(words) and profile.numbers.n and profile.numbers.low >= _SHORTEST_PHONE:
+        return True
+    if 2 * n_distinct <= profile.n_present or set(map(loose, profile.texts or ["many"])) <= set(TRUTH):
+        return False
+    is_text = 2 * profile.n_text > profile.n_present
+    if is_text and (_NAME_WORD.fullmatch(words) or _PHONE_WORD.fullmatch(words)):
+        return True
+    return n_distinct > 2 and bool(_ID_WORD.fullmatch(words) or _SOMEONE.fullmatch(words))
+
+
+def _values_tell(profile: Profile) -> bool:
+    """Whether they are e-mail addresses, telephone numbers or full names, whatever the column is called."""
+    texts = profile.texts
+    if not texts or 2 * profile.n_text <= profile.n_present:
+        return False
+    short = {text: count for text, count in texts.items() if len(text) < 2 * _LONG}
+    if 2 * sum(count for text, count in short.items() if _CONTACT.fullmatch(text)) > profile.n_present:
+        return True
+    n_names = sum(bool(_FULL_NAME.fullmatch(text)) and text.istitle() for text in short)
+    return n_names >= max(5, 0.9 * profile.n_present)
+
+
 def plain_reason(profile: Profile) -> str:
     """Why to leave the column out, where one party's rows show it and more rows would not change it."""
-    n, n_distinct = profile.n_present, _n_distinct(profile)
+    n = profile.n_present
+    n_distinct = _n_distinct(profile)
     words = _words(profile.name)
-    most = 5 if _SOMEONE.fullmatch(words) else FEW if _SUGGESTIVE.fullmatch(words) else np.inf
-    if n_distinct > most and profile.whole and not profile.dates.n:
+    if profile.whole and not profile.dates.n and _name_and_variety_tell(profile, words, n_distinct):
+        return IDENTIFIER
+    if _values_tell(profile):
         return IDENTIFIER
     mostly_text = 2 * (profile.n_text - profile.n_with_units) > n
     seldom_repeats = n >= 25 and n_distinct >= min(0.95 * n, USUAL_CATEGORIES + 1)
@@ -55,7 +116,8 @@ def reason(profile: Profile, kind: str, n_rows: int) -> str:
     """Why to leave the column out, given every party's rows; empty to keep it."""
     if plain := plain_reason(profile):
         return plain
-    n, n_distinct = profile.n_present, _n_distinct(profile)
+    n = profile.n_present
+    n_distinct = _n_distinct(profile)
     if kind == "number" and profile.whole:
         named = _COUNTER.fullmatch(_words(profile.name)) and n >= 10 and _never_repeats(profile.numbers)
         return IDENTIFIER if named or (n >= FEW and _is_serial(profile.numbers)) else ""

@@ -1,6 +1,7 @@
 """What is known of a column before its kind is: counts that add up across pieces and parties."""
 
 import re
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -9,13 +10,13 @@ import numpy as np
 from tallyfly.base.matching import MISSING, canonical, tidy
 from tallyfly.errors import InvalidValueError
 from tallyfly.rows.column import MAX_CATEGORIES
-from tallyfly.tables.columns.dates import parse_date
+from tallyfly.tables.columns.dates import date_readings, date_text, parse_date
 from tallyfly.tables.columns.faults import Ambiguous, Unreadable
 from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.histogram import Histogram
-from tallyfly.tables.columns.numbers import parse_number
+from tallyfly.tables.columns.numbers import parse_result
+from tallyfly.tables.columns.policy import STRICT
 from tallyfly.tables.columns.reader import refuse_mixed_percentages
-from tallyfly.tables.policy import STRICT
 
 USUAL_CATEGORIES = 2**8  # a column with more is used only if asked for
 _WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?( [^\d\s]{1,6}|[a-zµ°]{1,3}|°[CF])")
@@ -33,7 +34,10 @@ class Profile:
     texts: Counter[str] | None = field(default_factory=Counter)  # every value, unless there are too many
     numbers: Histogram = field(default_factory=Histogram)
     dates: Histogram = field(default_factory=Histogram)
-    first_text: str = ""  # where the first of `n_text` is, for a message; never in a file
+    # The rest are for messages to the party itself, and never in a file.
+    first_text: str = ""  # where the first of `n_text` is
+    n_na: int = 0  # rows that say NA
+    future_date: str = ""  # where a year of two digits first falls after today
 
     @property
     def n_present(self) -> int:
@@ -45,7 +49,11 @@ class Profile:
 
     def read(self, fields: Fields) -> None:
         if self.texts is not None:
-            self._add_texts(count_texts(fields, self.most_texts) if fields.n_distinct <= 4 * self.most_texts else None)
+            if fields.n_distinct <= 4 * self.most_texts:
+                self._add_texts(count_texts(fields, self.most_texts))
+                self.n_na += count_na(fields)
+            else:
+                self.texts = None
         if self.categorical or fields.array.type == "bool":
             self.n_text += sum(count_texts(fields).values())
         elif (numbers := fields.plain_numbers()) is not None:
@@ -64,9 +72,12 @@ class Profile:
         self.whole = self.whole and not (np.floor(values) < values).any()
 
     def _read_one_by_one(self, fields: Fields) -> None:
-        numbers, dates = np.full((2, len(fields.texts)), np.nan)
-        readings = (parse_number, fields.decimal(), numbers), (parse_date, fields.date_order(), dates)
-        n_text, n_present, doubt = 0, 0, None
+        numbers = np.full(fields.n_distinct, np.nan)
+        dates = np.full(fields.n_distinct, np.nan)
+        readings = (parse_result, fields.decimal(), numbers), (parse_date, fields.date_order(), dates)
+        n_text = 0
+        n_present = 0
+        doubt = None
         for position, (text, count) in enumerate(zip(map(tidy, fields.texts), fields.counts.tolist(), strict=True)):
             if text in MISSING:
                 continue
@@ -83,27 +94,45 @@ class Profile:
                     continue
             else:
                 n_text += count
-                self.n_with_units += count * bool(_WITH_UNIT.fullmatch(text))
+                if _WITH_UNIT.fullmatch(text):
+                    self.n_with_units += count
                 self.first_text = self.first_text or str(fields.refusal(position, ""))
         if 2 * n_text < n_present:  # in a column of text, what a stray number means does not matter
             if doubt:
                 raise doubt
             refuse_mixed_percentages(fields, numbers, STRICT)
+            self.future_date = self.future_date or _short_year_in_future(fields, dates)
         self.n_text += n_text
         self._add_numbers(numbers, fields.counts)
         self.dates = self.dates.including(dates, fields.counts)
 
     def absorb(self, other: "Profile") -> None:
         self.name = min(self.name, other.name)
-        self.kept, self.categorical = self.kept or other.kept, self.categorical or other.categorical
+        self.kept |= other.kept
+        self.categorical |= other.categorical
         self.left_out = max(self.left_out, other.left_out)
-        self.n_text, self.n_with_units = self.n_text + other.n_text, self.n_with_units + other.n_with_units
-        self.whole = self.whole and other.whole
-        self.numbers, self.dates = self.numbers + other.numbers, self.dates + other.dates
+        self.n_text += other.n_text
+        self.n_with_units += other.n_with_units
+        self.whole &= other.whole
+        self.numbers += other.numbers
+        self.dates += other.dates
         self._add_texts(other.texts)
 
     def refusal(self, fault: str) -> InvalidValueError:
         return InvalidValueError(f"column {self.name!r} {fault}")
+
+
+def _short_year_in_future(fields: Fields, dates: np.ndarray) -> str:
+    """A birth in 1930 that is written as 30 would pass for 2030."""
+    today = time.time() / 86_400
+    for position in np.flatnonzero(dates > today).tolist():
+        if len(date_readings(tidy(fields.texts[position]), fields.date_order())) > 1:
+            return str(fields.refusal(position, f"is taken for {date_text(dates[position])}"))
+    return ""
+
+
+def count_na(fields: Fields) -> int:
+    return int(fields.counts[fields.texts.index("NA")]) if "NA" in fields.texts else 0
 
 
 def count_texts(fields: Fields, most: int | None = None) -> Counter[str]:

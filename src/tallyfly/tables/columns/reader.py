@@ -5,14 +5,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from tallyfly.base.matching import MISSING, Matcher, label_matcher, listed, loose, tidy
+from tallyfly.base.matching import MISSING, USUAL_MISSING, listed, loose, tidy
 from tallyfly.rows.column import Column
-from tallyfly.tables.columns.dates import parse_date
+from tallyfly.tables.columns.categories import Categories
+from tallyfly.tables.columns.dates import date_readings, date_text, parse_date
 from tallyfly.tables.columns.faults import Ambiguous, Unreadable
 from tallyfly.tables.columns.fields import Fields
-from tallyfly.tables.columns.numbers import parse_number
+from tallyfly.tables.columns.numbers import parse_number, parse_result
+from tallyfly.tables.columns.policy import Policy
 from tallyfly.tables.columns.report import ColumnReport
-from tallyfly.tables.policy import Policy
 
 FIX_OR_SKIP = "correct it or, if it stands for no value, name it with `missing=`"
 
@@ -39,14 +40,14 @@ class ColumnReader:
         for code in column.missing:
             with suppress(Unreadable):
                 self._coded_values.append(parse_date(code, None) if self._is_date else parse_number(code, "."))
-        self._matcher: Matcher[int] | None = None
+        self._known: Categories | None = None
         if column.is_indicator:
-            self._matcher = label_matcher(column.categories or (False, True), column.aliases)
+            self._known = Categories(column.categories or (False, True), column)
 
     def read(self, fields: Fields) -> np.ndarray:
         report = self.report
         n_unknown_before = report.n_unknown
-        values = self._categories(fields, self._matcher) if self._matcher else self._amounts(fields)
+        values = self._categories(fields, self._known) if self._known else self._amounts(fields)
         report.n_rows += len(values)
         report.n_missing += int(np.count_nonzero(np.isnan(values))) - (report.n_unknown - n_unknown_before)
         if self.column.bounds:
@@ -54,8 +55,8 @@ class ColumnReader:
             report.n_outside += int(np.count_nonzero((values < low) | (values > high)))
         return values
 
-    def _is_missing(self, text: str) -> bool:
-        return tidy(text) in MISSING or (bool(self._codes) and loose(text) in self._codes)
+    def _is_missing(self, text: str, usual: frozenset[str] = MISSING) -> bool:
+        return tidy(text) in usual or (bool(self._codes) and loose(text) in self._codes)
 
     def _amounts(self, fields: Fields) -> np.ndarray:
         values = self._policy.amounts_at_once(fields, self._is_date)
@@ -72,30 +73,60 @@ class ColumnReader:
             if self._is_missing(text):
                 continue
             try:
-                values[position] = self._amount(tidy(text), convention)
-            except (ValueError, ArithmeticError) as fault:
+                if self._is_date:
+                    values[position] = self._date(fields, position, convention)
+                else:
+                    values[position] = parse_result(tidy(text), convention)
+            except Unreadable as fault:
                 advice = "" if isinstance(fault, Ambiguous) else f"; {FIX_OR_SKIP}"
                 self._policy.refuse_value(fields, position, f"{fault}{advice}")
                 self._meet_unknown(fields, position)
         refuse_mixed_percentages(fields, values, self._policy)
         return values
 
-    def _amount(self, text: str, convention: str | None) -> float:
-        return parse_date(text, convention) if self._is_date else parse_number(text, convention)
+    def _date(self, fields: Fields, position: int, order: str | None) -> float:
+        readings = date_readings(tidy(fields.texts[position]), order)
+        if len(readings) == 1 or not self.column.bounds:
+            return readings[0]
+        low, high = self.column.bounds
+        allowed = [day for day in readings if low <= day <= high]
+        if self.column.century_by_bounds:
+            if len(allowed) > 1:
+                either = " or ".join(map(date_text, sorted(allowed)))
+                raise Ambiguous(f"could be {either}; write years with four digits, or narrow the column's bounds")
+            return min(readings, key=lambda day: max(low - day, day - high))
+        if allowed and readings[0] not in allowed:
+            fault = (
+                f"would be {date_text(readings[0])} under this plan, whose bounds allow only {date_text(allowed[0])}; "
+                "write years with four digits"
+            )
+            self._policy.refuse_value(fields, position, fault)
+        return readings[0]
 
-    def _categories(self, fields: Fields, matcher: Matcher[int]) -> np.ndarray:
-        distinct = np.full(fields.n_distinct, np.nan)
-        for position, text in enumerate(fields.texts):
-            found = matcher.find(text, loosely=False)
+    def _categories(self, fields: Fields, known: Categories) -> np.ndarray:
+        distinct = [self._category(fields, position, known) for position in range(fields.n_distinct)]
+        return np.array(distinct, float)[fields.positions]
+
+    def _category(self, fields: Fields, position: int, known: Categories) -> int | None:
+        text = fields.texts[position]
+        found = known.exactly(text)
+        is_near_miss = False
+        if found is None:
+            if known.codes_like_na and tidy(text) == "NA":
+                self.report.add_na(int(fields.counts[position]), known.codes_like_na)
+            if self._is_missing(text, USUAL_MISSING):
+                return None
+            found = known.loosely(text)
             if found is None:
-                if self._is_missing(text):
-                    continue
-                found = matcher.find(text)
-            if found is None:
-                self._meet_unknown(fields, position)
-            else:
-                distinct[position] = found
-        return distinct[fields.positions]
+                if not self._is_missing(text):  # only now, since a plan may have a category such as ".a"
+                    self._meet_unknown(fields, position)
+                return None
+            is_near_miss = known.is_near_miss(text)
+        if is_near_miss:
+            self.report.add_near_miss(tidy(text), str(known.numeral_for(text)))
+        elif numeral := known.numeral_for(text):
+            self.report.numerals_met.add(numeral)
+        return found
 
     def _meet_unknown(self, fields: Fields, position: int) -> None:
         self.report.add_unknown(tidy(fields.texts[position]), int(fields.counts[position]))
@@ -106,7 +137,7 @@ class LabelReader(ColumnReader):
 
     def __init__(self, column: Column, classes: Sequence[object], policy: Policy) -> None:
         super().__init__(column, policy)
-        self._matcher = label_matcher(classes, column.aliases)
+        self._known = Categories(classes, column)
         self._fault = (
             f"is not one of the plan's classes ({listed(classes, 10)}); correct it, or make a plan that has it"
         )

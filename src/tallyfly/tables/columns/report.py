@@ -1,10 +1,12 @@
 """What reading one column found."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from tallyfly.base.matching import TRUTH, listed
-from tallyfly.rows.column import Column
+from tallyfly.rows.column import MAX_CATEGORIES, Column
 
 _EXAMPLES = 100
 _LEAST_TO_JUDGE = 5  # values; with fewer, as in a request for one row, "mostly" says nothing
@@ -20,6 +22,10 @@ class ColumnReport:
     n_unknown: int = 0  # values that are there but could not be used
     n_outside: int = 0  # of the plan's bounds
     unknown: Counter[str] = field(default_factory=Counter)  # some of the unknown values
+    near_misses: dict[str, str] = field(default_factory=dict)  # some texts, and the values with other zeros they fit
+    numerals_met: set[str] = field(default_factory=set)  # the known values in digits that occur as they are written
+    n_na: int = 0  # rows with NA, where it might be one of the `codes_like_na`
+    codes_like_na: Sequence[str] = ()
 
     def __add__(self, other: "ColumnReport") -> "ColumnReport":
         return ColumnReport(
@@ -29,12 +35,41 @@ class ColumnReport:
             self.n_unknown + other.n_unknown,
             self.n_outside + other.n_outside,
             Counter(dict((self.unknown + other.unknown).most_common(_EXAMPLES))),
+            dict(islice((self.near_misses | other.near_misses).items(), MAX_CATEGORIES)),
+            self.numerals_met | other.numerals_met,
+            self.n_na + other.n_na,
+            self.codes_like_na or other.codes_like_na,
         )
 
     def add_unknown(self, text: str, count: int) -> None:
         self.n_unknown += count
         if text in self.unknown or len(self.unknown) < _EXAMPLES:
             self.unknown[text] += count
+
+    def add_near_miss(self, text: str, known: str) -> None:
+        if len(self.near_misses) < MAX_CATEGORIES:
+            self.near_misses[text] = known
+
+    def add_na(self, count: int, codes: Sequence[str]) -> None:
+        self.n_na += count
+        self.codes_like_na = codes
+
+    @property
+    def twin_codes(self) -> tuple[str, str] | None:
+        """Two codes that both occur, differ only in zeros, and would be counted as one."""
+        spelled = {known: known for known in self.numerals_met}
+        for text, known in self.near_misses.items():
+            if spelled.setdefault(known, text) != text:
+                return spelled[known], text
+        return None
+
+    @property
+    def near_misses_in_words(self) -> str:
+        return (
+            f"column {self.column.name!r} has {listed(self.near_misses, 3)}, taken for the plan's "
+            f"{listed(self.near_misses.values(), 3)} though the zeros differ; if these are other codes, make a plan "
+            "that has them"
+        )
 
     @property
     def n_present(self) -> int:

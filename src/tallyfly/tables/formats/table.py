@@ -18,10 +18,10 @@ from tallyfly.errors import require_at_most
 from tallyfly.rows.column import MAX_COLUMNS
 from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.numbers import text_of_number
+from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.formats.arrow_types import plain
 from tallyfly.tables.formats.conventions import Conventions
 from tallyfly.tables.formats.options import Reading
-from tallyfly.tables.policy import STRICT, Policy
 
 PIECE_FIELDS = 2**21
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
@@ -71,7 +71,7 @@ class Table(ABC):
 
     def read_by(self, policy: Policy) -> None:
         self.policy = policy
-        self.reading = policy.reading(self.reading)
+        self.reading = reading_under(policy, self.reading)
 
     def made_ahead(self, items: Iterator[Item]) -> Iterator[Item]:
         """Each item is made on a thread while the one before is in use, unless the reading keeps to one thread."""
@@ -113,6 +113,10 @@ class Grid(Table):
                 yield RawPiece([piece.arrays[at] for at in wanted], numbers, piece.done)
         if last and (word := _totals_word(last.arrays)):
             self.policy.refuse(f"{self.place(last.row_numbers[-1])} looks like a row of totals ({word!r}); remove it")
+
+
+def reading_under(policy: Policy, asked: Reading) -> Reading:
+    return replace(asked, **policy.fixed_options(asked.decimal))
 
 
 def _without_empty_rows(piece: RawPiece) -> RawPiece:

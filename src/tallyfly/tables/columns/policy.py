@@ -1,22 +1,27 @@
 """What a reading does with a value or a table that does not fit: refuse it, or carry on without it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tallyfly.errors import InvalidValueError
 from tallyfly.tables.columns.fields import Fields
-from tallyfly.tables.formats.options import Reading
 
 
 class Policy(ABC):
     """`STRICT` or `LENIENT`."""
 
     @abstractmethod
-    def reading(self, asked: Reading) -> Reading:
-        """The options to read by."""
+    def ids_to_vet(self, whole_column: Iterable[Fields]) -> Iterable[Fields]:
+        """What of a column of people's ids must be seen before any row is counted."""
+
+    @abstractmethod
+    def fixed_options(self, decimal: str | None) -> dict[str, Any]:
+        """The reading options that it overrides, given the decimal mark that was asked for."""
 
     @abstractmethod
     def legible(self, array: pa.Array) -> pa.Array:
@@ -43,8 +48,11 @@ class Policy(ABC):
 class Strict(Policy):
     """For whoever sees the refusal and can mend the table."""
 
-    def reading(self, asked: Reading) -> Reading:
-        return asked
+    def ids_to_vet(self, whole_column: Iterable[Fields]) -> Iterable[Fields]:
+        return ()  # doubtful ids are refused as the rows are counted
+
+    def fixed_options(self, decimal: str | None) -> dict[str, Any]:
+        return {}
 
     def legible(self, array: pa.Array) -> pa.Array:
         return array
@@ -70,8 +78,11 @@ class Lenient(Policy):
     decimal mark, would let that row change more counts than the noise covers.
     """
 
-    def reading(self, asked: Reading) -> Reading:
-        return replace(asked, decimal=asked.decimal or ".", infer=False)
+    def ids_to_vet(self, whole_column: Iterable[Fields]) -> Iterable[Fields]:
+        return whole_column
+
+    def fixed_options(self, decimal: str | None) -> dict[str, Any]:
+        return {"decimal": decimal or ".", "infer": False}
 
     def legible(self, array: pa.Array) -> pa.Array:
         is_opaque = pa.types.is_nested(array.type) or "binary" in str(array.type)  # only some bytes are text
