@@ -5,7 +5,8 @@ import warnings
 from dataclasses import dataclass
 
 from tallyfly.errors import TallyflyWarning
-from tallyfly.sums.privacy import Privacy
+from tallyfly.plans.drowning import FEWEST_GAUSSIAN_UNITS, FEWEST_LAPLACE_UNITS
+from tallyfly.sums.privacy import Privacy, Sensitivity
 
 MOST_ENTRIES = 2**18  # cells × classes: OpenDP draws this much noise in a few seconds
 _FAINT = 4.0
@@ -19,13 +20,15 @@ class NoiseLevel:
 
     def signal(self, k: int) -> float:
         """A class's rows, in deviations of a merged count's noise, if each row counts in k cells."""
-        deviation = math.sqrt(self.n_parties) * self.privacy.noise(k).deviation
+        deviation = math.sqrt(self.n_parties) * self.privacy.noise(Sensitivity.of_ones(k)).deviation
         return min(self.class_rows / max(deviation, 1e-100), 1e12)
 
     def units(self) -> float:
         """Laplace noise grows with k, so few units do best; Gaussian noise only with √k, which more units repay."""
         root = math.sqrt(self.signal(1))
-        return max(64, 2.5 * root) if self.privacy.delta else 0.7 * root
+        if self.privacy.delta:
+            return max(FEWEST_GAUSSIAN_UNITS, 2.5 * root)
+        return max(FEWEST_LAPLACE_UNITS, 0.7 * root)
 
     def warn_if_faint(self, k: int) -> None:
         if self.signal(k) < _FAINT:
@@ -35,5 +38,5 @@ class NoiseLevel:
                 f"parties at epsilon={self.privacy.epsilon:g}, where a useful model takes {needed:,} or more; "
                 "expect it to be little better than guessing",
                 TallyflyWarning,
-                stacklevel=6,
+                stacklevel=7,
             )
