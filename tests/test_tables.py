@@ -101,7 +101,7 @@ def test_two_sheets_that_fit_need_a_choice(plan, tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         FRAME[:20].to_excel(book, sheet_name="May", index=False)
         FRAME[:30].to_excel(book, sheet_name="June", index=False)
-    with pytest.raises(tf.TallyflyError, match="--sheet"):
+    with pytest.raises(tf.TallyflyError, match="`sheet=`"):
         tf.read_table(tmp_path / "t.xlsx", plan)
     assert [len(tf.read_table(tmp_path / "t.xlsx", plan, sheet=sheet)[1]) for sheet in ("june", 1)] == [30, 20]
 
@@ -137,8 +137,8 @@ def with_cell(name, text, row=3):
         (CLEAN.replace(LINES[7], LINES[7].replace(",2021", ',"2021')), "row 9 opens a quote"),
         (CLEAN.replace("\n", ",a\n").replace(",a\n", ",note\n", 1).replace(",a\n", ',"a\n', 2), "row 2 opens a quote"),
         (CLEAN + "Total,,6900,600000,1,,,\n", "row 152"),
-        (CLEAN.encode("cp1252"), "--encoding"),
-        (CLEAN.encode("utf-16"), "--encoding"),
+        (CLEAN.encode("cp1252"), "`encoding=`"),
+        (CLEAN.encode("utf-16"), "`encoding=`"),
         (HEADER, "no rows"),
         ("\n\n", "is empty"),
     ],

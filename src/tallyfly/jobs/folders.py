@@ -16,10 +16,12 @@ from tallyfly.jobs.parts import Findings
 from tallyfly.plans.plan import Plan
 from tallyfly.tables.batches import Batch, Batches, Selection
 from tallyfly.tables.columns.choosing import Choices
-from tallyfly.tables.formats.opening import PARQUET, open_table
+from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.parquet import ParquetTable
+from tallyfly.tables.formats.suffixes import PARQUET
 from tallyfly.tables.formats.table import Table
+from tallyfly.tables.formats.table_file import TableFile
 from tallyfly.tables.surveys import Survey, profile_table
 
 PART_ROWS = 2**20  # a Parquet file is cut between row groups, after at least this many rows
@@ -77,7 +79,7 @@ class FilePart:
         whole = replace(self, path=self.path.absolute(), on_worker=True)
         if not self.path.name.lower().endswith(PARQUET):
             return [whole]
-        sizes = ParquetTable(self.path, self.reading).row_group_sizes
+        sizes = ParquetTable(TableFile(self.path), self.reading).row_group_sizes
         starts, n_rows, n_left = [0], 0, sum(sizes)
         for group, size in enumerate(sizes):
             if n_rows >= PART_ROWS and 2 * n_left >= PART_ROWS:
@@ -87,7 +89,7 @@ class FilePart:
         return [replace(whole, groups=span) for span in spans] if len(starts) > 1 else [whole]
 
     def _own(self, table: Table) -> Table:
-        return table if self.groups is None else ParquetTable(self.path, self.reading, self.groups)
+        return table if self.groups is None else ParquetTable(TableFile(self.path), self.reading, self.groups)
 
     def open(self, plan: Plan) -> Batches:
         labels: Any = "needed" if self.needs_labels else "unused"

@@ -1,30 +1,29 @@
-"""CSV and TSV, also gzipped. Every cell is read as text: only the plan says what a column is."""
+"""CSV and TSV, also gzipped. Every field is read as text: only the plan says what a column is."""
 
 import csv
-import gzip
 import io
-import os
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import chain, count, islice, repeat
-from typing import BinaryIO, TextIO
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from tallyfly.base import files, threads
+from tallyfly.base import threads
 from tallyfly.errors import InvalidFileError, InvalidValueError
 from tallyfly.tables.formats.arrow_types import plain
+from tallyfly.tables.formats.extra_headings import count_extra_headings
 from tallyfly.tables.formats.header import HEAD_ROWS, find_header, names_found
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Grid, RawPiece
+from tallyfly.tables.formats.table_file import TableFile
+from tallyfly.tables.formats.text_file import MAX_ROW_CHARACTERS, Text, encoding_refusal, opened_text
 
 PIECE_CHARACTERS = 2**22  # the first piece, which shows the table's conventions; a wide table's others are larger
-MAX_ROW_CHARACTERS = 2**24
 _MOST_GROWTH = 8
 _HEAD_CHARACTERS = 2**20
 _SEPARATORS = ",;\t|"
@@ -32,91 +31,67 @@ _END = "end"
 _PADDED_QUOTE = r'("[^"]*(?:""[^"]*)*")|(?<={0}) +(?=")'  # the first part skips what is inside quotes
 
 
+class _Head(NamedTuple):
+    rows: list[list[str]]
+    ends: list[int]  # the number of lines up to the end of each row
+
+
+class _Parsed(NamedTuple):
+    arrays: list[pa.Array]  # the named columns
+    row_numbers: np.ndarray
+    next_row: int
+
+
 class DelimitedTable(Grid):
     separator: str
 
-    def __init__(self, path: files.Path, reading: Reading, expected: Sequence[str]) -> None:
-        self._path, self.title, self.reading = path, os.fspath(path), reading
-        with self._opened() as (_, text):
-            lines = io.StringIO(self._lines(text, _HEAD_CHARACTERS).removeprefix("\ufeff")).readlines()
+    def __init__(self, file: TableFile, reading: Reading, expected: Sequence[str]) -> None:
+        self._file = file
+        with opened_text(file, reading.encoding) as text:
+            lines = io.StringIO(text.lines(_HEAD_CHARACTERS).removeprefix("\ufeff")).readlines()
         if any("\0" in line[:2] for line in lines[:2]):
-            raise self._encoding_refusal()
+            raise encoding_refusal(file, reading.encoding)
         heads = {mark: _head(lines, mark) for mark in reading.separator or _SEPARATORS}
-        self.separator = max(heads, key=lambda mark: _fit(heads[mark][0], expected))
+        self.separator = max(heads, key=lambda mark: _fit(heads[mark].rows, expected))
         rows, ends = heads[self.separator]
-        header = find_header(rows, expected, self.title)
-        self._n_skipped_lines, self._first_row = ends[header], header + 2
+        header = find_header(rows, expected, file.name)
+        last_heading = header + count_extra_headings(rows, header, reading, file.name)
+        self._n_skipped_lines = ends[last_heading]
+        self._first_row = last_heading + 2
         names = list(rows[header])
         while not names[-1].strip():
             names.pop()
         self._n_fields = len(rows[header])
-        widths = Counter(len(row) for row in rows[header + 1 :] if any(map(str.strip, row)))
+        widths = Counter(len(row) for row in rows[last_heading + 1 :] if any(map(str.strip, row)))
         self._width = max([len(names), *(width for width, _ in widths.most_common(1))])
-        super().__init__(self.title, names, reading)
-
-    def _encoding_refusal(self) -> InvalidValueError:
-        return InvalidFileError(
-            f"{self.title} is not {self.reading.encoding or 'UTF-8'} text; name its encoding with --encoding, such as "
-            "cp1252 (Excel's CSV in the West) or utf-16 (its Unicode text)"
-        )
-
-    @contextmanager
-    def _opened(self) -> Iterator[tuple[BinaryIO, TextIO]]:
-        with files.access("read", self._path), open(self._path, "rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if self.title.lower().endswith(".gz") else raw
-            try:
-                text = io.TextIOWrapper(stream, self.reading.encoding or "utf-8")
-            except LookupError:
-                raise InvalidValueError(f"--encoding {self.reading.encoding!r} is not a known encoding") from None
-            try:
-                yield raw, text
-            except UnicodeError:
-                raise self._encoding_refusal() from None
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                raise InvalidFileError(f"{self.title} is damaged or cut short: {error}") from None
-
-    def _lines(self, text: TextIO, n_characters: int) -> str:
-        """About so many characters, up to the end of a line."""
-        start, rest = text.read(n_characters), text.readline(MAX_ROW_CHARACTERS)
-        if len(rest) == MAX_ROW_CHARACTERS:
-            raise InvalidFileError(f"{self.title} has a line of over {MAX_ROW_CHARACTERS:,} characters: not a table")
-        return start + rest
+        super().__init__(file.name, names, reading)
 
     def _grid_pieces(self) -> Iterator[RawPiece]:
         return threads.ahead(self._parsed_pieces())
 
     def _parsed_pieces(self) -> Iterator[RawPiece]:
-        with self._opened() as (raw, text):
-            size, first_row = os.fstat(raw.fileno()).st_size, self._first_row
+        first_row = self._first_row
+        later_size = PIECE_CHARACTERS * min(1 + self._width // 128, _MOST_GROWTH)
+        sizes = chain([PIECE_CHARACTERS], repeat(later_size))
+        with opened_text(self._file, self.reading.encoding) as text:
             for _ in range(self._n_skipped_lines):
-                text.readline()
-            later_size = PIECE_CHARACTERS * min(1 + self._width // 128, _MOST_GROWTH)
-            sizes = chain([PIECE_CHARACTERS], repeat(later_size))
-            while lines := self._lines(text, next(sizes)):
-                lines += self._rest_of_quote(text, lines)
+                text.lines(0)
+            while lines := text.lines(next(sizes)):
+                lines += _rest_of_quote(text, lines)
                 while (parsed := self._parse(lines, first_row)) is None:  # a stray quote misled the count
-                    more = self._lines(text, len(lines))
+                    more = text.lines(len(lines))
                     if not more or len(lines) > later_size + MAX_ROW_CHARACTERS:
-                        rows, _ = _head(io.StringIO(lines), self.separator, None)
-                        raise self._open_quote_refusal(first_row + len(rows) - 1)
+                        n_rows = len(_head(io.StringIO(lines), self.separator, None).rows)
+                        raise self._open_quote_refusal(first_row + n_rows - 1)
                     lines += more
-                arrays, row_numbers, first_row = parsed
-                yield RawPiece(arrays, row_numbers, raw.tell() / size)
-
-    def _rest_of_quote(self, text: TextIO, lines: str) -> str:
-        """The further lines that close a quoted cell, if the piece seems to end inside one."""
-        rest: list[str] = []
-        is_open = '"' in lines and lines.count('"') % 2
-        while is_open and len(rest) < 1000 and (line := self._lines(text, 0)):
-            rest.append(line)
-            is_open ^= line.count('"') % 2
-        return "".join(rest)
+                first_row = parsed.next_row
+                yield RawPiece(parsed.arrays, parsed.row_numbers, text.done)
 
     def _open_quote_refusal(self, row: int) -> InvalidValueError:
         return InvalidFileError(f"{self.place(row)} opens a quote that is never closed; close or remove it")
 
     def _refuse_swallowed_rows(self, lines: str, first_row: int) -> None:
-        """Arrow lets a stray quote close an earlier one, which would turn the rows between them into one cell."""
+        """Arrow lets a stray quote close an earlier one, which would turn the rows between them into one field."""
         reader = csv.reader(io.StringIO(lines), delimiter=self.separator, strict=True)
         for row in count(first_row):
             start = reader.line_num
@@ -127,14 +102,15 @@ class DelimitedTable(Grid):
                 if reader.line_num > start + 1:
                     raise self._open_quote_refusal(row) from None
 
-    def _parse(self, lines: str, first_row: int) -> tuple[list[pa.Array], np.ndarray, int] | None:
-        """The named columns, their row numbers and the next one; None if the lines end inside a quote."""
+    def _parse(self, lines: str, first_row: int) -> _Parsed | None:
+        """None if the lines end inside a quote."""
         if '"' in lines and f'{self.separator} "' in lines:
             lines = re.sub(_PADDED_QUOTE.format(re.escape(self.separator)), r"\1", lines)
         # A last row of our own, one field too wide: it is reported below unless an open quote has swallowed it.
         end = _END + self.separator * self._width
         data = "".join([lines, "" if lines.endswith("\n") else "\n", end]).encode()
-        names, uneven = list(map(str, range(self._width))), []
+        names = list(map(str, range(self._width)))
+        uneven: list[pyarrow.csv.InvalidRow] = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             uneven.append(row)
@@ -158,18 +134,25 @@ class DelimitedTable(Grid):
             self._refuse_swallowed_rows(lines, first_row)
         row_numbers = first_row + np.delete(np.arange(n_rows), [row.number - 1 for row in uneven])
         arrays = [plain(column) for column in table.columns]
-        for array in arrays[len(self.names) :] if self._width > self._n_fields else ():
-            if any(beyond := [bool(text.strip()) for text in array.to_pylist()]):
-                raise self._width_refusal(row_numbers[beyond.index(True)], self._width)
-        return *self._with_uneven(arrays[: len(self.names)], row_numbers, uneven, first_row), first_row + n_rows
+        if self._width > self._n_fields:
+            self._refuse_values_in(arrays[len(self.names) :], row_numbers)
+        arrays, row_numbers = self._with_uneven(arrays[: len(self.names)], row_numbers, uneven, first_row)
+        return _Parsed(arrays, row_numbers, first_row + n_rows)
+
+    def _refuse_values_in(self, beyond_header: Sequence[pa.Array], row_numbers: np.ndarray) -> None:
+        for array in beyond_header:
+            filled = [bool(text.strip()) for text in array.to_pylist()]
+            if any(filled):
+                raise self._width_refusal(row_numbers[filled.index(True)], self._width)
 
     def _with_uneven(
         self, arrays: list[pa.Array], row_numbers: np.ndarray, uneven: list[pyarrow.csv.InvalidRow], first_row: int
     ) -> tuple[list[pa.Array], np.ndarray]:
         """Puts back the rows that differ from the rest only in empty fields after the last named column."""
-        n, found = len(self.names), {}
+        n = len(self.names)
+        found = {}
         for row in uneven:
-            (fields,), _ = _head([row.text], self.separator)
+            (fields,) = _head([row.text], self.separator).rows
             if any(map(str.strip, fields)):
                 if len(fields) < n or any(map(str.strip, fields[n:])):
                     raise self._width_refusal(first_row + row.number - 1, len(fields))
@@ -177,26 +160,37 @@ class DelimitedTable(Grid):
         if not found:
             return arrays, row_numbers
         row_numbers = np.append(row_numbers, list(found))
-        order, added = np.argsort(row_numbers), zip(*found.values(), strict=True)
+        order = np.argsort(row_numbers)
+        added = zip(*found.values(), strict=True)
         arrays = [pa.concat_arrays([old, pa.array(new)]).take(order) for old, new in zip(arrays, added, strict=True)]
         return arrays, row_numbers[order]
 
     def _width_refusal(self, row: int, n_fields: int) -> InvalidValueError:
         return InvalidFileError(
             f"{self.place(row)} has {n_fields} field(s) where the header has {len(self.names)}; mend or remove it, put "
-            f"quotes around values that hold {self.separator!r}, or name another --separator"
+            f"quotes around values that hold {self.separator!r}, or name another `separator=`"
         )
 
 
-def _head(lines: Iterable[str], mark: str, most: int | None = HEAD_ROWS) -> tuple[list[list[str]], list[int]]:
-    """The first rows, and the number of lines up to the end of each."""
+def _rest_of_quote(text: Text, lines: str) -> str:
+    """The further lines that close a quoted field, if the piece seems to end inside one."""
+    rest: list[str] = []
+    is_open = '"' in lines and lines.count('"') % 2
+    while is_open and len(rest) < 1000 and (line := text.lines(0)):
+        rest.append(line)
+        is_open ^= line.count('"') % 2
+    return "".join(rest)
+
+
+def _head(lines: Iterable[str], mark: str, most: int | None = HEAD_ROWS) -> _Head:
     csv.field_size_limit(max(csv.field_size_limit(), 8 * MAX_ROW_CHARACTERS))
-    reader, rows, ends = csv.reader(lines, delimiter=mark, skipinitialspace=True), [], []
+    reader = csv.reader(lines, delimiter=mark, skipinitialspace=True)
+    head = _Head([], [])
     with suppress(csv.Error):
         for row in islice(reader, most):
-            rows.append(row)
-            ends.append(reader.line_num)
-    return rows, ends
+            head.rows.append(row)
+            head.ends.append(reader.line_num)
+    return head
 
 
 def _fit(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> tuple[int, int, int]:

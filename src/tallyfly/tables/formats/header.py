@@ -22,7 +22,8 @@ def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], where: s
         raise InvalidValueError(f"{where} is empty")
     numeric = [[field for field in row if _NUMERIC.fullmatch(field)] for row in rows]
     full = (i for i, n in enumerate(n_filled) if numeric[i] and n > 2 and 2 * n > max(n_filled))
-    candidates = [i for i in range(next(full, len(rows) - 1) + 1) if n_filled[i]]
+    last_candidate = next(full, len(rows) - 1)
+    candidates = [i for i in range(last_candidate + 1) if n_filled[i]]
 
     def merit(i: int) -> tuple[int, int, int]:
         names = set(rows[i]) - MISSING - set(numeric[i])
@@ -31,6 +32,7 @@ def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], where: s
 
     best = max(candidates, key=merit)
     counts_up = numeric[best] == sorted(set(numeric[best]), key=lambda field: (len(field), field))
-    if not merit(best)[0] and 2 * len(numeric[best]) > n_filled[best] and not counts_up:
+    is_mostly_numbers = 2 * len(numeric[best]) > n_filled[best]
+    if is_mostly_numbers and not counts_up and not names_found(rows[best], expected):
         raise InvalidValueError(f"{where} has no header: row {best + 1} holds numbers; add a row of column names")
     return best

@@ -11,12 +11,14 @@ from tallyfly.rows.arrays import is_frame
 from tallyfly.tables.formats.delimited import DelimitedTable
 from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.formats.signatures import refuse_misnamed
+from tallyfly.tables.formats.statistical import StatisticalTable
+from tallyfly.tables.formats.suffixes import PARQUET, STATISTICAL, TEXT, WORKBOOKS, ZIP
 from tallyfly.tables.formats.table import Table
+from tallyfly.tables.formats.table_file import TableFile, ZippedFile
 
-PARQUET = (".parquet", ".pq")
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")  # a file of any other name is tried as text too
-TABLE_SUFFIXES = (*TEXT, *PARQUET, *WORKBOOKS)
+_UNZIPPED = (*TEXT, *PARQUET, *WORKBOOKS, *STATISTICAL)
+TABLE_SUFFIXES = (*_UNZIPPED, *ZIP)
 
 
 def open_table(source: Any, reading: Reading, expected: Sequence[str] = ()) -> Table:
@@ -25,18 +27,30 @@ def open_table(source: Any, reading: Reading, expected: Sequence[str] = ()) -> T
         return MemoryTable.of_frame(source, reading)
     if not isinstance(source, str | os.PathLike):
         raise InvalidTypeError(f"a table must be a path or a data frame, not a {type(source).__name__}")
-    name = os.fspath(source)
-    with files.access("read", source), open(source, "rb", opener=_without_waiting) as file:
-        require(stat.S_ISREG(os.fstat(file.fileno()).st_mode), f"{name} is not a regular file; save the table as one")
-    if name.lower().endswith(PARQUET):
+    file = _table_file(source)
+    if file.is_named(PARQUET):
         from tallyfly.tables.formats.parquet import ParquetTable
 
-        return ParquetTable(source, reading)
-    if name.lower().endswith(WORKBOOKS):
+        return ParquetTable(file, reading)
+    if file.is_named(WORKBOOKS):
         from tallyfly.tables.formats.workbook import WorkbookTable
 
-        return WorkbookTable(source, reading, expected)
-    return DelimitedTable(source, reading, expected)
+        return WorkbookTable(file, reading, expected)
+    if file.is_named(STATISTICAL):
+        return StatisticalTable(file, reading)
+    return DelimitedTable(file, reading, expected)
+
+
+def _table_file(path: files.Path) -> TableFile:
+    file = TableFile(path)
+    with files.access("read", path), open(path, "rb", opener=_without_waiting) as opened:
+        is_regular = stat.S_ISREG(os.fstat(opened.fileno()).st_mode)
+    require(is_regular, f"{file.name} is not a regular file; save the table as one")
+    refuse_misnamed(file)
+    if file.is_named(ZIP):
+        file = ZippedFile(path, _UNZIPPED)
+        refuse_misnamed(file)
+    return file
 
 
 def _without_waiting(path: str, flags: int) -> int:

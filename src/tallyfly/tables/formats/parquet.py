@@ -1,6 +1,5 @@
 """Parquet files, of which only the wanted columns are read."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -8,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from tallyfly.base import files
 from tallyfly.errors import InvalidFileError
+from tallyfly.tables.formats.extension_types import UUID, from_storage
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import PIECE_FIELDS, Piece, RawPiece, Table
+from tallyfly.tables.formats.table_file import TableFile
 
 
 class ParquetTable(Table):
@@ -20,19 +20,19 @@ class ParquetTable(Table):
     They are read as in the whole file: with the same row numbers, decimal mark and order of day and month.
     """
 
-    def __init__(self, path: files.Path, reading: Reading, row_groups: range | None = None) -> None:
-        self._path = path
-        with self._opened() as file:
-            super().__init__(os.fspath(path), file.schema_arrow.names, reading)
-            self.row_group_sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    def __init__(self, file: TableFile, reading: Reading, row_groups: range | None = None) -> None:
+        self._file = file
+        with self._opened() as parquet:
+            super().__init__(file.name, parquet.schema_arrow.names, reading)
+            self.row_group_sizes = [parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups)]
+            self._uuids = {column.path for column in parquet.schema if column.logical_type.type == "UUID"}
         self._row_groups = row_groups
 
     @contextmanager
     def _opened(self) -> Iterator[pyarrow.parquet.ParquetFile]:
         try:
-            # Opened here, since Arrow would take a name such as s3://… for an address.
             with (
-                pa.OSFile(os.fspath(self._path)) as raw,
+                self._file.for_arrow() as raw,
                 pyarrow.parquet.ParquetFile(
                     raw,
                     buffer_size=2**18,
@@ -42,7 +42,7 @@ class ParquetTable(Table):
             ):
                 yield file
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise InvalidFileError(f"{os.fspath(self._path)} is not a sound Parquet file: {error}") from None
+            raise InvalidFileError(f"{self._file.name} is not a sound Parquet file: {error}") from None
 
     def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
         pieces = super().pieces(wanted)
@@ -67,4 +67,15 @@ class ParquetTable(Table):
             for batch in file.iter_batches(height, row_groups, list(dict.fromkeys(names)), use_threads=False):
                 row_numbers = n_read + 1 + np.arange(len(batch))
                 n_read += len(batch)
-                yield RawPiece(list(map(batch.column, names)), row_numbers, n_read / max(n_rows, 1))
+                yield RawPiece([self._column(batch, name) for name in names], row_numbers, n_read / max(n_rows, 1))
+
+    def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
+        """Arrow gives the bare storage of a type that it does not know: pandas' own, unless pandas has taught it."""
+        array = batch.column(name)
+        if isinstance(array.type, pa.BaseExtensionType):
+            return array
+        if name in self._uuids:
+            return from_storage(array, UUID, b"")
+        notes = batch.schema.field(name).metadata or {}
+        extension = notes.get(b"ARROW:extension:name", b"").decode()
+        return from_storage(array, extension, notes.get(b"ARROW:extension:metadata", b""))

@@ -1,0 +1,32 @@
+"""What is marked on one sheet. Rows and columns count from 0."""
+
+import re
+import zipfile
+from dataclasses import dataclass, field
+
+Place = tuple[int, int]  # row, column
+
+
+@dataclass
+class Marks:
+    hidden_rows: list[range] = field(default_factory=list)  # by hand, by a filter or in a closed group
+    uncalculated: list[Place] = field(default_factory=list)  # formulas that have no result, or a stand-in for one
+    merges: list[tuple[Place, Place]] = field(default_factory=list)  # first and last cell, where calamine has none
+    errors: dict[Place, str] = field(default_factory=dict)  # those that calamine takes for other values
+
+
+def part_matches(archive: zipfile.ZipFile, part: str, *patterns: bytes) -> bool:
+    """Whether any is in the part. Most sheets have no marks, and this is far quicker than parsing them."""
+    tail = b""
+    with archive.open(part) as stream:
+        while block := stream.read(2**22):
+            block = tail + block
+            if any(re.search(pattern, block) for pattern in patterns):
+                return True
+            tail = block[-1024:]
+    return False
+
+
+def local_name(name: str) -> str:
+    """Of an XML element or attribute, without its prefix or namespace."""
+    return name.rpartition("}")[2].rpartition(":")[2]
