@@ -30,6 +30,7 @@ from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.parquet import ParquetTable
 from tallyfly.tables.formats.statistical_dates import clock_of
 from tallyfly.tables.formats.table_file import TableFile, ZippedFile
+from tallyfly.tables.policy import LENIENT, STRICT
 
 pytestmark = pytest.mark.filterwarnings("error::tallyfly.TallyflyWarning")
 
@@ -62,8 +63,9 @@ def bytes_of(name):
         return file.read()
 
 
-def columns(source, names=None, reading=None):
+def columns(source, names=None, reading=None, policy=STRICT):
     table = open_table(source, reading or Reading())
+    table.read_by(policy)
     names = names or table.names
     found = {name: [] for name in names}
     for piece in table.pieces(table.find(names)):
@@ -268,6 +270,7 @@ def test_a_formula_that_was_never_calculated_is_refused_where_it_is_used(save):
     for reading in (Reading(), PRIVATE):
         with pytest.raises(tf.TallyflyError, match=r"row 4, column 'crp' has a formula.*open and save"):
             columns(name, reading=reading)
+    assert columns(name, policy=LENIENT)["crp"][2] is None
     assert columns(name, ["age"]) == {"age": FRAME.age.tolist()}
 
 
@@ -558,3 +561,5 @@ def test_a_private_reading_skips_no_row_for_what_others_hold():
     assert columns(with_rows([["years", "mg/L", None]], "t.csv"), reading=PRIVATE)["age"][0] == "years"
     with pytest.raises(tf.TallyflyError, match=r"more headings in rows 2 to 3.*delete them"):
         columns(with_rows([QUESTIONS, IDS], "t.csv"), reading=PRIVATE)
+    for name in ("t.csv", "t.xlsx"):
+        assert len(columns(with_rows([QUESTIONS, IDS], name), policy=LENIENT)["y"]) == 14

@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from tallyfly.base import threads
 from tallyfly.errors import InvalidFileError, InvalidValueError
 from tallyfly.tables.formats.arrow_types import plain
 from tallyfly.tables.formats.extra_headings import count_extra_headings
@@ -53,28 +52,27 @@ class DelimitedTable(Grid):
             raise encoding_refusal(file, reading.encoding)
         heads = {mark: _head(lines, mark) for mark in reading.separator or _SEPARATORS}
         self.separator = max(heads, key=lambda mark: _fit(heads[mark].rows, expected))
-        rows, ends = heads[self.separator]
-        header = find_header(rows, expected, file.name)
-        last_heading = header + count_extra_headings(rows, header, reading, file.name)
-        self._n_skipped_lines = ends[last_heading]
-        self._first_row = last_heading + 2
+        self._head = heads[self.separator]
+        rows = self._head.rows
+        header = self._header = find_header(rows, expected, file.name)
         names = list(rows[header])
         while not names[-1].strip():
             names.pop()
         self._n_fields = len(rows[header])
-        widths = Counter(len(row) for row in rows[last_heading + 1 :] if any(map(str.strip, row)))
+        widths = Counter(len(row) for row in rows[header + 1 :] if any(map(str.strip, row)))
         self._width = max([len(names), *(width for width, _ in widths.most_common(1))])
         super().__init__(file.name, names, reading)
 
     def _grid_pieces(self) -> Iterator[RawPiece]:
-        return threads.ahead(self._parsed_pieces())
+        last_heading = self._header + count_extra_headings(self, self._head.rows, self._header)
+        return self.made_ahead(self._pieces_below(last_heading))
 
-    def _parsed_pieces(self) -> Iterator[RawPiece]:
-        first_row = self._first_row
+    def _pieces_below(self, last_heading: int) -> Iterator[RawPiece]:
+        first_row = last_heading + 2
         later_size = PIECE_CHARACTERS * min(1 + self._width // 128, _MOST_GROWTH)
         sizes = chain([PIECE_CHARACTERS], repeat(later_size))
         with opened_text(self._file, self.reading.encoding) as text:
-            for _ in range(self._n_skipped_lines):
+            for _ in range(self._head.ends[last_heading]):
                 text.lines(0)
             while lines := text.lines(next(sizes)):
                 lines += _rest_of_quote(text, lines)

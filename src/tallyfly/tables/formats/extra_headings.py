@@ -5,28 +5,30 @@ import warnings
 from collections.abc import Sequence
 
 from tallyfly.base.matching import MISSING, listed, loose, tidy
-from tallyfly.errors import InvalidValueError, TallyflyWarning
-from tallyfly.tables.formats.options import Reading
+from tallyfly.errors import TallyflyWarning
+from tallyfly.tables.formats.table import Table
 
 _MOST = 3  # such rows
+_JUDGED = 40  # rows under the header
 _LEAST_TO_JUDGE = 3  # values beneath them
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']\s*:.*""")
 _QUANTITY = re.compile(r"[\W\d]*\d[\W\d]*([eT][\W\d]+Z?)?")  # a number, a date or a time, with any signs
 
 
-def count_extra_headings(head: Sequence[Sequence[str]], header: int, reading: Reading, title: str) -> int:
+def count_extra_headings(table: Table, head: Sequence[Sequence[str]], header: int) -> int:
     """How many rows under the header are to be skipped, with a note. Without `infer`, no row can show that of one."""
-    rows = [[tidy(field) for field in row] for row in head[header + 1 :]]
+    rows = [[tidy(field) for field in row] for row in head[header + 1 : header + 1 + _JUDGED]]
     n_extra = _count_of_qualtrics(rows)
-    if reading.infer and not n_extra:
-        n_extra = _count_unlike_data(rows, MISSING.union(reading.missing))
+    if table.reading.infer and not n_extra:
+        n_extra = _count_unlike_data(rows, MISSING.union(table.reading.missing))
     if not n_extra:
         return 0
     first = header + 2
     which = f"row {first}" if n_extra == 1 else f"rows {first} to {first + n_extra - 1}"
-    finding = f"{title} has more headings in {which} ({listed(filter(None, rows[0]), 3)})"
-    if not reading.infer:
-        raise InvalidValueError(f"{finding}; delete them, since a private share skips no row for what another holds")
+    finding = f"{table.title} has more headings in {which} ({listed(filter(None, rows[0]), 3)})"
+    if not table.reading.infer:
+        table.policy.refuse(f"{finding}; delete them, since a private share skips no row for what another holds")
+        return 0
     warnings.warn(f"{finding}, which are skipped", TallyflyWarning, stacklevel=2)
     return n_extra
 

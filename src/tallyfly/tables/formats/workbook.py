@@ -25,7 +25,8 @@ class WorkbookTable(Grid):
         header = find_header(sheet.head, expected, sheet.title)
         super().__init__(sheet.title, sheet.head[header], reading)
         self._rows = sheet.rows
-        self._first = header + 1 + count_extra_headings(sheet.head, header, reading, sheet.title)
+        self._head = sheet.head
+        self._first = header + 1  # the row under the header
         self._uncalculated = [(row, column) for row, column in sheet.marks.uncalculated if row >= self._first]
         for row, column in sheet.marks.uncalculated:
             if row == header:
@@ -58,16 +59,17 @@ class WorkbookTable(Grid):
         in_use = set(wanted)
         for row, column in self._uncalculated:
             if column in in_use:
-                raise InvalidValueError(_never_calculated(f"{self.place(row + 1)}, column {self.names[column]!r}"))
+                self.policy.refuse(_never_calculated(f"{self.place(row + 1)}, column {self.names[column]!r}"))
         return super()._raw_pieces(wanted)
 
     def _grid_pieces(self) -> Iterator[RawPiece]:
-        body = self._rows[self._first :]
+        first = self._first + count_extra_headings(self, self._head, self._first - 1)
+        body = self._rows[first:]
         # A column has a type only while no cell is of another, so without `infer`, each cell is read by itself.
         as_array = array_of if self.reading.infer else as_text
         for rows in spans(len(body), max(256, PIECE_FIELDS // len(self.names))):
             arrays = [as_array(list(column)) for column in zip(*body[rows], strict=True)]
-            yield RawPiece(arrays, self._first + 1 + np.arange(rows.start, rows.stop), rows.stop / len(body))
+            yield RawPiece(arrays, first + 1 + np.arange(rows.start, rows.stop), rows.stop / len(body))
 
 
 def _never_calculated(place: str) -> str:
