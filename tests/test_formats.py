@@ -315,6 +315,11 @@ def test_error_values_are_their_texts(reading):
         "<text:p>#DIV/0!</text:p></table:table-cell>"
     )
     assert columns(ods([["a", "b"], [1, stored_as_zero], [2, 3]]), reading=reading)["b"][0] == "#DIV/0!"
+    in_german = (
+        '<table:table-cell office:value-type="string" office:string-value="" calcext:value-type="error" '
+        'table:formula="of:=ASIN(2)"><text:p>#ZAHL!</text:p></table:table-cell>'
+    )
+    assert columns(ods([["a", "b"], [1, in_german], [2, 3]]), reading=reading)["b"][0] == "#VALUE!"
 
 
 def test_a_workbook_whose_zip_gives_two_times_for_a_part_is_read():
@@ -348,6 +353,7 @@ WRITERS = {
     "t.por": pyreadstat.write_por,
     "t.dta": pyreadstat.write_dta,
     "t.xpt": pyreadstat.write_xport,
+    "t.sas7bdat": pyreadstat.write_sas7bdat,
 }
 
 
@@ -423,7 +429,7 @@ def test_without_the_extra_the_message_names_it(monkeypatch):
         columns("t.sav")
 
 
-@pytest.mark.parametrize("name", ["t.sav", "t.zsav", "t.dta"])
+@pytest.mark.parametrize("name", ["t.sav", "t.zsav", "t.dta", "t.sas7bdat"])
 def test_a_statistical_file_that_is_cut_short_is_refused(name):
     WRITERS[name](pd.concat([FRAME] * 50), name)
     data = bytes_of(name)

@@ -32,7 +32,7 @@ _ZIP = _readable("a zip", suffixes.ZIP)
 _ZIPPED_KINDS = {
     "xl/workbook.xml": _readable("an Excel workbook", suffixes.WORKBOOKS, ".xlsx"),
     "xl/workbook.bin": _readable("an Excel workbook", suffixes.WORKBOOKS, ".xlsb"),
-    "content.xml": _readable("an OpenDocument file", suffixes.WORKBOOKS, ".ods"),
+    "mimetype": _readable("an OpenDocument file", suffixes.WORKBOOKS, ".ods"),
     "word/document.xml": _Kind("a Word document", (), _EXPORT),
     "Index/Document.iwa": _Kind("an Apple Numbers or Pages file", (), _EXPORT),
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from python_calamine import CellError, CellErrorType
 
 from tallyfly.base.matching import listed
 from tallyfly.base.threads import spans
@@ -17,6 +18,8 @@ from tallyfly.tables.formats.sheet_marks.marks import Marks, Place
 from tallyfly.tables.formats.table import PIECE_FIELDS, Grid, RawPiece
 from tallyfly.tables.formats.table_file import TableFile
 from tallyfly.tables.formats.workbook_file import read_sheet
+
+_USUAL_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
 
 class WorkbookTable(Grid):
@@ -35,7 +38,8 @@ class WorkbookTable(Grid):
         self._note_hidden(sheet.marks.hidden_rows)
 
     def _apply(self, marks: Marks) -> None:
-        mended: dict[Place, Any] = {**marks.errors, **dict.fromkeys(self._uncalculated)}
+        mended: dict[Place, Any] = {at: CellError(CellErrorType.Other, text) for at, text in marks.errors.items()}
+        mended.update(dict.fromkeys(self._uncalculated))
         for (row, column), value in mended.items():
             if row < len(self._rows) and column < len(self.names):
                 self._rows[row][column] = value
@@ -68,8 +72,19 @@ class WorkbookTable(Grid):
         # A column has a type only while no cell is of another, so without `infer`, each cell is read by itself.
         as_array = array_of if self.reading.infer else as_text
         for rows in spans(len(body), max(256, PIECE_FIELDS // len(self.names))):
-            arrays = [as_array(list(column)) for column in zip(*body[rows], strict=True)]
+            arrays = [as_array(_with_error_texts(column)) for column in zip(*body[rows], strict=True)]
             yield RawPiece(arrays, first + 1 + np.arange(rows.start, rows.stop), rows.stop / len(body))
+
+
+def _with_error_texts(column: Sequence[Any]) -> list[Any]:
+    if CellError not in set(map(type, column)):
+        return list(column)
+    return [_text_of_error(value) if isinstance(value, CellError) else value for value in column]
+
+
+def _text_of_error(error: CellError) -> str:
+    """New kinds keep being added, and LibreOffice saves them in its user's language."""
+    return error.value if error.value in _USUAL_ERRORS else "#VALUE!"
 
 
 def _never_calculated(place: str) -> str:

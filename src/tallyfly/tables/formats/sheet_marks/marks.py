@@ -12,7 +12,7 @@ class Marks:
     hidden_rows: list[range] = field(default_factory=list)  # by hand, by a filter or in a closed group
     uncalculated: list[Place] = field(default_factory=list)  # formulas that have no result, or a stand-in for one
     merges: list[tuple[Place, Place]] = field(default_factory=list)  # first and last cell, where calamine has none
-    errors: dict[Place, str] = field(default_factory=dict)  # those that calamine takes for other values
+    errors: dict[Place, str] = field(default_factory=dict)  # those stored as 0, which calamine takes for numbers
 
 
 def part_matches(archive: zipfile.ZipFile, part: str, *patterns: bytes) -> bool:

@@ -9,7 +9,7 @@ from tallyfly.tables.formats.sheet_marks.marks import Marks, Place, part_matches
 
 _SIGNS = (rb'rows-spanned="(?!1")', rb'visibility="[cf]', rb':display="false"', rb"table:formula=")
 _CELLS = ("table:table-cell", "table:covered-table-cell")
-_ERROR = re.compile(r"#[A-Z/0]+[!?]|#N/A|Err:\d+")
+_ERROR = re.compile(r"#[A-Z][A-Z/0.!?]+|Err:\d+")
 
 
 def marks_of(archive: zipfile.ZipFile, sheet: str, last: Place) -> Marks:
@@ -74,9 +74,8 @@ class _Scan:
     def _end_formula(self, attributes: dict[str, str]) -> None:
         if self._shown is None and "office:value-type" not in attributes:
             self.marks.uncalculated += self._places()
-        elif _ERROR.fullmatch(shown := "".join(self._shown or ())):  # its stored value is 0, or an empty text
-            error = shown if shown.startswith("#") else "#VALUE!"
-            self.marks.errors.update(dict.fromkeys(self._places(), error))
+        elif attributes.get("office:value") == "0" and _ERROR.fullmatch(shown := "".join(self._shown or ())):
+            self.marks.errors.update(dict.fromkeys(self._places(), shown))
 
     def _places(self) -> list[Place]:
         last_row, last_column = self._last
