@@ -296,6 +296,12 @@ def test_hidden_rows_are_read_with_a_note(save):
         assert_is_the_frame(save(ROWS, hidden=[2, 5]))
 
 
+def test_hidden_rows_are_found_among_rows_that_do_not_state_their_number():
+    name = edited(xlsx(ROWS, hidden=[2, 5]), "xl/worksheets/sheet2.xml", b'<row r="3"', b"<row")
+    with pytest.warns(tf.TallyflyWarning, match=r"like the rest \(3, 6\)"):
+        assert_is_the_frame(name)
+
+
 def test_a_cell_merged_down_counts_for_each_row_in_ods():
     merged = ods_cell("north").replace(" office:", ' table:number-rows-spanned="3" office:')
     twice = '<table:table-cell office:value-type="float" office:value="1" table:number-columns-repeated="2"/>'

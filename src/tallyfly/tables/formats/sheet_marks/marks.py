@@ -1,7 +1,7 @@
 """What is marked on one sheet. Rows and columns count from 0."""
 
-import re
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 Place = tuple[int, int]  # row, column
@@ -15,16 +15,13 @@ class Marks:
     errors: dict[Place, str] = field(default_factory=dict)  # those stored as 0, which calamine takes for numbers
 
 
-def part_matches(archive: zipfile.ZipFile, part: str, *patterns: bytes) -> bool:
-    """Whether any is in the part. Most sheets have no marks, and this is far quicker than parsing them."""
+def blocks_of(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:
+    """They overlap, so that every XML tag is whole in one. Searching them is far quicker than parsing them."""
     tail = b""
     with archive.open(part) as stream:
         while block := stream.read(2**22):
-            block = tail + block
-            if any(re.search(pattern, block) for pattern in patterns):
-                return True
+            yield tail + block
             tail = block[-1024:]
-    return False
 
 
 def local_name(name: str) -> str:

@@ -5,7 +5,7 @@ import zipfile
 from itertools import product
 from xml.parsers import expat
 
-from tallyfly.tables.formats.sheet_marks.marks import Marks, Place, part_matches
+from tallyfly.tables.formats.sheet_marks.marks import Marks, Place, blocks_of
 
 _SIGNS = (rb'rows-spanned="(?!1")', rb'visibility="[cf]', rb':display="false"', rb"table:formula=")
 _CELLS = ("table:table-cell", "table:covered-table-cell")
@@ -15,7 +15,7 @@ _ERROR = re.compile(r"#[A-Z][A-Z/0.!?]+|Err:\d+")
 def marks_of(archive: zipfile.ZipFile, sheet: str, last: Place) -> Marks:
     """`last` is the sheet's last cell with a value: the empty rows and cells after it repeat up to a million times."""
     scan = _Scan(sheet, last)
-    if part_matches(archive, "content.xml", *_SIGNS):
+    if any(re.search(sign, block) for block in blocks_of(archive, "content.xml") for sign in _SIGNS):
         with archive.open("content.xml") as xml:
             scan.parser.ParseFile(xml)
     return scan.marks

@@ -5,11 +5,11 @@ import zipfile
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from tallyfly.tables.formats.sheet_marks.marks import Marks, local_name, part_matches
+from tallyfly.tables.formats.sheet_marks.marks import Marks, blocks_of, local_name
 from tallyfly.tables.formats.sheet_marks.package import related_part, required_part
 
 _TRUE = ("1", "true")
-_HIDDEN_ROW = rb"row [^<>]*hidden=.[1t]"
+_HIDDEN_ROW = re.compile(rb'row (?:r="([0-9]+)")?[^<>]*hidden=.[1t]')
 _FORMULA = rb"f>"
 _FORMULA_WITH_NO_RESULT = rb"f>\s*<(?:/|(?:\w+:)?v\s*(?:/>|></))"
 _FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})([0-9]{1,9})"[^<>]*(?<!/)><(?!/)')
@@ -26,10 +26,20 @@ def marks_of(archive: zipfile.ZipFile, sheet: str) -> Marks:
         elif local_name(element.tag) == "calcPr":
             is_stale = attributes.get("fullCalcOnLoad") in _TRUE
     part = related_part(archive, "workbook.xml", relations[sheet])
+    doubtful_formula = _FORMULA if is_stale else _FORMULA_WITH_NO_RESULT
+    hidden: set[bytes] = set()
+    for block in blocks_of(archive, part):
+        hidden.update(_HIDDEN_ROW.findall(block))
+        is_row_unnumbered = b"" in hidden
+        if is_row_unnumbered or re.search(doubtful_formula, block):
+            return _parsed_marks(archive, part, is_stale)
+    return Marks(hidden_rows=[range(number - 1, number) for number in sorted(map(int, hidden))])
+
+
+def _parsed_marks(archive: zipfile.ZipFile, part: str, is_stale: bool) -> Marks:
     scan = _Scan(is_stale)
-    if part_matches(archive, part, _HIDDEN_ROW, _FORMULA if is_stale else _FORMULA_WITH_NO_RESULT):
-        with archive.open(part) as xml:
-            scan.parser.ParseFile(xml)
+    with archive.open(part) as xml:
+        scan.parser.ParseFile(xml)
     return scan.marks
 
 
@@ -89,13 +99,10 @@ def sheet_sizes(archive: zipfile.ZipFile) -> list[tuple[int, int]]:
     sizes = []
     for part in filter(_SHEET_PART.fullmatch, archive.namelist()):
         height = width = 0
-        tail = b""
-        with archive.open(part) as xml:
-            while block := xml.read(2**22):
-                if cells := _FILLED_CELL.findall(tail + block):
-                    width = max(width, *map(_column_number, {letters for letters, _ in cells}))
-                    height = max(height, int(cells[-1][1]))
-                tail = block[-256:]
+        for block in blocks_of(archive, part):
+            if cells := _FILLED_CELL.findall(block):
+                width = max(width, *map(_column_number, {letters for letters, _ in cells}))
+                height = max(height, int(cells[-1][1]))
         sizes.append((height, width))
     return sizes
 
