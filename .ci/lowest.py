@@ -4,8 +4,9 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))["project"]
-for requirement in project["dependencies"] + project["optional-dependencies"]["plot"]:
+extras = project["optional-dependencies"]
+for requirement in project["dependencies"] + extras["plot"] + extras["stats"]:
     print(requirement.replace(">=", "=="))
-for requirement in project["optional-dependencies"]["dev"]:
+for requirement in extras["dev"]:
     if not requirement.startswith(("tallyfly", "numba-cuda", "nvidia", "mypy", "ruff")):
         print(requirement)
