@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -13,7 +12,7 @@ from typing import Any, Literal
 from tallyfly.base import files, records
 from tallyfly.base.matching import canonical, name_key, tidy
 from tallyfly.base.numerals import as_integer
-from tallyfly.errors import InvalidFileError, InvalidTypeError, InvalidValueError, require, require_at_most
+from tallyfly.errors import InvalidTypeError, InvalidValueError, require, require_at_most
 from tallyfly.planning.spreads import Counted, Declared, Spread, SpreadSummary
 from tallyfly.rows.column import MAX_COLUMNS, Column, Kind
 from tallyfly.rows.labels import Label, classes_in
@@ -70,12 +69,9 @@ def read_schema(source: Any) -> tuple[SpreadSummary, tuple[Label, ...] | None]:
 def _decode(path: files.Path) -> Any:
     data = files.read(path)
     require_at_most(len(data), MAX_SCHEMA_BYTES, "its size in bytes")
-    form = "JSON" if os.fspath(path).lower().endswith(".json") else "TOML"
-    try:
-        text = data.decode("utf-8-sig")
-        return json.loads(text) if form == "JSON" else tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InvalidFileError(f"a schema must be {form} in UTF-8: {error}") from None
+    if os.fspath(path).lower().endswith(".json"):
+        return records.parse(data)
+    return records.parse_toml(data)
 
 
 def _convert(value: Any, kind: type[Any]) -> Any:
