@@ -22,9 +22,9 @@ import pyreadstat
 import pytest
 import xlsxwriter
 import xlwt
-from tallyfly.tables.policy import LENIENT, STRICT
 
 import tallyfly as tf
+from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.formats import statistical, table_file
 from tallyfly.tables.formats.opening import TABLE_SUFFIXES, open_table
 from tallyfly.tables.formats.options import Reading

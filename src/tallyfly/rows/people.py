@@ -140,6 +140,6 @@ def person_key(spelling: str) -> str:
 
     Holdouts hash it, so it is part of the formats.
     """
-    if not (spelling.isascii() and spelling.isdigit()):
-        spelling = folded(loose(spelling)).removesuffix(".0")
-    return spelling.lstrip("0") or "0"
+    is_plain = spelling.isascii() and spelling.isalnum() and (spelling.isdigit() or spelling[0].isalpha())
+    key = spelling.lower() if is_plain else folded(loose(spelling)).removesuffix(".0")  # the first is only quicker
+    return key.lstrip("0") or "0"
