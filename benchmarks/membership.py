@@ -30,7 +30,9 @@ def one_case(data, model, epsilon, sized_for):
     X, y, X_test, y_test = data
     hints = {"epsilon": sized_for, "delta": 1e-6, "expected_rows": MEMBERS}
     plan = tf.make_plan(model, bounds=(np.zeros(784), 255), classes=np.unique(y), **hints)
-    share = plan.estimator().fit(X[:MEMBERS], y[:MEMBERS]).share("victim", epsilon, 1e-6 if epsilon else 0)
+    share = (
+        plan.estimator().fit(X[:MEMBERS], y[:MEMBERS]).share("victim", epsilon, 1e-6 if epsilon else 0, ledger=False)
+    )
     candidates, is_member = slice(2 * MEMBERS), np.arange(2 * MEMBERS) < MEMBERS
     suspicion = attack(share, plan, X[candidates], y[candidates], X[2 * MEMBERS :], y[2 * MEMBERS :])
     false_alarms, caught, _ = roc_curve(is_member, suspicion)

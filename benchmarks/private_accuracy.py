@@ -24,7 +24,7 @@ def federate(model, data, n_parties, epsilon, delta):
     plan, shares, times = tf.make_plan(model, bounds=bounds, classes=np.unique(y), **hints), [], []
     for party in range(n_parties):
         local, start = plan.estimator().fit(X[party::n_parties], y[party::n_parties]), time.perf_counter()
-        shares.append(local.share(f"party {party}", epsilon=epsilon, delta=delta))
+        shares.append(local.share(f"party {party}", epsilon=epsilon, delta=delta, ledger=False))
         times.append(time.perf_counter() - start)
     return plan.merge(shares), max(times)
 

@@ -1,6 +1,7 @@
 """Small models and awkward tables that the property tests draw from."""
 
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 
 import tallyfly as tf
@@ -31,7 +32,9 @@ def matrices(draw, rows=(1, 70), columns=(1, 40), missing=False):
 @st.composite
 def labelled(draw, rows=(2, 70)):
     X = draw(matrices(rows, (2, 20), missing=True))
-    return X, np.random.default_rng(draw(seeds)).integers(0, draw(st.sampled_from([2, 3, 19])), len(X))
+    y = np.random.default_rng(draw(seeds)).integers(0, draw(st.sampled_from([2, 3, 19])), len(X))
+    assume(len(set(y)) > 1 and len(np.unique(np.nan_to_num(X, nan=7), axis=0)) > 1)  # else there is nothing to learn
+    return X, y
 
 
 MEMORIES = [

@@ -57,7 +57,7 @@ def test_shares_keep_to_a_byte_budget(kind, source, digits):
         given = {"X": X[:100], "y": y[:100]} if "small" in source else {"X": X, "y": y}
     epsilon = 50.0 if source == "private" else None
     plan = tf.make_plan(kind(), **given, max_share_bytes=8000, expected_rows=1300, expected_parties=2, epsilon=epsilon)
-    shares = [plan.estimator().fit(X[i::2], y[i::2]).share(f"p{i}", epsilon=epsilon).to_bytes() for i in range(2)]
+    shares = [plan.estimator().fit(X[i::2], y[i::2]).share(f"p{i}", epsilon, ledger=False).to_bytes() for i in range(2)]
     assert 2000 < max(map(len, shares)) <= 8000
     assert plan.merge(shares).score(X_test, y_test) > (0.75 if epsilon else 0.85)
 

@@ -40,7 +40,7 @@ def test_a_person_is_protected_as_a_whole():
 
 
 def test_merge_shows_each_part_and_refuses_the_harmful():
-    for party, *privacy in [("a", "--epsilon", 1), ("b", "--no-privacy"), ("c", "--epsilon", 1e-5)]:
+    for party, *privacy in [("a", "--epsilon", 1), ("b", "--no-privacy"), ("c", "--epsilon", 1e-5, "--experiment")]:
         ok(*SHARE, party, *privacy, "-o", f"{party}.share")
     merge = "merge", "plan.json", "a.share", "b.share", "-o", "m.tally"
     assert "'c' brings far more noise" in refused(*merge, "c.share")

@@ -128,7 +128,7 @@ def test_defaults_learn_digits(model, digits):
 def test_forgetting_a_stranger_never_leaves_a_model_that_cannot_be_opened(memory):
     X, y = np.random.default_rng(0).standard_normal((100, 8)), np.zeros(100, int)
     wisard = tf.WiSARDClassifier(2, 1, n_rams=3, ignore_zero=True, memory=memory)
-    plan = tf.make_plan(tf.FlyNNClassifier(8, 4, 2) if memory == "fly" else wisard, X, y)
+    plan = tf.make_plan(tf.FlyNNClassifier(8, 4, 2) if memory == "fly" else wisard, X, y, classes=[0])
     refusals = []
     for i in range(90):
         model = plan.estimator().fit(X[i : i + 3], y[:3])

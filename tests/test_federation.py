@@ -41,6 +41,7 @@ def parties(request, digits):
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 2)), min_size=1, max_size=7))
+@pytest.mark.filterwarnings("ignore:.*replaces its:tallyfly.TallyflyWarning")
 def test_only_each_partys_latest_share_counts(parties, sent):
     plan, share = parties
     merged, latest = plan.merge(share(*offer) for offer in sent), dict(sorted(sent))

@@ -11,9 +11,15 @@ from federation import CLEAR, COLUMNS, PRIVATE, Federation, public_plan, write_t
 import tallyfly as tf
 from tallyfly.engines.flower.messages import pack_table
 from tallyfly.engines.flower.node_config import NodeConfig
+from tallyfly.engines.flower.readiness import require_ready
 from tallyfly.model.refinement import Support
 
-NO_NOISE = {"epsilon": 1e9, "budget": 1e12}
+
+@pytest.fixture
+def no_noise(monkeypatch):
+    """A private node's settings under which its counts can be read, which no real node would accept."""
+    monkeypatch.setattr("tallyfly.sums.privacy.MOST_EPSILON", 1e9)
+    return PRIVATE | {"epsilon": 1e9, "budget": 1e12}
 
 
 @pytest.fixture
@@ -128,17 +134,17 @@ def test_a_private_node_succeeds_whatever_its_values(fed, suffix):
     assert len(headers) == 1
 
 
-def test_one_row_changes_only_its_own_counts(fed):
-    fed.node("a", **PRIVATE | NO_NOISE)
+def test_one_row_changes_only_its_own_counts(fed, no_noise):
+    fed.node("a", **no_noise)
     before = tf.load(fed.ask("a")["share"]).counts
     np.testing.assert_array_equal(before, fed.share("a").counts)
     with open(fed.folder / "a.csv", "a") as file:
         file.write('Auk,Skye,"4,5","1.000,5",x,male,True,31/01/2021\n')
-    fed.node("a", version=1, **PRIVATE | NO_NOISE)
+    fed.node("a", version=1, **no_noise)
     assert np.abs(tf.load(fed.ask("a")["share"]).counts - before).sum() == fed.plan.layout.k
 
 
-def test_text_in_a_workbook_does_not_change_how_its_other_cells_are_read(fed):
+def test_text_in_a_workbook_does_not_change_how_its_other_cells_are_read(fed, no_noise):
     plan = schema_plan(
         ["Auk"], ringed={"bounds": [0, 1]}, seen={"categories": ["2021-01-31 06:00:00", "x"]}, drift={"bounds": [0, 2]}
     )
@@ -146,22 +152,55 @@ def test_text_in_a_workbook_does_not_change_how_its_other_cells_are_read(fed):
     counts = []
     for version, more in enumerate([[], [{"species": "Auk", "ringed": "lost", "seen": "lost", "drift": "1,5"}]]):
         pd.DataFrame(rows + more).to_excel(fed.folder / "a.xlsx", index=False)
-        fed.node("a", table="a.xlsx", columns=["ringed", "seen", "drift"], version=version, **PRIVATE | NO_NOISE)
+        fed.node("a", table="a.xlsx", columns=["ringed", "seen", "drift"], version=version, **no_noise)
         counts.append(tf.load(fed.ask("a", plan=plan)["share"]).counts)
     assert (counts[0].sum(), np.abs(counts[1] - counts[0]).sum()) == (9 * plan.layout.k, plan.layout.k)
 
 
-def test_a_private_node_reads_a_workbook_as_it_does_a_csv(fed):
+def test_a_private_node_reads_a_workbook_as_it_does_a_csv(fed, no_noise):
     fed.frames["a"].to_excel(fed.folder / "a.xlsx", index=False)
-    fed.node("a", table="a.xlsx", **PRIVATE | NO_NOISE)
+    fed.node("a", table="a.xlsx", **no_noise)
     np.testing.assert_array_equal(tf.load(fed.ask("a")["share"]).counts, fed.share("a").counts)
 
 
-def test_a_person_is_limited_and_protected(fed):
+def test_a_person_is_limited_and_protected(fed, no_noise):
     fed.frames["a"].assign(who=["ann", "ann ", "0nan", "", "aB3", "Ab3"] * 20).to_csv(fed.folder / "a.csv", index=False)
-    fed.node("a", person="who", rows_per_person=3, **PRIVATE | NO_NOISE)
+    fed.node("a", person="who", rows_per_person=3, **no_noise)
     share = tf.load(fed.ask("a")["share"])
     assert share.counts.sum() == 6 * fed.plan.layout.k and share.contributions[0].privacy.rows_per_person == 3
+
+
+def test_the_operator_hears_that_a_stored_share_was_sent(fed):
+    fed.node("a", **PRIVATE)
+    first = fed.ask("a")
+    assert not any("not read again" in line for line in fed.said)
+    assert fed.ask("a") == first and any("not read again" in line for line in fed.said)
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "cause"),
+    [
+        (lambda frame: frame.assign(species="Dodo"), {}, "no row that party 'a' could use"),
+        (lambda frame: frame[:0], {}, "no row that party 'a' could use"),
+        (lambda frame: frame.assign(who="NA"), {"person": "who"}, "a person in 'who'"),
+        (lambda frame: frame.assign(patient=np.arange(120) // 4), {}, "names 30 people.*protect_rows"),
+    ],
+)
+def test_a_table_is_checked_before_the_node_connects(fed, change, settings, cause):
+    require_ready(NodeConfig.load(fed.node("a", **PRIVATE)))
+    change(fed.frames["a"]).to_csv(fed.folder / "a.csv", index=False)
+    with pytest.raises(tf.TallyflyError, match=cause):
+        require_ready(NodeConfig.load(fed.node("a", **PRIVATE | settings)))
+
+
+def test_a_plan_that_noise_would_drown_is_refused_whatever_the_rows(fed):
+    large = public_plan(n_rams=128, tuple_size=9)
+    for frame in (fed.frames["a"], fed.frames["a"][:0]):
+        frame.to_csv(fed.folder / "a.csv", index=False)
+        fed.node("a", **PRIVATE)
+        assert refusal(fed.ask("a", plan=large)) == "DROWNED"
+    fed.node("a", expected_rows=10**6, **PRIVATE)
+    assert "share" in fed.ask("a", plan=large)
 
 
 def test_a_finished_share_needs_no_table(fed):
@@ -199,6 +238,7 @@ def test_refinement_needs_its_own_consent_and_a_sound_message(fed):
     [
         ({"no_privacy": "false"}, "no_privacy must be true or false, not 'false'"),
         ({"epsilon": "1", "budjet": 1}, "unknown field 'budjet' .did you mean 'budget'"),
+        ({"epsilon": 21, "budget": 99}, "protect no one"),
         ({"epsilon": 1}, "both epsilon and a total budget"),
         ({"epsilon": 0, "budget": 1}, "epsilon must be"),
         (PRIVATE | {"no_privacy": True}, "not both"),

@@ -63,31 +63,31 @@ def add(amount, at=(0, 0)):
 )
 def test_impossible_counts_are_refused_by_file_and_party(epsilon, change, tmp_path):
     model = small_model()
-    forged(model.share("mallory", epsilon), change).save(tmp_path / "m.share")
+    forged(model.share("mallory", epsilon, ledger=False), change).save(tmp_path / "m.share")
     with pytest.raises(tf.TallyflyError, match=r"m\.share \(from 'mallory'\)"):
-        model.plan_.merge([model.share("alice", epsilon), tmp_path / "m.share"])
+        model.plan_.merge([model.share("alice", epsilon, ledger=False), tmp_path / "m.share"])
 
 
 def test_a_share_cannot_understate_its_noise_or_its_rows():
     model = small_model(4, 8)
-    noisy = model.share("a", 0.01)
+    noisy = model.share("a", 0.01, ledger=False)
     with pytest.raises(tf.TallyflyError, match="more than its noise explains"):
         model.plan_.merge([forged(noisy, add(0), privacy=replace(noisy.contributions[0].privacy, epsilon=1.0))])
     with pytest.raises(tf.TallyflyError, match="more rows than it states"):
-        model.plan_.merge([forged(model.share("a", 1), add(10**4, np.s_[:]), estimated_rows=300)])
+        model.plan_.merge([forged(model.share("a", 1, ledger=False), add(10**4, np.s_[:]), estimated_rows=300)])
 
 
 @pytest.mark.parametrize("privacy", [(0.01, 0), (1, 0), (30, 0), (1, 1e-6), (1e3, 1e-6)])
 def test_honest_shares_always_pass(privacy):
     plan = tf.make_plan(tf.FlyNNClassifier(64, 4), **BOUNDS)
     for model in (small_model(), plan.estimator().fit(X[:1], Y[:1])):
-        shares = [model.share(f"p{i}", *privacy) for i in range(30)]
+        shares = [model.share(f"p{i}", *privacy, ledger=False) for i in range(30)]
         assert len(model.plan_.merge([sum(shares[:15]), *shares[15:]], max_rows=300).contributions_) == 30
 
 
 def test_a_drowning_share_and_too_many_rows_are_refused():
     model = small_model()
-    shares = [model.share("a", 5), model.share("b", None), model.share("flood", 1e-4)]
+    shares = [model.share("a", 5, ledger=False), model.share("b", None), model.share("flood", 1e-4, ledger=False)]
     with pytest.raises(tf.MergeError, match="'flood' brings far more noise than rows"):
         model.plan_.merge(shares)
     assert len(model.plan_.merge(shares, allow_noisy=True).contributions_) == 3
@@ -100,7 +100,7 @@ def files():
     models = [make(n_rams=4) if name != "fly" else make(n_cells=32) for name, make in SMALL.items()]
     models = [tf.make_plan(model, **BOUNDS).estimator().fit(X, Y) for model in models]
     models += [tf.refine(models[2], [(X, Y)], 2), tf.FlyBloomFilter(32, 4, recovery=0.1).fit(X)]
-    shares = [*(model.share("a", None) for model in models[:3]), models[0].share("a", 1)]
+    shares = [*(model.share("a", None) for model in models[:3]), models[0].share("a", 1, ledger=False)]
     models.append(models[0].plan_.merge(shares[-1:]))
     plans = {model.plan_.fingerprint: model.plan_ for model in models}
     return plans, [item.to_bytes() for item in (*models, *shares, tf.survey(X, Y))]

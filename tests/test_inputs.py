@@ -26,10 +26,10 @@ FORMS = [
 ]
 
 
-@given(classifiers, seeds, st.sampled_from(FORMS), st.integers(1, 150), st.integers(2, 40))
+@given(classifiers, seeds, st.sampled_from(FORMS), st.integers(2, 150), st.integers(2, 40))
 def test_type_layout_batch_and_threads_change_nothing(model, seed, form, n_rows, n_columns):
     rng = np.random.default_rng(seed)
-    X, y = rng.integers(0, 100, (n_rows, n_columns)).astype(float), rng.integers(0, 3, n_rows)
+    X, y = rng.integers(0, 100, (n_rows, n_columns)).astype(float), np.arange(n_rows) % 3
     counts, scores = counts_of(model.set_params(n_jobs=1).fit(X, y)), model.decision_function(X)
     assert counts_of(model.set_params(n_jobs=3).fit(form(X), y)) == counts
     np.testing.assert_array_equal(model.decision_function(form(X)), scores)

@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,7 +31,7 @@ def test_any_other_release_needs_budget(ledger):
             with pytest.raises(BudgetError, match=r"spent epsilon 1.*1\.5"):
                 model.share(party, 0.5, version=version, ledger=ledger, budget=budget)
     small_model().share("a", 0.5, 1e-6, version=1, ledger=ledger, budget=1.5)
-    small_model().share("b", 3, ledger=ledger)
+    small_model(n_rams=6).share("b", 3, ledger=ledger)
     assert (ledger.spent("a"), ledger.spent("b")) == ((1.5, 1e-6), (3, 0))
 
 
@@ -65,7 +66,7 @@ def test_no_share_appears_unless_it_is_recorded(ledger, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(tf.Ledger, "_write", full_disk)
+    monkeypatch.setattr(os, "replace", full_disk)
     with pytest.raises(tf.TallyflyError, match="No space"):
         small_model().share("a", 1, ledger=ledger)
     assert not list(ledger.path.parent.rglob("*.share"))

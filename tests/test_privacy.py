@@ -68,7 +68,7 @@ def audited_epsilon(n_releases=1500):
     hits = []
     for rows in ([[0]], [[0], [1]]):
         model = plan.estimator().fit(rows, [0] * len(rows))
-        tables = np.array([model.share("a", 2.0, version=i).counts.ravel() for i in range(n_releases)])
+        tables = np.array([model.share("a", 2.0, version=i, ledger=False).counts.ravel() for i in range(n_releases)])
         hits.append(np.sum((tables[:, 1::2] >= 1).all(axis=1)))
     without = scipy.stats.beta.ppf(1 - 5e-8, hits[0] + 1, n_releases - hits[0])
     return np.log(scipy.stats.beta.ppf(5e-8, hits[1], n_releases - hits[1] + 1) / without)
@@ -90,12 +90,14 @@ def test_a_private_share_says_nothing_but_what_its_noisy_counts_do():
     assert np.mean(share.counts[:, 0] != 0) > 0.7
 
 
-def test_only_the_same_release_of_the_same_counts_repeats():
+def test_only_the_same_release_of_the_same_counts_repeats(tmp_path):
     model = small_model()
     first = model.share("a", epsilon=1).to_bytes()
     assert model.share("a", epsilon=1.0).to_bytes() == tf.load(model.to_bytes()).share("a", 1).to_bytes() == first
-    assert model.partial_fit(X, Y).forget(X, Y).share("a", 1).to_bytes() == first
-    others = small_model().share("a", 1), model.share("a", 1, version=1), model.partial_fit(X, Y).share("a", 1)
+    assert model.fit(X, Y).partial_fit(X, Y).forget(X, Y).share("a", 1).to_bytes() == first
+    elsewhere = tf.Ledger(tmp_path / "another.json")
+    assert tf.load(model.to_bytes()).share("a", 1, ledger=elsewhere).to_bytes() == first
+    others = model.share("a", 1, version=1, budget=3), model.partial_fit(X, Y).share("a", 1, budget=3)
     assert all((other.counts != tf.load(first).counts).any() for other in others)
 
 
@@ -141,7 +143,7 @@ def test_private_and_clear_shares_merge_and_learn(kind):
 @pytest.mark.parametrize("delta", [0, 1e-6])
 def test_a_huge_epsilon_is_no_noise(delta):
     model = small_model()
-    merged = model.plan_.merge([model.share("a", 1e12, delta)])
+    merged = model.plan_.merge([model.share("a", 1e12, delta, ledger=False)])
     np.testing.assert_allclose(merged.predict_proba(X), model.predict_proba(X), atol=1e-3)
 
 

@@ -76,7 +76,7 @@ def test_what_cannot_be_refined_is_refused(digits):
         tf.WiSARDClassifier(n_rams=4, memory="bloom", refine_rounds=1).fit(X, y)
     plan = tf.make_plan(tf.WiSARDClassifier(2, n_rams=4), X, y, public=True)
     with pytest.raises(tf.TallyflyError, match="noisy"):
-        tf.refine(plan.merge([plan.estimator().fit(X, y).share("a", epsilon=1e9)]), [(X, y)])
+        tf.refine(plan.merge([plan.estimator().fit(X, y).share("a", epsilon=1e9, ledger=False)]), [(X, y)])
 
 
 def test_a_refined_dict_outlives_an_interrupted_batch(digits, monkeypatch):

@@ -54,7 +54,7 @@ def test_each_class_may_bring_its_own_wiring(memory):
 def test_a_bloom_memory_at_capacity_has_its_false_positive_rate(fpr):
     bits = np.random.default_rng(0).integers(0, 2, (2200, 400))
     model = tf.WiSARDClassifier(40, thermometer=None, n_rams=None, memory="bloom", fpr=fpr, capacity=200, bleach=1)
-    model.fit(bits[:200], np.zeros(200))
+    model.partial_fit(bits[:200], np.zeros(200), classes=[0])
     assert (model.responses(bits[:200]) == 10).all()
     assert model.responses(bits[200:]).mean() / 10 == pytest.approx(fpr, rel=0.2)
 

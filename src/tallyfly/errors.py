@@ -18,7 +18,15 @@ class InvalidFileError(InvalidValueError):
 
 
 class MergeError(InvalidValueError):
-    """Shares that cannot be added up. `party` names the one at fault, if there is one."""
+    """Shares that cannot be added up.
+
+    Parameters
+    ----------
+    message : str
+        What is wrong, and what to do.
+    party : str, optional
+        The one at fault, if there is one. It is also an attribute.
+    """
 
     def __init__(self, message: str, *, party: str | None = None) -> None:
         super().__init__(message)
@@ -27,6 +35,10 @@ class MergeError(InvalidValueError):
 
 class BudgetError(InvalidValueError):
     """A private release that the party's budget does not allow."""
+
+
+class DrownedError(InvalidValueError):
+    """A private release that would buy little but noise."""
 
 
 class FileAccessError(TallyflyError, OSError):

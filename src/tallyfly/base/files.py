@@ -1,5 +1,6 @@
 """Reading and writing whole files, with errors that name them."""
 
+import errno
 import os
 import secrets
 import stat
@@ -12,6 +13,8 @@ from tallyfly.errors import FileAccessError, InvalidFileError, InvalidTypeError,
 
 Path = str | os.PathLike[str]
 Source = Path | bytes | bytearray | memoryview
+_OWNER_ALONE = 0o600
+_ANYONE = 0o666  # less the umask
 
 
 @contextmanager
@@ -49,8 +52,11 @@ def read(source: Source, most: Callable[[bytes], int] = lambda _: limits.MAX_HEA
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[str]:
-    """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
+def replacing(path: Path, public: bool = False) -> Iterator[str]:
+    """Yields a path to write to, which takes the place of `path` only if the block succeeds.
+
+    The file is for its owner alone, unless it is `public`: then it has the usual permissions, or those of the old one.
+    """
     require_path(path)
     target = os.path.realpath(path)
     with access("write", path):
@@ -59,8 +65,8 @@ def replacing(path: Path) -> Iterator[str]:
             return
         draft = os.path.join(os.path.dirname(target), f".tallyfly-{secrets.token_hex(8)}.tmp")
         try:
-            open(draft, "xb").close()
-            if os.path.exists(target):
+            os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, _ANYONE if public else _OWNER_ALONE))
+            if public and os.path.exists(target):
                 os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode) | stat.S_IWUSR)
             yield draft
             with open(draft, "r+b") as written:
@@ -71,9 +77,24 @@ def replacing(path: Path) -> Iterator[str]:
                 os.remove(draft)
 
 
-def write(path: Path, data: bytes) -> None:
-    with replacing(path) as draft, open(draft, "wb") as file:
+def write(path: Path, data: bytes, public: bool = False) -> None:
+    with replacing(path, public) as draft, open(draft, "wb") as file:
         file.write(data)
+
+
+def sync_folder(path: Path) -> None:
+    """Puts the names in it on disk, where the system can: Windows and some network drives cannot."""
+    if os.name != "posix":
+        return
+    with access("write", path):
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+                raise
+        finally:
+            os.close(folder)
 
 
 @contextmanager

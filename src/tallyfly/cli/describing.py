@@ -51,18 +51,24 @@ def reveals(held: Any) -> str:
 
 
 def _counts_reveal(contributions: tuple[Contribution, ...], nothing_else: bool = True) -> str:
-    private = [part.privacy for part in contributions if part.privacy]
-    if private and len(private) == len(contributions) and nothing_else:
-        weakest = max(privacy.epsilon for privacy in private), max(privacy.delta for privacy in private)
-        unit = "person" if all(privacy.rows_per_person for privacy in private) else "row"
-        replaced = max(privacy.if_replaced()[0] for privacy in private)
-        return (
-            f"counts with noise, which limits what they tell about any one {unit} being there or not to "
-            f"ε = {weakest[0]:g}, δ = {weakest[1]:g} (for one {unit} replaced by another, ε = {replaced:.3g})"
-        )
-    if private:
+    noisy = [part.privacy for part in contributions if part.privacy]
+    if not noisy:
+        return f"exact counts of patterns in its rows, with no privacy: {_EXACT_COUNTS}"
+    if not all(privacy.protects for privacy in noisy):
+        return f"counts with too little noise to protect anyone: {_EXACT_COUNTS}"
+    if len(noisy) < len(contributions) or not nothing_else:
         return f"counts with noise, but also exact counts or a threshold from other rows: {_EXACT_COUNTS}"
-    return f"exact counts of patterns in its rows, with no privacy: {_EXACT_COUNTS}"
+    epsilon = max(privacy.epsilon for privacy in noisy)
+    delta = max(privacy.delta for privacy in noisy)
+    replaced = max(privacy.if_replaced()[0] for privacy in noisy)
+    unit = "person" if all(privacy.rows_per_person for privacy in noisy) else "row"
+    words = (
+        f"counts with noise, which limits what they tell about any one {unit} being there or not to "
+        f"ε = {epsilon:g}, δ = {delta:g} (for one {unit} replaced by another, ε = {replaced:.3g})"
+    )
+    if any(part.experiment for part in contributions):
+        return f"{words}, but as an experiment: no ledger limits how often the same rows were released"
+    return words
 
 
 def column_in_words(column: Column) -> str:
@@ -141,11 +147,23 @@ def _share_facts(share: Share) -> dict[str, Any]:
 
 
 def _model_facts(model: Model) -> dict[str, Any]:
-    class_rows = model.tally.class_rows.tolist()
     return _plan_facts(model.plan) | {
         "private": model.is_private,
         "noisy": not isinstance(model.tally, Tally),
-        "rows": sum(class_rows),
-        "class_rows": class_rows,
-        "parties": party_facts(model.contributions, model.plan.payload_kind),
+        "rows": model.n_rows,
+        "class_rows": model.tally.class_rows.tolist(),
+        "forgotten_rows": model.n_forgotten,
+        "refine_rounds": model.settings.chosen.get("refine_rounds", 0),
+        "split": model.split and asdict(model.split),
+        "parties": model_party_facts(model),
     }
+
+
+def model_party_facts(model: Model) -> list[dict[str, Any]]:
+    """Once rows are forgotten, a sum cannot tell whose are left, unless all are one party's."""
+    parties = party_facts(model.contributions, model.plan.payload_kind)
+    if not model.n_forgotten:
+        return parties
+    is_alone = len(parties) == 1 and model.split is None
+    left = {"rows": model.n_rows, "part_of_rows": 1.0} if is_alone else {"rows": None, "part_of_rows": None}
+    return [party | left | {"rows_sent": party["rows"]} for party in parties]

@@ -25,6 +25,7 @@ def fit(
     from tallyfly.cli import listings, steps, talk
     from tallyfly.cli.settings import parsed
     from tallyfly.cli.sources import Sources
+    from tallyfly.jobs.splits import split_of
     from tallyfly.model.making import new_model
     from tallyfly.planning.basis import Basis
     from tallyfly.planning.planner import plan_from
@@ -40,6 +41,7 @@ def fit(
             rows, labels = steps.read_sample(sources.paths[0], reading, settings, label, chosen, sources.selection)
             plan = plan_from(Basis.of_sample(settings, rows, labels), settings)
             fitted = new_model(plan, settings).fit(rows, labels)
+            fitted.split = split_of(sources.selection)
         else:
             fitted = sources.fit(settings, chosen)
         listings.show_columns(fitted.plan, listings.beside_json(as_json))

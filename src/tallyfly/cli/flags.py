@@ -28,6 +28,7 @@ _FLAGS = frozenset(
         "missing",
         "party",
         "person",
+        "protect_rows",
         "public",
         "rows_per_person",
         "schema",
@@ -43,6 +44,8 @@ def with_flags(message: str) -> str:
 
 
 def _as_flag(name: str, value: str) -> str:
+    if (name, value) == ("ledger", "False"):
+        return "--experiment"
     is_one_word = re.fullmatch(r"'[\w.,-]+'", value)
     value = value.strip("'") if is_one_word else value
     if name not in _FLAGS:  # an estimator's parameter

@@ -11,7 +11,7 @@ from tallyfly.cli import options as o
 _WHAT = {
     "plan": "a plan: the columns, classes and settings that parties agree on before they count. It holds no rows.",
     "survey": "a survey: a summary of each column of one party's table, for making a plan.",
-    "share": "a share: a table of counts that a party sends to be merged. It holds no rows and no column names.",
+    "share": "a share: a table of counts that a party sends to be merged. It holds no rows, and names no feature.",
     "model": "a model: a plan, and counts of how often patterns occurred in the rows that it learned from.",
 }
 
@@ -21,16 +21,23 @@ def inspect(
     images: Annotated[
         Path | None, Option("--images", "--plot", metavar="FILE", help="Draw a WiSARD model's mental images.")
     ] = None,
+    plan_file: Annotated[Path | None, Option("--plan", metavar="FILE", help="Names a share's classes.")] = None,
     as_json: o.Json = False,
 ) -> None:
     """Say in plain words what a file holds and reveals."""
     from tallyfly.cli import describing, listings, steps, talk
     from tallyfly.cli.plotting import save_mental_images
+    from tallyfly.errors import require
     from tallyfly.jobs.loading import open_any
 
     with talk.showing_notes():
         held: Any = open_any(file)
         facts = describing.facts(held)
+        if plan_file:
+            plan = steps.open_file(plan_file, "plan")
+            is_its_plan = facts["kind"] == "share" and facts["fingerprint"] == plan.fingerprint
+            require(is_its_plan, f"{file} is not a share that was counted under {plan_file}")
+            facts["classes"] = plan.classes
         if images:
             steps.check_output(images, [file])
             save_mental_images(held, images)
@@ -53,6 +60,7 @@ def inspect(
 
 
 def _show_summary(facts: dict[str, Any]) -> None:
+    from tallyfly.cli.listings import split_in_words
     from tallyfly.cli.talk import show
     from tallyfly.plans.families import FAMILIES
 
@@ -61,10 +69,23 @@ def _show_summary(facts: dict[str, Any]) -> None:
     if "family" in facts:
         show(f"For: a {FAMILIES[facts['family']].title} with {facts['encoder']['n_features']:,} features")
         show(f"Made from: {facts['source']}")
+    about = "about " if facts.get("noisy") else ""
     if "rows" in facts:
-        show(f"Rows: {'about ' * facts.get('noisy', False)}{facts['rows']:,}")
+        show(f"Rows: {about}{facts['rows']:,}")
     class_rows = facts.get("class_rows") or ()
     if len(class_rows) > 1:
-        names = facts.get("classes") or [f"class {number + 1}:" for number in range(len(class_rows))]
-        pairs = class_rows.items() if isinstance(class_rows, dict) else zip(names, class_rows, strict=True)
-        show("Rows by class: " + ", ".join(f"{name} {count:,}" for name, count in pairs))
+        show(_class_rows_in_words(class_rows, facts.get("classes"), about))
+    if n_forgotten := facts.get("forgotten_rows"):
+        show(f"Forgotten since the merge: {n_forgotten:,} rows")
+    if rounds := facts.get("refine_rounds"):
+        show(f"Refined in {rounds:,} rounds")
+    if facts.get("split"):
+        show(f"Held out of its own rows: {split_in_words(facts['split'])}")
+
+
+def _class_rows_in_words(class_rows: Any, classes: Any, about: str) -> str:
+    if not isinstance(class_rows, dict) and classes is None:
+        counts = "; ".join(f"{count:,}" for count in class_rows)
+        return f"Rows by class, in the order of its plan (--plan FILE names them): {counts}"
+    pairs = class_rows.items() if isinstance(class_rows, dict) else zip(classes, class_rows, strict=True)
+    return "Rows by class: " + ", ".join(f"{name} {about}{count:,}" for name, count in pairs)

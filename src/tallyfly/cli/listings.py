@@ -22,15 +22,46 @@ def show_columns(plan: Plan, to: TextIO, most: int | None = _MOST_COLUMNS_SHOWN)
 
 
 def show_parties(parties: list[dict[str, Any]], to: TextIO) -> None:
-    def row(party: dict[str, Any]) -> tuple[object, ...]:
-        parts = f"{party['part_of_rows']:.1%}", f"{party['part_of_noise']:.1%}"
-        if not (privacy := party["privacy"]):
-            return party["party"], party["version"], f"{party['rows']:,}", *parts, "none: exact counts"
-        unit = f"person of up to {n:,} row(s)" if (n := privacy["rows_per_person"]) else "row"
-        noise = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"
-        return party["party"], party["version"], f"about {party['estimated_rows']:,}", *parts, noise
+    header = "party", "version", "rows", "of rows", "of noise", "held out", "privacy"
+    talk.show_table(header, map(_party_row, parties), "<>>>><", to)
 
-    talk.show_table(("party", "version", "rows", "of rows", "of noise", "privacy"), map(row, parties), "<>>>><", to)
+
+def _party_row(party: dict[str, Any]) -> tuple[object, ...]:
+    of_rows = "?" if party["part_of_rows"] is None else f"{party['part_of_rows']:.1%}"
+    of_noise = f"{party['part_of_noise']:.1%}"
+    held_out = split_in_words(party["split"])
+    return (
+        party["party"],
+        party["version"],
+        _rows_in_words(party),
+        of_rows,
+        of_noise,
+        held_out,
+        _privacy_in_words(party),
+    )
+
+
+def _rows_in_words(party: dict[str, Any]) -> str:
+    if party["privacy"]:
+        return f"about {party['estimated_rows']:,}"
+    return f"at most {party['rows_sent']:,}" if party["rows"] is None else f"{party['rows']:,}"
+
+
+def split_in_words(split: dict[str, Any] | None) -> str:
+    if split is None:
+        return "not recorded"
+    if not split["fraction"]:
+        return "none"
+    return f"{split['fraction']:g} by {split['person'] or 'row'}"
+
+
+def _privacy_in_words(party: dict[str, Any]) -> str:
+    if not (privacy := party["privacy"]):
+        return "none: exact counts"
+    most_rows = privacy["rows_per_person"]
+    unit = f"person of up to {most_rows:,} row(s)" if most_rows else "row"
+    words = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"
+    return f"{words}; an experiment" if party["experiment"] else words
 
 
 def show_survey(survey: Survey, to: TextIO) -> None:

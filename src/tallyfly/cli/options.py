@@ -18,9 +18,9 @@ class Family(StrEnum):
     novelty = "novelty"
 
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A CSV or TSV (perhaps gzipped), Parquet or xlsx file.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, Parquet, xlsx, SPSS, Stata or SAS file.")]
 Tables = Annotated[
-    list[Path], Argument(metavar="DATA...", help="A CSV, TSV, Parquet or xlsx file; or several, a folder or a glob.")
+    list[Path], Argument(metavar="DATA...", help="A CSV, Parquet, xlsx or other table; or several, a folder or a glob.")
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
 PlanFile = Annotated[Path, Argument(metavar="PLAN", help="The plan that the parties agreed on.")]

@@ -6,7 +6,9 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
+from tallyfly.base.matching import name_key
 from tallyfly.cli.sources import Sources
+from tallyfly.errors import require
 from tallyfly.jobs.folders import FilePart
 from tallyfly.jobs.runners import SentModel
 from tallyfly.model.classifier import Classifier
@@ -31,7 +33,7 @@ def write(file: TextIO, form: Form, model: Model, batches: Iterable[Batch]) -> N
     writer = None
     for batch in batches:
         answers = _answers(model, rows_under(model.plan, model.device, batch.X), form)
-        writer = writer or CsvOutput(file, [*form.carry, *answers], form.separator)
+        writer = writer or CsvOutput(file, _header(form, list(answers)), form.separator)
         writer.write([*batch.carried, *answers.values()])
 
 
@@ -54,14 +56,28 @@ def _written(part: FilePart, form: Form, sent: SentModel) -> tuple[str, Report]:
     return text.getvalue(), batches.report
 
 
+def _header(form: Form, answer_names: list[str]) -> list[str]:
+    taken = set(map(name_key, answer_names))
+    for name in form.carry:
+        require(name_key(name) not in taken, f"--id {name!r} would give the output two columns of that name; rename it")
+        taken.add(name_key(name))
+    return [*form.carry, *answer_names]
+
+
+def _as_written(labels: np.ndarray) -> np.ndarray:
+    """Classes that are floats are whole numbers."""
+    return np.char.mod("%.0f", labels) if labels.dtype.kind == "f" else labels
+
+
 def _answers(model: Model, rows: Rows, form: Form) -> dict[str, np.ndarray]:
     answers = {}
     if isinstance(model, Classifier) and form.proba:
         scores = model.scores(rows)
-        answers["prediction"] = model.likeliest(scores)
-        answers |= {f"p_{label}": column for label, column in zip(model.classes, softmax(scores).T, strict=True)}
+        answers["prediction"] = _as_written(model.likeliest(scores))
+        for label, column in zip(_as_written(model.classes), softmax(scores).T, strict=True):
+            answers[f"p_{label}"] = column
     elif isinstance(model, Classifier):
-        answers["prediction"] = model.predict(rows)
+        answers["prediction"] = _as_written(model.predict(rows))
     elif isinstance(model, NoveltyFilter) and model.threshold is not None:
         answers["prediction"] = np.where(model.predict(rows) < 0, "outlier", "ordinary")
     if form.novelty or not model.plan.classifies:

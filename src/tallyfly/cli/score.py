@@ -1,6 +1,8 @@
 """`tallyfly score`."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from tallyfly.cli import options as o
 from tallyfly.tables.formats.options import Reading
@@ -15,6 +17,7 @@ def score(
     label: o.Label = None,
     fraction: o.Fraction = None,
     person: o.Person = None,
+    party: Annotated[str | None, Option(metavar="NAME", help="Whose table it is, to check --holdout against.")] = None,
     allow_unknown: o.AllowUnknown = None,
     assignments: o.Assignments = None,
     as_json: o.Json = False,
@@ -25,15 +28,20 @@ def score(
     from tallyfly.cli import settings, steps, talk
     from tallyfly.cli.scoring import Scorecard
     from tallyfly.errors import InvalidValueError
+    from tallyfly.jobs.splits import held_out_rows
     from tallyfly.model.classifier import Classifier
     from tallyfly.tables.batches import Batches
     from tallyfly.tables.inputs import rows_under
+    from tallyfly.tables.selection import Selection
 
     with talk.showing_notes():
         model = settings.apply(steps.open_file(model_file, "model"), assignments)
         if not isinstance(model, Classifier):
             raise InvalidValueError(f"{model_file} is a novelty model, which has no classes to score; use predict")
-        selection = steps.selection(fraction, person, allow_unknown, held_out=True)
+        holdout = None if fraction is None else held_out_rows(model, fraction, person, party)
+        if holdout is None and any(split and split.fraction for split in model.splits().values()):
+            talk.say("note: every row is scored, also any that the model learned; --holdout scores those kept back")
+        selection = Selection(person, holdout, allow_unknown=allow_unknown or ())
         batches = Batches.open(data, model.plan, reading, selection, label=label)
         card = Scorecard(model.classes.tolist())
         for batch in talk.watched(batches, f"Scoring {data}"):

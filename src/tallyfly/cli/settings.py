@@ -55,5 +55,6 @@ def apply(model: Model, assignments: list[str] | None, will_calibrate: bool = Fa
         if changed & set(READOUT_PARAMETERS):
             talk.say("note: a refined model predicts by its weights; --set refine_rounds=0 turns back to the readout")
     elif "refine_rounds" in changed and model.settings["refine_rounds"]:
+        model.settings = model.settings.changed({"refine_rounds": 0})
         talk.say("note: the model is not refined, since that takes its rows; fit and flower run can refine")
     return model

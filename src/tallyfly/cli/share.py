@@ -23,8 +23,13 @@ def share(
     rows_per_person: Annotated[
         int | None, Option(metavar="N", help="Count only each --person's first N rows, and protect the person.")
     ] = None,
+    protect_rows: Annotated[
+        bool, Option("--protect-rows", help="Protect each row, and not each person, though people have several.")
+    ] = False,
     budget: Annotated[float | None, Option(metavar="E", help="The total ε that this party may ever spend.")] = None,
     ledger: Annotated[Path | None, Option(metavar="FILE", help="Where spending is recorded.")] = None,
+    experiment: Annotated[bool, Option("--experiment", help="Keep no ledger: the rows are not real people's.")] = False,
+    allow_noisy: Annotated[bool, Option("--allow-noisy", help="Spend ε even if noise would drown the counts.")] = False,
     version: Annotated[int, Option(metavar="N", help="A higher version replaces this party's earlier share.")] = 0,
     check: Annotated[bool, Option("--check", help="Write nothing; show how each column fits the plan.")] = False,
     label: o.Label = None,
@@ -44,10 +49,14 @@ def share(
         raise InvalidValueError("a share needs --party NAME and -o FILE; --check needs neither")
     if rows_per_person is not None and not person:
         raise InvalidValueError("--rows-per-person needs --person COL, the column that says whose each row is")
-    if person and epsilon is not None and rows_per_person is None:
+    if person and epsilon is not None and rows_per_person is None and not protect_rows:
         raise InvalidValueError("to protect each --person, say how many of their rows to count: --rows-per-person N")
+    if protect_rows and rows_per_person is not None:
+        raise InvalidValueError("give one of --rows-per-person N, to protect people, and --protect-rows")
     if no_privacy and (delta or budget is not None):
         raise InvalidValueError("--delta and --budget are for a private share, not for --no-privacy")
+    if experiment and ledger:
+        raise InvalidValueError("--experiment keeps no ledger; leave out --ledger")
     if scheduler is not None and (check or rows_per_person is not None):
         raise InvalidValueError("--check and --rows-per-person read the files in one pass here; leave out --scheduler")
     from tallyfly.cli import settings, steps, talk
@@ -59,8 +68,11 @@ def share(
 
     with talk.showing_notes():
         book = Ledger(ledger)
-        sender = Sender.checked(party or "anyone", epsilon, delta, version, ledger=book, budget=budget)
-        sources = Sources(data, scheduler, reading, steps.selection(fraction, person, allow_unknown), label)
+        spending = {"ledger": False if experiment else book, "budget": budget, "allow_noisy": allow_noisy}
+        sender = Sender.checked(party or "anyone", epsilon, delta, version, **spending)
+        may_hide_people = epsilon is not None and rows_per_person is None and not protect_rows
+        selection = replace(steps.selection(fraction, person, allow_unknown), seek_people=may_hide_people)
+        sources = Sources(data, scheduler, reading, selection, label)
         if output and not check:
             steps.check_output(output, [plan_file, *sources.paths, book.path])
         plan = steps.open_file(plan_file, "plan")

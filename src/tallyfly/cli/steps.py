@@ -17,14 +17,14 @@ from tallyfly.plans.settings import Settings
 from tallyfly.rows.blocks import Rows
 from tallyfly.tables.batches import Batches, gather
 from tallyfly.tables.columns.choosing import Choices
-from tallyfly.tables.formats.opening import PARQUET, WORKBOOKS, open_table
+from tallyfly.tables.formats.opening import TABLE_SUFFIXES, open_table
 from tallyfly.tables.formats.options import Reading
-from tallyfly.tables.holdout import Holdout
+from tallyfly.tables.holdout import NEWEST_HASHING, Holdout
 from tallyfly.tables.report import Report
 from tallyfly.tables.sample import labelled_rows, sample_batches
 from tallyfly.tables.selection import Selection
 
-_TABLES = (".csv", ".tsv", ".gz", *PARQUET, *WORKBOOKS)
+_TABLES = (".gz", *TABLE_SUFFIXES)
 
 
 def check_output(output: Path, inputs: Iterable[Path | None], is_table: bool = False) -> None:
@@ -51,10 +51,9 @@ def open_file(path: Path, kind: str) -> Any:
     return held
 
 
-def selection(
-    fraction: float | None, person: str | None, allow_unknown: list[str] | None = None, held_out: bool = False
-) -> Selection:
-    holdout = None if fraction is None else Holdout(fraction, held_out)
+def selection(fraction: float | None, person: str | None, allow_unknown: list[str] | None = None) -> Selection:
+    """The rows to learn from."""
+    holdout = None if fraction is None else Holdout(fraction, hashing=NEWEST_HASHING)
     return Selection(person, holdout, allow_unknown=allow_unknown or ())
 
 

@@ -81,7 +81,7 @@ def _hash_wide_rows() -> None:
 def _count_privately(X: np.ndarray, y: np.ndarray) -> None:
     for model in (tf.WiSARDClassifier(2, n_rams=2, bleach="rising"), tf.FlyBloomFilter(8)):
         plan = tf.make_plan(model, bounds=([0] * 4, [200] * 4), classes=[0, 1])
-        share = plan.estimator().fit(X, y).share("a", epsilon=1000)
+        share = plan.estimator().fit(X, y).share("a", epsilon=1000, ledger=False)
         merged = plan.merge([share]).partial_fit(X, y)
         if isinstance(model, tf.FlyBloomFilter):
             merged.calibrate(X)

@@ -8,6 +8,7 @@ import numpy as np
 import sklearn.exceptions
 from sklearn.base import BaseEstimator
 
+from tallyfly.base.docstrings import documented
 from tallyfly.errors import InvalidValueError, TallyflyError
 from tallyfly.rows.column import Columns
 
@@ -30,7 +31,15 @@ class Estimator(BaseEstimator):
     def _parameter_names(cls) -> tuple[str, ...]:
         return tuple(inspect.signature(cls).parameters)
 
+    @documented()
     def set_params(self, **params: Any) -> Self:
+        """Sets parameters. Those of the readout apply to a fitted model at once.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         names = self._parameter_names()
         if unknown := params.keys() - names:
             raise InvalidValueError(

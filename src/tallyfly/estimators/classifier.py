@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
+from tallyfly.base.docstrings import documented
 from tallyfly.errors import InvalidValueError, require
-from tallyfly.estimators.counting import TallyEstimator
+from tallyfly.estimators.counting import PEOPLE_ARE_ROUTED, TallyEstimator
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.refinement import Participant, Support, refine_here
 from tallyfly.plans.plan import Plan
@@ -16,18 +17,33 @@ from tallyfly.rows.labels import as_labels, classes_in, matched
 
 
 class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
-    def fit(self, X: Any, y: Any, groups: Any = None, rows_per_person: int | None = None) -> Self:
+    __metadata_request__fit = PEOPLE_ARE_ROUTED
+    __metadata_request__partial_fit = PEOPLE_ARE_ROUTED
+
+    @documented()
+    def fit(self, X: Any, y: Any, *, groups: Any = None, rows_per_person: int | None = None) -> Self:
         """Counts the rows afresh, under `plan` or else under one made from them.
 
-        With `groups`, a person for each row, only each person's first `rows_per_person` rows (1 by default) are
-        counted, and private shares protect the person.
+        Returns
+        -------
+        self
+            This estimator.
         """
         return self._fit_afresh(X, y, None, groups, rows_per_person, more_will_follow=False)
 
+    @documented()
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, groups: Any = None, rows_per_person: int | None = None
+        self, X: Any, y: Any, classes: Any = None, *, groups: Any = None, rows_per_person: int | None = None
     ) -> Self:
-        """Adds rows. With no `plan`, the first call makes one from its rows and `classes`."""
+        """Adds rows, and drops any refined weights.
+
+        With no `plan`, the first call makes one from its rows (10 or more) and `classes`.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         if not hasattr(self, "plan_"):
             return self._fit_afresh(X, y, classes, groups, rows_per_person, more_will_follow=True)
         _require_known(classes, self.plan_)
@@ -35,8 +51,18 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         model.learn(rows, labels, model.device.on_host(groups), rows_per_person)
         return self
 
+    @documented()
     def forget(self, X: Any, y: Any) -> Self:
-        """Takes out rows that were learned, as if they never had been. The plan keeps what it took from them."""
+        """Takes out rows that you vouch were learned, and drops any refined weights.
+
+        It is refused if a count would go below 0, or more counts than rows would be left. For Fly and `ignore_zero`
+        that check reads the whole tally, so forget rows in batches. The plan keeps what it took from them.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         model, rows, labels = self._model_and_labelled_rows(X, y)
         model.forget(rows, labels)
         return self
@@ -65,28 +91,63 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
             raise AttributeError("only a refined model has weights_")
         return self._model.weights.values
 
+    @documented()
     def predict(self, X: Any) -> np.ndarray:
-        """The class with the highest score; of equals, the first in `classes_`."""
+        """The class with the highest score; of equals, the first in `classes_`.
+
+        Returns
+        -------
+        ndarray
+            A class for each row.
+        """
         model, rows = self._model_and_rows(X)
         return model.predict(rows)
 
+    @documented()
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability, [row, class]."""
+        """Each class's probability.
+
+        Returns
+        -------
+        ndarray
+            [row, class].
+        """
         model, rows = self._model_and_rows(X)
         return model.probabilities(rows)
 
+    @documented()
     def decision_function(self, X: Any) -> np.ndarray:
-        """Scores, [row, class]; with two classes, the second's log-odds."""
+        """Each class's score: its log-probability, up to a constant.
+
+        Returns
+        -------
+        ndarray
+            [row, class]; with two classes, the second's log-odds.
+        """
         model, rows = self._model_and_rows(X)
         return model.decisions(rows)
 
+    @documented()
     def responses(self, X: Any) -> np.ndarray:
-        """The readout's raw votes, [row, class]."""
+        """The readout's raw votes.
+
+        Returns
+        -------
+        ndarray
+            [row, class].
+        """
         model, rows = self._model_and_rows(X)
         return model.responses(rows)
 
+    @documented()
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. Labels are matched to the classes as in `fit`; one that matches none counts as an error."""
+        """The accuracy. Labels are matched to the classes as in `fit`; one that matches none counts as an error.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
         model, rows, labels = self._model_and_labelled_rows(X, y)
         classes = model.classes.tolist()
         numbers = matched(labels, classes)
@@ -99,11 +160,12 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         except (TypeError, ValueError) as error:
             raise InvalidValueError(f"sample_weight does not fit X: {error}") from None
 
-    def refined_on(self, tables: list[tuple[Any, Any]], rounds: int) -> Self:
-        """See `tallyfly.refine`."""
+    @documented()
+    def refined_on(self, parties: list[tuple[Any, Any]], rounds: int) -> Self:
+        """For tallyfly's own use. See `tallyfly.refine`."""
         model = self.model_.unrefined_copy()
         support = model.support()
-        participants = [self._participant(support, X, y) for X, y in tables]
+        participants = [self._participant(support, X, y) for X, y in parties]
         weights = refine_here(support, participants, rounds, model.device.n_threads)
         return self.wrapping(model.set_weights(weights, rounds))
 

@@ -1,11 +1,12 @@
 """What every estimator that wraps a `Model` does: plan, count, share and save."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
 
 import numpy as np
 
 from tallyfly.base import files
+from tallyfly.base.docstrings import documented
 from tallyfly.devices import open_device
 from tallyfly.devices.device import Device
 from tallyfly.errors import require
@@ -28,6 +29,8 @@ from tallyfly.sums.count_table import CountTable
 from tallyfly.tables.inputs import rows_on, rows_under
 
 Wrapped = TypeVar("Wrapped", bound=Model)
+# Under scikit-learn's metadata routing, these reach `fit` unless the caller says otherwise.
+PEOPLE_ARE_ROUTED = {"groups": True, "rows_per_person": True}
 
 
 class TallyEstimator(Estimator, Generic[Wrapped]):
@@ -40,7 +43,7 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
 
     @property
     def model_(self) -> Wrapped:
-        """The plain model inside, with this estimator's parameters as they now stand."""
+        """For tallyfly's own use. The plain model inside, with the parameters as they now stand."""
         self._require_fitted()
         self._model.settings = self._settings(FAMILIES[self.family].model_parameters)
         return self._model
@@ -53,7 +56,7 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
 
     @property
     def tally_(self) -> CountTable:
-        """Its counts by cell and class."""
+        """For tallyfly's own use. Its counts by cell and class."""
         self._require_fitted()
         return self._model.tally
 
@@ -69,11 +72,19 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         self._require_fitted()
         return self._model.is_private
 
+    @documented()
     def novelty(self, X: Any) -> np.ndarray:
-        """For each row, from 0 (familiar) to 1 (never seen): its cells' mean decay^count, in the nearest class."""
+        """How new each row is: its cells' mean weight, in the nearest class.
+
+        Returns
+        -------
+        ndarray
+            From 0 (familiar) to 1 (never seen).
+        """
         model, rows = self._model_and_rows(X)
         return model.novelty(rows)
 
+    @documented()
     def share(
         self,
         party: str,
@@ -81,34 +92,53 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         delta: float = 0.0,
         version: int = 0,
         *,
-        ledger: Ledger | None = None,
+        ledger: Ledger | Literal[False] | None = None,
         budget: float | None = None,
+        allow_noisy: bool = False,
     ) -> Share:
-        """This party's counts, to send. `epsilon=None` sends them with no privacy; a higher `version` replaces.
+        """This party's counts, to send.
 
-        Asked again for the same private release, an unchanged model returns the same share. Any other spends
-        epsilon again, which a `ledger` refuses unless the total `budget` allows it.
+        A private release is recorded in the ledger. Asking for the same one again gives the same share, and any other
+        needs a `budget`. A merged model cannot share.
+
+        Returns
+        -------
+        Share
+            Save it, and send the file.
+
+        Examples
+        --------
+        >>> import tallyfly as tf
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> plan = tf.make_plan(tf.WiSARDClassifier(), bounds=([4, 2, 1, 0], [8, 5, 7, 3]), classes=[0, 1, 2])
+        >>> plan.estimator().fit(X, y).share("north", epsilon=None).parties
+        ('north',)
         """
-        return self.model_.share(Sender.checked(party, epsilon, delta, version, ledger=ledger, budget=budget))
+        model = self.model_
+        sender = Sender.checked(party, epsilon, delta, version, ledger=ledger, budget=budget, allow_noisy=allow_noisy)
+        return model.share(sender)
 
     def to_bytes(self) -> bytes:
         """The model's file, with its plan, for `tallyfly.load`."""
         return self.model_.to_bytes()
 
+    @documented()
     def save(self, path: files.Path) -> None:
-        """Writes the model, with its plan, for `tallyfly.load`."""
+        """Writes the model, with its plan, for `tallyfly.load`. Unless it is private, only its owner can read it."""
         self.model_.save(path)
 
     def checked_settings(self) -> Settings:
-        """Its parameters, checked by themselves and against its `plan`, if it has one."""
+        """For tallyfly's own use. Its parameters, checked by themselves and against its `plan`."""
         settings = self._settings(FAMILIES[self.family].defaults)
         if (plan := self.plan) is not None:
             require(isinstance(plan, Plan), f"plan must come from make_plan or load, not be a {type(plan).__name__}")
             require_agreement(settings, plan)
         return settings
 
+    @documented(model="plain model")
     def wrapping(self, model: Model) -> Self:
-        """A fitted estimator around the model, with the model's settings and otherwise this one's parameters."""
+        """For tallyfly's own use. A fitted copy around the model, with the model's settings."""
         fitted: Self = type(self)(**self.get_params(deep=False))
         fitted.set_params(**{name: model.settings[name] for name in model.settings.family.model_parameters})
         has_same_plan = getattr(self, "plan_", None) is model.plan

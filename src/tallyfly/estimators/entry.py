@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 import numpy as np
 
 from tallyfly.base import files
+from tallyfly.base.docstrings import documented
 from tallyfly.errors import InvalidFileError, require
 from tallyfly.estimators.bloom_filter import FlyBloomFilter
 from tallyfly.estimators.flynn import FlyNNClassifier
@@ -47,8 +48,24 @@ def merged_estimator(plan: Plan, shares: Shares, max_rows: int | None, allow_noi
 def load(source: files.Source) -> "Plan | Survey | Share | AnyEstimator": ...
 @overload
 def load(source: files.Source, kind: type[Held]) -> Held: ...
+@documented()
 def load(source: files.Source, kind: type = object) -> object:
-    """Opens a plan, a survey, a share or a model, from a path or from bytes. Given a `kind`, it refuses any other."""
+    """Opens a plan, a survey, a share or a model.
+
+    Returns
+    -------
+    Plan, Survey, Share or estimator
+        What the file holds.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plan = tf.make_plan(tf.WiSARDClassifier(), bounds=([4, 2, 1, 0], [8, 5, 7, 3]), classes=[0, 1, 2])
+    >>> tf.load(plan.to_bytes()) == plan
+    True
+    """
     opened = open_any(source)
     held = estimator_around(opened) if isinstance(opened, Model) else opened
     if not isinstance(held, kind):
@@ -56,6 +73,7 @@ def load(source: files.Source, kind: type = object) -> object:
     return held
 
 
+@documented(source="table", plan="plan to read by")
 def read_table(
     source: Any,
     plan: Plan | AnyEstimator | files.Source,
@@ -64,9 +82,24 @@ def read_table(
     allow_unknown: Sequence[str] = (),
     **reading: Any,
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """A file's features and labels under a plan (or a model, or a plan's path), as the command line reads them.
+    """A table's features and labels under a plan, as the command line reads them.
 
-    Rows with no label are skipped. If the table has no label column, y is None and every row is kept.
+    Rows with no label are skipped. If the table has no label column, every row is kept.
+
+    Returns
+    -------
+    X, y : ndarray
+        A feature for each column in the plan's order, and one for each category; and the labels, or None.
+
+    Examples
+    --------
+    >>> import pathlib, tallyfly as tf
+    >>> schema = {"label": "ill", "classes": ["no", "yes"], "columns": {"age": {"bounds": [0, 110]}}}
+    >>> plan = tf.make_plan(tf.WiSARDClassifier(), schema=schema)
+    >>> _ = pathlib.Path("visits.csv").write_text("Age;Ill\\n71,5;Yes\\n")
+    >>> X, y = tf.read_table("visits.csv", plan)
+    >>> X.tolist(), y.tolist()
+    ([[71.5]], ['yes'])
     """
     from tallyfly.tables.batches import Batches, gather  # they import Arrow
     from tallyfly.tables.formats.options import Reading

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from tallyfly.base.docstrings import documented
 from tallyfly.devices import open_device
 from tallyfly.devices.device import Device
 from tallyfly.encoders.fly import FlyCircuit
@@ -15,13 +16,40 @@ from tallyfly.plans.parameters import checked, seed_from
 from tallyfly.tables.inputs import rows_on
 
 
+@documented()
 def winner_take_all(A: Any, k: int, *, n_jobs: int | None = None, device: str = "cpu") -> Any:
-    """The columns of each row's k largest entries, ascending. Exactly k: the lowest column wins a tie."""
+    """The columns of each row's k largest entries. There are exactly k: the lowest column wins a tie.
+
+    Returns
+    -------
+    ndarray
+        [row, k] column numbers, ascending.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> tf.winner_take_all([[1, 9, 5, 5]], 2).tolist()
+    [[1, 2]]
+    """
     return open_device(checked("device", device), checked("n_jobs", n_jobs)).winner_take_all(A, checked("k", k))
 
 
+@documented()
 class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """A sparse 0/1 code: the `n_active` largest entries of M x, where M is `components_`. See docs/reference.md."""
+    """A transformer to a sparse 0/1 code: the `n_active` largest entries of `components_ @ x`, in float32.
+
+    By default there are 20 cells for each feature (256 to 32,768), 5% are active (at most 128), and each reads a tenth
+    of the features.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> code = tf.FlyHash(n_cells=200, n_active=10).fit_transform(X)
+    >>> code.shape, code.nnz
+    ((150, 200), 1500)
+    """
 
     def __init__(
         self,
@@ -36,8 +64,15 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     ) -> None:
         self._store_parameters(locals())
 
+    @documented(y="ignored y")
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Draws M. Only the number of features matters."""
+        """Draws the projection. Only the number of features matters.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         params = {name: checked(name, value) for name, value in self.get_params().items()}
         rows = rows_on(self._open_device(), X)
         rows.require_finite()
@@ -48,6 +83,7 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def components_(self) -> scipy.sparse.csr_matrix:
+        """The projection, [cell, feature]."""
         self._require_fitted()
         return self.circuit_.matrix()
 
@@ -55,7 +91,15 @@ class FlyHash(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _n_features_out(self) -> int:
         return self.circuit_.n_cells
 
+    @documented()
     def transform(self, X: Any) -> scipy.sparse.csr_matrix:
+        """Codes the rows, which must be finite in float32.
+
+        Returns
+        -------
+        csr_matrix
+            [row, cell], with a 1 for each winner.
+        """
         self._require_fitted()
         device = self._open_device()
         rows = rows_on(device, X, self._columns)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from tallyfly.base.docstrings import documented
 from tallyfly.devices import open_device
 from tallyfly.errors import require
 from tallyfly.estimators.counting import TallyEstimator
@@ -18,6 +19,7 @@ from tallyfly.rows.labels import as_labels
 from tallyfly.tables.inputs import rows_on
 
 
+@documented(X="sample", epsilon="planned epsilon")
 def make_plan(
     estimator: TallyEstimator[Any],
     X: Any = None,
@@ -38,11 +40,24 @@ def make_plan(
     delta: float = 0.0,
     max_share_bytes: int | None = None,
 ) -> Plan:
-    """Settles the estimator's parameters, from a sample (X, y), `bounds=(lows, highs)`, a `schema` or `surveys`.
+    """Settles an estimator's parameters into the plan that every party will count under.
 
-    A plan from a sample holds statistics of it; `public=True` declares that they may be published. Columns of a data
-    frame or of surveys that look like identifiers are left out; `ignore`, `keep` and `categorical` decide otherwise.
-    `label` names the column in which tables have the classes: the parties', and X if it is a file or has no `y`.
+    Give one of a sample (`X` and `y`), `bounds`, a `schema` and `surveys`. Columns of a table or of surveys that look
+    like identifiers are left out.
+
+    Returns
+    -------
+    Plan
+        Save it, and send it to every party.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plan = tf.make_plan(tf.WiSARDClassifier(), bounds=([4, 2, 1, 0], [8, 5, 7, 3]), classes=[0, 1, 2])
+    >>> plan.classes, plan.is_public
+    ((0, 1, 2), True)
     """
     require(
         isinstance(estimator, TallyEstimator), "make_plan takes a WiSARDClassifier, FlyNNClassifier or FlyBloomFilter"

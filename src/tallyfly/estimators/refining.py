@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from tallyfly.base.docstrings import documented
 from tallyfly.errors import InvalidTypeError, require
 from tallyfly.estimators.classifier import TallyClassifier
 from tallyfly.plans.parameters import checked
@@ -10,10 +11,25 @@ from tallyfly.plans.parameters import checked
 Refined = TypeVar("Refined", bound=TallyClassifier)
 
 
+@documented()
 def refine(model: Refined, parties: Iterable[tuple[Any, Any]], rounds: int = 15) -> Refined:
-    """A copy of the model with weights fitted to the parties' (X, y), which must be exactly the rows in its tally.
+    """Fits weights to the cells of a model, in rounds among its parties, all in this process.
 
     Between machines, each round's messages would reveal more of the rows than a clear share does.
+
+    Returns
+    -------
+    classifier
+        A refined copy.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = tf.WiSARDClassifier().fit(X, y)
+    >>> tf.refine(model, [(X[:70], y[:70]), (X[70:], y[70:])]).is_refined_
+    True
     """
     require_classifier(model)
     given = list(parties) if isinstance(parties, Iterable) else [parties]  # a generator's own errors are not caught

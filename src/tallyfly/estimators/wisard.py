@@ -4,14 +4,34 @@ from typing import Any
 
 import numpy as np
 
+from tallyfly.base.docstrings import documented
 from tallyfly.estimators.classifier import TallyClassifier
 from tallyfly.plans.plan import Plan
 
 
+@documented()
 class WiSARDClassifier(TallyClassifier):
-    """Counts, for each class, the addresses that tuples of a row's thermometer bits spell. See docs/reference.md.
+    """Counts, for each class, the addresses that tuples of a row's thermometer bits spell.
 
     The published algorithm is `n_rams=None, memory="dict", bleach="rising"`.
+
+    Attributes
+    ----------
+    plan_ : Plan
+        The plan under which it counts. `plan_.encoder` and `plan_.readouts` hold what 'auto' became.
+    classes_ : ndarray
+        The classes, sorted.
+    class_count_ : ndarray
+        The rows of each class.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = tf.WiSARDClassifier().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     family = "wisard"
@@ -46,6 +66,11 @@ class WiSARDClassifier(TallyClassifier):
     def mental_images(self) -> np.ndarray:
         """What each class has learned: for each feature, the mean part of its thermometer that the rows lit.
 
-        The shape is (classes, *image_shape), or (classes, features).
+        A hashed table knows a third of each address, so its images are partial.
+
+        Returns
+        -------
+        ndarray
+            [class, *image_shape], or [class, feature].
         """
         return self.model_.mental_images()

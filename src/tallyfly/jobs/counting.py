@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from tallyfly.errors import require
 from tallyfly.jobs.parts import Chunk, Part, Take
 from tallyfly.jobs.runners import Here, Progress, Runner, settings_for_tasks
+from tallyfly.jobs.splits import split_of
 from tallyfly.model.making import new_model
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
@@ -23,11 +24,14 @@ def count(
     model = new_model(plan, settings)
     model.require_usable_settings()
     if isinstance(runner, Here):
-        return model, _count_into(model, parts, rows_per_person, runner.advance)
-    require(rows_per_person is None, "a person's rows may be in any part, so they cannot be limited on workers")
-    sent = plan.to_bytes(), settings_for_tasks(model.settings, runner.n_jobs)
-    tally, report = runner.total(_count_part, parts, _add_counted, *sent)
-    return new_model(plan, settings, tally), report
+        report = _count_into(model, parts, rows_per_person, runner.advance)
+    else:
+        require(rows_per_person is None, "a person's rows may be in any part, so they cannot be limited on workers")
+        sent = plan.to_bytes(), settings_for_tasks(model.settings, runner.n_jobs)
+        tally, report = runner.total(_count_part, parts, _add_counted, *sent)
+        model = new_model(plan, settings, tally)
+    model.split = split_of(report.selection)
+    return model, report
 
 
 def read(parts: Sequence[Part], plan: Plan, advance: Progress) -> Report:

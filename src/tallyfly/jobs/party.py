@@ -1,9 +1,11 @@
 """A party's job: read its table, check it, limit each person's rows, count, and release."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tallyfly.errors import TallyflyWarning
 from tallyfly.jobs.counting import count, read
 from tallyfly.jobs.parts import TablePart
 from tallyfly.jobs.runners import Here, Progress, Runner
@@ -12,6 +14,7 @@ from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.share import Share
+from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 
 
@@ -41,29 +44,43 @@ class PartyJob:
     def count(self) -> tuple[Model, Report]:
         settings = self.settings or self.plan.model_settings
         model, report = count(self.runner, self._parts_to_read, self.plan, settings, self.rows_per_person)
-        report.judge(self.title)
+        self.judge(report)
         return model, report
+
+    def judge(self, report: Report) -> None:
+        report.judge(self.title)
+        require_one_row_each(report.repeated_people, self.title)
 
     def share(self) -> Sent:
         """For a party whose own people see any refusal."""
         model, report = self.count()
         return Sent(model.share(self.sender), report, model.n_rows)
 
-    def share_on_request(self) -> Share:
-        """For a party that answers others, who see every refusal.
+    def share_on_request(self, expected_rows: int) -> Share:
+        """For a party that answers others, who see every refusal. So none may depend on a private party's rows.
 
-        A private release is then known by all but its sums. Otherwise a repeat would tell, free of charge, whether
-        they differ.
+        A private release is then known by all but its sums: otherwise a repeat would tell, free of charge, whether
+        they differ. And the plan is judged by `expected_rows`, a public figure.
         """
         if self.sender.privacy is None:
             return self.share().share
         sender = self.sender.protecting(self.rows_per_person)
+        drawn = []
 
         def draw() -> Share:
+            sender.require_not_drowned(self.plan, expected_rows)
             model, _ = self.count()
-            return sender.share_of(self.plan, model.sums(), model.device.n_threads)
+            drawn.append(sender.share_of(self.plan, model.sums(), model.split, model.device.n_threads))
+            return drawn[0]
 
-        return sender.spend(sender.release_of_any_sums(self.plan), draw)
+        share = sender.spend(sender.release_of_any_sums(self.plan), draw)
+        if not drawn:
+            message = (
+                f"this is the share stored for version {sender.version}, and {self.title} was not read again; "
+                "if it has changed, raise `version=`, which spends epsilon again"
+            )
+            warnings.warn(message, TallyflyWarning, stacklevel=2)
+        return share
 
     @property
     def _parts_to_read(self) -> Sequence[TablePart]:

@@ -17,6 +17,7 @@ from tallyfly.model.model import Features, Model
 from tallyfly.model.refinement import Participant, Support, Weights, refine_here
 from tallyfly.model.scorers import Emit, Scorer, VoteScorer, WeightScorer, softmax
 from tallyfly.plans.readout import readout_for
+from tallyfly.plans.settings import Settings
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import Label, class_numbers
 from tallyfly.sums.count_table import CountTable
@@ -117,6 +118,10 @@ class Classifier(Model):
         copied.weights = None
         copied._people = copy.deepcopy(self._people)
         return copied
+
+    def _settings_in_effect(self) -> Settings:
+        """A model without weights must not report rounds."""
+        return self.settings if self.weights else self.settings.changed({"refine_rounds": 0})
 
     def _collected(self, each_span: Callable[[Device, Rows, Emit], None], X: Features, finish: Finish) -> np.ndarray:
         rows = self._arranged(X)

@@ -1,8 +1,10 @@
 """The ways to a model: empty, merged from shares, or opened from its file."""
 
+import warnings
 from collections.abc import Iterable
 
 from tallyfly.base import container
+from tallyfly.errors import TallyflyWarning
 from tallyfly.model import model_file
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
@@ -14,6 +16,8 @@ from tallyfly.sharing.contribution import total_noise
 from tallyfly.sharing.merge import ShareSource, add_up
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.tally_payload import TallyTotal
+
+_NOT_REFINED = "the plan asks for refine_rounds, but a merge has no rows to refine on, so this model is not refined"
 
 
 def _class_for(plan: Plan) -> type[Model]:
@@ -27,12 +31,21 @@ def new_model(plan: Plan, settings: Settings | None = None, tally: CountTable | 
 
 
 def merged_model(
-    plan: Plan, shares: Iterable[ShareSource], max_rows: int | None = None, allow_noisy: bool = False
+    plan: Plan,
+    shares: Iterable[ShareSource],
+    max_rows: int | None = None,
+    allow_noisy: bool = False,
+    will_refine: bool = False,
 ) -> Model:
     kind = plan.payload_kind
     total, contributions = add_up(shares, plan.fingerprint, kind, checked("max_rows", max_rows), allow_noisy)
     assert isinstance(total, TallyTotal)
-    return _class_for(plan)(plan, plan.model_settings, total.tally(total_noise(contributions, kind)), contributions)
+    settings = plan.model_settings
+    if "refine_rounds" in settings.chosen:
+        settings = settings.changed({"refine_rounds": 0})
+        if not will_refine:
+            warnings.warn(_NOT_REFINED, TallyflyWarning, stacklevel=2)
+    return _class_for(plan)(plan, settings, total.tally(total_noise(contributions, kind)), contributions)
 
 
 def opened_model(opened: container.Container) -> Model:

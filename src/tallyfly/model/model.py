@@ -1,5 +1,6 @@
 """A model: a plan, the sums counted under it, and who contributed them."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tallyfly.base import container, files
 from tallyfly.devices import open_device
 from tallyfly.devices.device import Device, LabelsOf
-from tallyfly.errors import require
+from tallyfly.errors import TallyflyWarning, require
 from tallyfly.model import model_file
 from tallyfly.model.released import Released
 from tallyfly.plans.parameters import checked
@@ -20,6 +21,7 @@ from tallyfly.rows.people import Admission, People, admit
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.share import Share
+from tallyfly.sharing.split import Split
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.tally import Tally
 
@@ -40,9 +42,11 @@ class Model:
         self.settings = settings  # they may be replaced at any time
         self.tally = tally or Tally(plan.layout)
         self.contributions = contributions  # the parties merged in; empty for a party's own model
+        self.split: Split | None = None  # of its own rows; None if it has none, or if that was not recorded
+        self.n_forgotten = 0  # rows taken out of the parties' sum, who cannot be told apart in it
         self._people: People | None = None
         self._released = Released()
-        self._only_private_shares = bool(contributions) and all(part.privacy for part in contributions)
+        self._only_private_shares = bool(contributions) and all(part.is_private for part in contributions)
 
     @property
     def device(self) -> Device:
@@ -57,6 +61,13 @@ class Model:
     def is_private(self) -> bool:
         """Whether all that it holds came through private shares."""
         return self.plan.is_public and self._only_private_shares
+
+    def splits(self) -> dict[str, Split | None]:
+        """How each party split its table."""
+        splits = {part.party: part.split for part in self.contributions}
+        if self.split or not self.contributions:
+            splits["the model's own fit"] = self.split
+        return splits
 
     def require_usable_settings(self) -> None:
         """Refuses now what would otherwise be refused at the first prediction."""
@@ -80,6 +91,8 @@ class Model:
         self.plan.layout.memory.require_can_forget()
         require(not self._people, "a model fitted with `groups=` cannot forget, since it left some rows out")
         self._count(rows, labels, -1)
+        if self.contributions:
+            self.n_forgotten += len(rows)
 
     def novelty(self, X: Features) -> np.ndarray:
         """For each row, from 0 (familiar) to 1 (never seen): its cells' mean decay^count, in the nearest class."""
@@ -103,12 +116,15 @@ class Model:
         sender.require_can_send(self.plan)
         sums = self.sums()
         if sender.privacy is None:
-            return sender.share_of(self.plan, sums, self.device.n_threads)
+            return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
         sender = sender.protecting(self._people.rows_per_person if self._people else None)
         wanted = sender.release_of(self.plan, self.plan.payload_kind.digest(sums))
 
         def draw() -> Share:
-            return self._released.find(wanted) or sender.share_of(self.plan, sums, self.device.n_threads)
+            if drawn := self._released.find(wanted, sender.is_experiment):
+                return drawn
+            sender.require_not_drowned(self.plan, self.n_rows)
+            return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
 
         share = sender.spend(wanted, draw)
         self._released = self._released.including(wanted, share)
@@ -123,18 +139,32 @@ class Model:
         return Share.of(self.plan.payload_kind, self.sums(), self.plan.fingerprint, self.contributions)
 
     def to_bytes(self) -> bytes:
-        settings = self.settings.for_file(self.plan.classes)
-        return model_file.write(model_file.Saved(self.plan, settings, self.tally, self.contributions, self._extras()))
+        saved = model_file.Saved(
+            plan=self.plan,
+            settings=self._settings_in_effect().for_file(self.plan.classes),
+            tally=self.tally,
+            contributions=self.contributions,
+            extras=self._extras(),
+            split=self.split,
+            n_forgotten=self.n_forgotten,
+        )
+        return model_file.write(saved)
 
     def save(self, path: files.Path) -> None:
-        files.write(path, self.to_bytes())
+        files.write(path, self.to_bytes(), public=self.is_private)
 
     @classmethod
     def from_saved(cls, saved: model_file.Saved) -> Self:
         settings = Settings.from_file(saved.plan.family, saved.settings)
         model = cls(saved.plan, settings, saved.tally, saved.contributions)
+        model.split = saved.split
+        model.n_forgotten = saved.n_forgotten
         model._restore(saved.extras)
+        model.settings = model._settings_in_effect()
         return model
+
+    def _settings_in_effect(self) -> Settings:
+        return self.settings
 
     def _arranged(self, X: Features) -> Rows:
         """With the features in the order in which the encoder reads them."""
@@ -146,11 +176,19 @@ class Model:
         """The rows that may be counted, if each person's are limited."""
         rows = self._arranged(X)
         is_empty = not self.contributions and not self.tally.class_rows.any()
-        return admit(self._people, is_empty, persons, checked("rows_per_person", rows_per_person), rows)
+        admission = admit(self._people, is_empty, persons, checked("rows_per_person", rows_per_person), rows)
+        if rows_per_person is None and self._people is None and (n_left_out := len(rows) - len(admission.rows)):
+            message = (
+                f"`groups=` counts one row of each person, so {n_left_out:,} of {len(rows):,} are left out; "
+                "say how many to count with `rows_per_person=`"
+            )
+            warnings.warn(message, TallyflyWarning, stacklevel=2)
+        return admission
 
     def _learn(self, admission: Admission, labels: np.ndarray | None) -> None:
         self._count(admission.rows, None if labels is None else admission.of(labels), 1)
         self._people = admission.commit()
+        self.split = Split()
 
     def _labels_of(self, labels: np.ndarray | None) -> LabelsOf:
         raise NotImplementedError

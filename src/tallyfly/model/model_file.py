@@ -7,9 +7,10 @@ from tallyfly.base import container
 from tallyfly.errors import require
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, total_noise
+from tallyfly.sharing.split import Split
 from tallyfly.sums import packing
 from tallyfly.sums.count_table import CountTable
-from tallyfly.sums.counts import Extent
+from tallyfly.sums.counts import Extent, RowCount
 from tallyfly.sums.tally_payload import TallyTotal
 
 _EXTRA = "extra."
@@ -21,6 +22,8 @@ class Saved(NamedTuple):
     tally: CountTable
     contributions: tuple[Contribution, ...]
     extras: container.Arrays
+    split: Split | None
+    n_forgotten: int
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class _Header:
     extent: Extent
     contributions: tuple[Contribution, ...]
     extra_bytes: int
+    split: Split | None = None
+    n_forgotten: RowCount = 0
 
 
 def write(saved: Saved) -> bytes:
@@ -41,6 +46,8 @@ def write(saved: Saved) -> bytes:
         counts.extent,
         saved.contributions,
         sum(x.nbytes + 256 for x in saved.extras.values()),
+        saved.split,
+        saved.n_forgotten,
     )
     return container.wrap("model", header, container.pack(arrays))
 
@@ -55,4 +62,9 @@ def read(opened: container.Container) -> Saved:
     total = TallyTotal(layout)
     total.add(packing.from_arrays(arrays, layout, extent, noise))
     extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
-    return Saved(header.plan, header.settings, total.tally(noise), header.contributions, extras)
+    n_forgotten = header.n_forgotten
+    if not n_forgotten and extent.class_rows is not None:  # a file that does not say may still show it
+        n_forgotten = max(0, sum(part.about_rows for part in header.contributions) - sum(extent.class_rows))
+    return Saved(
+        header.plan, header.settings, total.tally(noise), header.contributions, extras, header.split, n_forgotten
+    )

@@ -17,8 +17,9 @@ _MOST_KEPT = 16
 class Released:
     shares: dict[Release, Share] = field(default_factory=dict)  # the latest last
 
-    def find(self, wanted: Release) -> Share | None:
-        return self.shares.get(wanted)
+    def find(self, wanted: Release, is_experiment: bool) -> Share | None:
+        share = self.shares.get(wanted)
+        return share if share and share.contributions[0].experiment == is_experiment else None
 
     def including(self, release: Release, share: Share) -> "Released":
         return Released(dict([*self.shares.items(), (release, share)][-_MOST_KEPT:]))

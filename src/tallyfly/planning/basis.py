@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly.base.threads import thread_count
-from tallyfly.errors import TallyflyWarning, require
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.planning.schema import read_schema
 from tallyfly.planning.summary import BoundsSummary, SampleSummary, Summary
 from tallyfly.plans.plan import Source
@@ -56,6 +56,11 @@ class Basis:
         basis = cls("surveys", summary, classes=whole.classes if settings.family.classifies else None)
         basis.require_enough_rows(settings, "survey")
         return basis
+
+    def require_variety(self) -> None:
+        summary = self.summary
+        if isinstance(summary, SampleSummary) and len(summary.rows) > 1 and summary.rows.are_all_alike():
+            raise InvalidValueError("the rows are all alike: every column is constant, so there is nothing to learn")
 
     def require_enough_rows(self, settings: Settings, what: str) -> None:
         """For a plan that other rows will be counted under."""

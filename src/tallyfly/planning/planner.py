@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.planning.basis import Basis
@@ -13,6 +15,7 @@ from tallyfly.planning.search import settle
 from tallyfly.planning.wisard import TupleDesign, flat_mapping
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import READOUT_PARAMETERS, Settings
+from tallyfly.rows.classes import MOST_LONE, refuse_measurement
 from tallyfly.rows.column import Column
 from tallyfly.rows.labels import Label, as_labels, class_numbers, classes_in
 
@@ -26,6 +29,7 @@ def plan_from(
     family = settings.family
     summary = basis.summary
     chosen_classes = _classes(basis, classes) if family.classifies else None
+    basis.require_variety()
     label_column = summary.label_column
     if label:
         label_column = replace(label_column or Column(label, "label"), name=label)
@@ -52,11 +56,25 @@ def _classes(basis: Basis, declared: Any) -> tuple[Label, ...]:
             "a classifier's plan needs labels in its sample or surveys (`label=`), classes in its schema, "
             "or `classes=`",
         )
-        return classes_in(met)
+        classes = classes_in(met)
+        if len(classes) == 1 and basis.source != "schema":
+            raise InvalidValueError(
+                f"the rows have only one class, {classes[0]!r}, so there is nothing to tell apart; check the label, "
+                "or name every class with `classes=`"
+            )
+        if basis.labels is not None:
+            _refuse_measurement(basis.labels, classes)
+        return classes
     classes = classes_in(declared)
     if met is not None:
         class_numbers(met, classes)  # refuses one that was not declared
     return classes
+
+
+def _refuse_measurement(labels: np.ndarray, classes: tuple[Label, ...]) -> None:
+    if len(classes) > MOST_LONE:  # else it cannot be one, and counting the rows would be wasted
+        class_rows = np.bincount(class_numbers(labels, classes), minlength=len(classes))
+        refuse_measurement(dict(zip(classes, class_rows.tolist(), strict=True)))
 
 
 def require_agreement(settings: Settings, plan: Plan) -> None:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from tallyfly.base import files, limits, records
+from tallyfly.base.docstrings import documented
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
 from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
@@ -28,7 +29,34 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Made by `make_plan` or a first `fit`. Immutable; saved as readable JSON."""
+    """What parties agree on before they count. It is immutable, and saved as readable JSON.
+
+    Make one with `make_plan`, or open one with `load`.
+
+    Attributes
+    ----------
+    family : str
+        'wisard', 'fly' or 'novelty'.
+    source : str
+        What it was made from.
+    classes : tuple or None
+        The classes, sorted; None for a novelty filter.
+    columns : tuple or None
+        The table's columns; None if it was made from arrays.
+    encoder, readouts
+        The parameters, with 'auto' settled.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plan = tf.make_plan(tf.WiSARDClassifier(), bounds=([4, 2, 1, 0], [8, 5, 7, 3]), classes=[0, 1, 2])
+    >>> north = plan.estimator().fit(X[::2], y[::2]).share("north", epsilon=None)
+    >>> south = plan.estimator().fit(X[1::2], y[1::2]).share("south", epsilon=None)
+    >>> plan.merge([north, south]).class_count_.tolist()
+    [50, 50, 50]
+    """
 
     family: FamilyName
     source: Source
@@ -74,16 +102,17 @@ class Plan:
 
     @property
     def model_settings(self) -> Settings:
-        """Those that a model under this plan starts with."""
+        """For tallyfly's own use. The settings that a model under it starts with."""
         return Settings.from_file(self.family, self.settings)
 
     @property
     def payload_kind(self) -> TallyKind:
-        """Of the sums in its shares."""
+        """For tallyfly's own use. The kind of sums in its shares."""
         return TallyKind(self.layout)
 
     @property
     def n_classes(self) -> int:
+        """The number of classes; 1 for a novelty filter."""
         return len(self.classes) if self.classes else 1
 
     @property
@@ -105,10 +134,12 @@ class Plan:
 
     @cached_property
     def circuit(self) -> Circuit:
+        """For tallyfly's own use. The wiring drawn from the encoder."""
         return FlyCircuit(self.encoder) if isinstance(self.encoder, FlyEncoder) else TupleCircuit(self.encoder)
 
     @cached_property
     def layout(self) -> Layout:
+        """For tallyfly's own use. The shape of its tally."""
         encoder = self.encoder
         if isinstance(encoder, FlyEncoder):
             return Layout(
@@ -126,31 +157,50 @@ class Plan:
             key_bits=0 if encoder.width else encoder.tuple_size,
         )
 
+    @documented()
     def estimator(self, **params: Any) -> "AnyEstimator":
-        """An unfitted estimator that counts under this plan."""
+        """An unfitted estimator that counts under this plan.
+
+        Returns
+        -------
+        WiSARDClassifier, FlyNNClassifier or FlyBloomFilter
+            Of the plan's family.
+        """
         from tallyfly.estimators import entry  # the package's one upward call, declared in pyproject.toml
 
         return entry.unfitted_estimator(self).set_params(**params)
 
+    @documented()
     def merge(self, shares: "Shares", *, max_rows: int | None = None, allow_noisy: bool = False) -> "AnyEstimator":
-        """The fitted estimator that the shares (or their paths or bytes) add up to.
+        """Adds shares up to a fitted estimator.
 
-        It refuses a party that claims over `max_rows` and, unless `allow_noisy`, one whose noise drowns the rest.
+        Each party counts once. It refuses a share that no honest party could have made, one table under two names, and
+        a party whose noise drowns the rest; the `MergeError` has the `party`.
+
+        Returns
+        -------
+        WiSARDClassifier, FlyNNClassifier or FlyBloomFilter
+            Without noise, the one that pooled rows would give.
         """
         from tallyfly.estimators import entry
 
         return entry.merged_estimator(self, shares, max_rows, allow_noisy)
 
     def to_bytes(self) -> bytes:
+        """The plan's file."""
         document = _PlanFile("tallyfly plan", FORMAT_VERSION, self.fingerprint, records.digest(self), self)
         text = records.encode(document, indent=1) + b"\n"
         return re.sub(rb"\[\n[-+\de.,\s]+\]", lambda numbers: b" ".join(numbers[0].split()), text)
 
+    @documented()
     def save(self, path: files.Path) -> None:
-        files.write(path, self.to_bytes())
+        """Writes the plan, for `tallyfly.load`."""
+        files.write(path, self.to_bytes(), public=True)
 
     @classmethod
+    @documented()
     def from_bytes(cls, data: bytes) -> "Plan":
+        """For tallyfly's own use. See `tallyfly.load`."""
         require_at_most(len(data), limits.MAX_HEADER_BYTES, "its size in bytes")
         parsed = records.decode(data, dict[str, Any])
         require(parsed.get("format") == "tallyfly plan", "it is JSON, but not a tallyfly plan")

@@ -70,6 +70,12 @@ class Rows:
         """If `is_sparse`, some rows in canonical CSR, checked as by `block` or `finite_block`."""
         raise NotImplementedError
 
+    def are_all_alike(self) -> bool:
+        first = self.block(slice(0, 1))
+        parts = [slice(1, min(len(self), 9)), *spans(len(self), self.block_height())]  # a few rows nearly always tell
+        blocks = (self.block(part) for part in parts)
+        return all(np.array_equal(block, np.broadcast_to(first, block.shape), equal_nan=True) for block in blocks)
+
     def require_width(self, n_features: int, estimator_name: str) -> None:
         if self.n_features != n_features:
             raise InvalidValueError(  # in the words that scikit-learn checks for

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tallyfly.base import files, records
-from tallyfly.base.text import folded
-from tallyfly.errors import BudgetError, InvalidFileError, InvalidValueError, require
+from tallyfly.base.docstrings import documented
+from tallyfly.base.matching import listed
+from tallyfly.errors import BudgetError, InvalidFileError, InvalidValueError
+from tallyfly.sharing.contribution import party_key
 from tallyfly.sharing.share import Share
-from tallyfly.sums.privacy import Privacy
+from tallyfly.sums.privacy import MOST_DELTA, Privacy
 
 FORMAT_VERSION = 1
+_ROUNDING = 1 + 1e-12
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Release:
     plan: str
     version: int
     privacy: Privacy
-    counts: str  # a digest of the clear counts, which is why the ledger must stay with the party
+    counts: str  # a digest of the clear counts, which is why the ledger must stay with the party; may be empty
 
     @property
     def key(self) -> str:
@@ -35,18 +38,26 @@ class _Book:
     checksum: str
 
 
+@documented(path="ledger path")
 class Ledger:
-    """A JSON file and, in a folder beside it, the shares released. By default $TALLYFLY_LEDGER, else in ~/.tallyfly."""
+    """What each party has spent of its privacy: a JSON file and, in a folder beside it, the shares released.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> tf.Ledger("ledger.json").spent("north")
+    (0.0, 0.0)
+    """
 
     def __init__(self, path: files.Path | None = None) -> None:
         if path is not None:
             files.require_path(path)
-        self.path = Path(
-            path or os.environ.get("TALLYFLY_LEDGER") or Path.home() / ".tallyfly" / "ledger.json"
-        ).resolve()
+        usual = os.environ.get("TALLYFLY_LEDGER") or "~/.tallyfly/ledger.json"
+        self.path = Path(path or usual).expanduser().resolve()
         self._shares = self.path.with_name(self.path.name + ".shares")
 
     def releases(self) -> list[Release]:
+        """Every release on record, the earliest first."""
         if not self.path.exists() and not any(self._shares.glob("*.share")):
             return []
         try:
@@ -58,12 +69,24 @@ class Ledger:
             raise InvalidFileError(f"the ledger {self.path} is corrupt, so what was spent is unknown; restore it")
         return book.releases
 
+    @documented()
     def spent(self, party: str) -> tuple[float, float]:
-        """The party's total (ε, δ), whatever the case of its name."""
-        return _spent(self.releases(), party)
+        """What a party has spent, however its name was spelled, and under any name that sent the same counts.
 
+        Returns
+        -------
+        (float, float)
+            The total ε and δ.
+        """
+        return _total(_releases_of(party, self.releases()))
+
+    @documented()
     def release(self, wanted: Release, budget: float | None, draw: Callable[[], Share]) -> Share:
-        """The share on record for this release or, within the budget, a new one: recorded before it is seen."""
+        """For tallyfly's own use. The share on record for this release or, within the budget, a new one.
+
+        A share is stored, then recorded, and only then seen. So a failure at any point costs nothing, or leaves the
+        share for the next try.
+        """
         from filelock import FileLock  # it brings in asyncio, which only this needs
 
         stored = self._shares / f"{wanted.key}.share"
@@ -76,34 +99,55 @@ class Ledger:
             if wanted in releases and stored.exists():
                 return Share.open(stored)
             self._require_budget(releases, wanted, budget)  # also if on record: with its share lost, it is drawn anew
-            share = draw()
-            with files.access("keep the ledger", self.path):
-                self._write([*releases, wanted])
-            share.save(stored)
+            if not self.path.exists():  # shares with no ledger beside them would mean that it was lost
+                self._write(releases)
+            share = Share.open(stored) if stored.exists() else self._stored(draw(), stored)
+            self._write([*releases, wanted])
             return share
 
+    def _stored(self, share: Share, path: Path) -> Share:
+        files.write(path, share.to_bytes())
+        files.sync_folder(self._shares)
+        return share
+
     def _require_budget(self, releases: list[Release], wanted: Release, budget: float | None) -> None:
-        (spent, spent_delta), cost = _spent(releases, wanted.party), wanted.privacy
-        total = spent + cost.epsilon
-        if spent if budget is None else total > budget * (1 + 1e-12):
+        *earlier, _ = _releases_of(wanted.party, [*releases, wanted])
+        spent, spent_delta = _total(earlier)
+        total = spent + wanted.privacy.epsilon
+        total_delta = spent_delta + wanted.privacy.delta
+        who = f"party {wanted.party!r}"
+        if other_names := sorted({release.party for release in earlier} - {wanted.party}):
+            who += f" (also known, by its name or its counts, as {listed(other_names)})"
+        is_over = bool(earlier) if budget is None else total > budget * _ROUNDING
+        if is_over:
             raise BudgetError(
-                f"party {wanted.party!r} has spent epsilon {spent:g}, and this release would bring that to {total:g}; "
-                f"that needs a total budget of at least {total:g} (the ledger is {self.path})"
+                f"{who} has spent epsilon {spent:g}, and this release would bring that to {total:g}; that needs a "
+                f"total budget of at least {total:g}, as in `budget={total:g}` (the ledger is {self.path})"
             )
-        require(spent_delta + cost.delta < 1, f"party {wanted.party!r} would have spent a delta of 1 or more")
+        if total_delta > MOST_DELTA * _ROUNDING:
+            raise BudgetError(
+                f"{who} would have spent a delta of {total_delta:g} in all, and the most is {MOST_DELTA:g}; "
+                "use a smaller one, such as `delta=1e-6`"
+            )
 
     def _write(self, releases: list[Release]) -> None:
         book = _Book(FORMAT_VERSION, releases, records.digest(releases))
         files.write(self.path, records.encode(book, indent=1))
-        self.path.chmod(0o600)
-        if os.name == "posix":  # the new name must be on disk too
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        files.sync_folder(self.path.parent)
 
 
-def _spent(releases: list[Release], party: str) -> tuple[float, float]:
-    costs = [entry.privacy for entry in releases if folded(entry.party) == folded(party)]
+def _releases_of(party: str, releases: list[Release]) -> list[Release]:
+    """Names that have released the same counts are one party's."""
+    names = {party_key(party)}
+    while True:
+        own = [release for release in releases if party_key(release.party) in names]
+        sent = {(release.plan, release.counts) for release in own if release.counts}
+        linked = {party_key(release.party) for release in releases if (release.plan, release.counts) in sent}
+        if linked <= names:
+            return own
+        names |= linked
+
+
+def _total(releases: list[Release]) -> tuple[float, float]:
+    costs = [release.privacy for release in releases]
     return math.fsum(cost.epsilon for cost in costs), math.fsum(cost.delta for cost in costs)

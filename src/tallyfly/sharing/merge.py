@@ -9,7 +9,7 @@ import numpy as np
 from tallyfly.base import files, threads
 from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError
 from tallyfly.sharing.contribution import Contribution
-from tallyfly.sharing.parties import all_contributions, each_party_once
+from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sharing.share import Share
 from tallyfly.sums.payload import PayloadKind, Total
 
@@ -39,6 +39,7 @@ def add_up(
     if not offers:
         raise MergeError("there are no shares to merge")
     chosen = each_party_once(offers)
+    require_different_tables(chosen, kind, lambda offer: Share.open(offer.source).decode())
     if max_rows is not None:
         _require_few_rows(chosen, kind, max_rows)
     if not allow_noisy:

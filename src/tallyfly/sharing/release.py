@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tallyfly.base import limits
-from tallyfly.errors import TallyflyWarning, require
+from tallyfly.errors import DrownedError, TallyflyWarning, require
+from tallyfly.plans.drowning import SIZE_IT, drowning
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, require_party_name
 from tallyfly.sharing.ledger import Ledger, Release
 from tallyfly.sharing.share import Share
-from tallyfly.sums.privacy import Privacy
-
-_SIZE_IT = "make the plan with `epsilon=` and `expected_rows=`, which sizes it for the noise"
-_SLOW_ENTRIES = 2**20
+from tallyfly.sharing.split import Split
+from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Privacy
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,9 @@ class Sender:
     party: str
     privacy: Privacy | None = None
     version: int = 0
-    ledger: Ledger | None = None
+    ledger: Ledger | None = None  # None, with privacy: an experiment
     budget: float | None = None
+    allow_noisy: bool = False
 
     @classmethod
     def checked(
@@ -38,19 +38,34 @@ class Sender:
         *,
         ledger: Any = None,
         budget: Any = None,
+        allow_noisy: Any = False,
     ) -> "Sender":
+        """The usual ledger is kept, unless `ledger` is another, or False."""
         party = checked("party", party)
         epsilon = checked("epsilon", epsilon)
         delta = checked("delta", delta)
         version = checked("version", version)
         budget = checked("budget", budget)
         require_party_name(party)
-        require(ledger is None or isinstance(ledger, Ledger), "ledger must be a tallyfly.Ledger")
+        require(isinstance(ledger, Ledger | bool | None), "ledger must be a tallyfly.Ledger, or False")
         if epsilon is None:
             require(not delta and budget is None, "`delta=` and `budget=` are for a private share, with `epsilon=`")
             return cls(party, None, version)
-        require(ledger or budget is None, "a budget needs a ledger to keep count: pass ledger=tallyfly.Ledger()")
-        return cls(party, Privacy(epsilon, delta), version, ledger, budget)
+        privacy = Privacy(epsilon, delta)
+        if ledger is False:
+            require(budget is None, "an experiment keeps no ledger, so it has no `budget=`")
+            return cls(party, privacy, version)
+        require(
+            privacy.protects,
+            f"epsilon={epsilon:g} with delta={delta:g} would protect no one: the most are {MOST_EPSILON:g} and "
+            f"{MOST_DELTA:g}, unless `ledger=False` declares an experiment",
+        )
+        book = ledger if isinstance(ledger, Ledger) else Ledger()
+        return cls(party, privacy, version, book, budget, checked("allow_noisy", allow_noisy))
+
+    @property
+    def is_experiment(self) -> bool:
+        return self.privacy is not None and self.ledger is None
 
     def require_can_send(self, plan: Plan) -> None:
         """What can be refused before any row is read."""
@@ -63,7 +78,15 @@ class Sender:
             "the noise; make the plan from bounds or a schema, or from a sample with `public=True`",
         )
         entries = plan.layout.n_entries
-        require(entries <= limits.MAX_NOISY_ENTRIES, f"{entries:,} counts are too many to add noise to; {_SIZE_IT}")
+        require(entries <= limits.MAX_NOISY_ENTRIES, f"{entries:,} counts are too many to add noise to; {SIZE_IT}")
+
+    def require_not_drowned(self, plan: Plan, n_rows: int) -> None:
+        """An experiment spends nothing, so it is only warned."""
+        fault = self.privacy and not self.allow_noisy and drowning(plan, self.privacy, n_rows)
+        if fault and self.is_experiment:
+            warnings.warn(fault, TallyflyWarning, stacklevel=2)
+        elif fault:
+            raise DrownedError(f"{fault}; or spend it all the same with `allow_noisy=True`")
 
     def protecting(self, rows_per_person: int | None) -> "Sender":
         """For sums with at most so many rows of each person; None protects a row."""
@@ -85,12 +108,11 @@ class Sender:
     def spend(self, wanted: Release, draw: Callable[[], Share]) -> Share:
         return self.ledger.release(wanted, self.budget, draw) if self.ledger else draw()
 
-    def share_of(self, plan: Plan, sums: Any, n_threads: int) -> Share:
+    def share_of(self, plan: Plan, sums: Any, split: Split | None, n_threads: int) -> Share:
         """With privacy this is a new draw, so it belongs inside `spend`. All that it states comes from noisy sums."""
         self.require_can_send(plan)
         kind = plan.payload_kind
         if self.privacy:
-            _warn_if_slow(plan)
             sums = kind.with_noise(sums, self.privacy, n_threads)
         n_rows = kind.n_rows(sums)
         contribution = Contribution(
@@ -100,11 +122,7 @@ class Sender:
             rows=None if self.privacy else n_rows,
             estimated_rows=n_rows if self.privacy else None,
             digest=kind.digest(sums),
+            experiment=self.is_experiment,
+            split=split,
         )
         return Share.of(kind, sums, plan.fingerprint, (contribution,))
-
-
-def _warn_if_slow(plan: Plan) -> None:
-    if (entries := plan.layout.n_entries) > _SLOW_ENTRIES:
-        message = f"adding noise to {entries:,} counts is slow and drowns them; {_SIZE_IT}"
-        warnings.warn(message, TallyflyWarning, stacklevel=2)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from tallyfly.base import container, files
+from tallyfly.base.docstrings import documented
 from tallyfly.errors import MergeError, require
 from tallyfly.sharing.contribution import Contribution, total_noise
 from tallyfly.sharing.header import ShareHeader
-from tallyfly.sharing.parties import all_contributions, each_party_once
+from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sums.payload import PayloadKind, Sums
 
 _PARTIES_SHOWN = 3
@@ -17,16 +18,32 @@ _PARTIES_SHOWN = 3
 
 @dataclass(frozen=True, repr=False)
 class Share:
-    """Sums and who contributed them. They stay compressed until they are needed."""
+    """What a party sends: its sums, and who it is. `a + b` is a share of both.
+
+    Get one from an estimator's `share`, or from `load`.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plan = tf.make_plan(tf.WiSARDClassifier(), bounds=([4, 2, 1, 0], [8, 5, 7, 3]), classes=[0, 1, 2])
+    >>> north = plan.estimator().fit(X[:70], y[:70]).share("north", epsilon=None)
+    >>> south = plan.estimator().fit(X[70:], y[70:]).share("south", epsilon=None)
+    >>> (north + south).parties
+    ('north', 'south')
+    """
 
     header: ShareHeader
     payload: bytes
     name: str = field(default="", compare=False)  # where it came from, for error messages
 
     @classmethod
+    @documented(kind="payload kind")
     def of(
         cls, kind: PayloadKind[Sums], sums: Sums, fingerprint: str, contributions: tuple[Contribution, ...]
     ) -> "Share":
+        """For tallyfly's own use. Packs the sums."""
         header = ShareHeader(
             payload=kind.tag,
             fingerprint=fingerprint,
@@ -37,7 +54,9 @@ class Share:
         return cls(header, kind.pack(sums))
 
     @classmethod
+    @documented()
     def open(cls, source: "Share | files.Source") -> "Share":
+        """For tallyfly's own use. See `tallyfly.load`."""
         if isinstance(source, Share):
             return source
         data = container.read(source)
@@ -45,7 +64,9 @@ class Share:
             return cls.from_container(container.unwrap(data), source)
 
     @classmethod
+    @documented()
     def from_container(cls, opened: container.Container, source: files.Source) -> "Share":
+        """For tallyfly's own use. See `tallyfly.load`."""
         return cls(opened.header("share", ShareHeader), opened.payload, files.name_of(source, unnamed=""))
 
     @property
@@ -60,8 +81,8 @@ class Share:
 
     @property
     def is_private(self) -> bool:
-        """Whether every party in it added noise."""
-        return all(part.privacy for part in self.contributions)
+        """Whether every party in it added noise, with an ε of at most 20 and a δ of at most 0.001."""
+        return all(part.is_private for part in self.contributions)
 
     @property
     def parties(self) -> tuple[str, ...]:
@@ -75,7 +96,7 @@ class Share:
 
     @property
     def title(self) -> str:
-        """Its name in messages."""
+        """For tallyfly's own use. Its name in messages."""
         shown = ", ".join(map(repr, self.parties[:_PARTIES_SHOWN]))
         if len(self.contributions) > _PARTIES_SHOWN:
             shown += ", …"
@@ -83,11 +104,11 @@ class Share:
 
     @property
     def sole_party(self) -> str | None:
-        """The party's name, unless it is a sum over several."""
+        """For tallyfly's own use. The party's name, unless it is a sum over several."""
         return self.contributions[0].party if len(self.contributions) == 1 else None
 
     def decode(self) -> Any:
-        """The sums, once they have been checked against all that the header states."""
+        """For tallyfly's own use. The sums, checked against all that the header states."""
         kind = self.header.kind
         with files.blame(self.title):
             sums = kind.unpack(self.payload, self.header.extent, total_noise(self.contributions, kind))
@@ -105,7 +126,9 @@ class Share:
         require(n_rows <= (stated + len(self.contributions)) * (1 + 1e-9), "its counts hold more rows than it states")
         require(not self.sole_party or n_rows >= stated, "it overstates its rows")
 
+    @documented(kind="payload kind")
     def require_adds_to(self, fingerprint: str, kind: PayloadKind[Any]) -> None:
+        """For tallyfly's own use. Refuses a share of another plan or shape."""
         if self.fingerprint != fingerprint:
             raise MergeError(
                 f"{self.title} was counted under another plan: its fingerprint is {self.fingerprint[:12]}, "
@@ -116,10 +139,13 @@ class Share:
             raise MergeError(f"{self.title} does not have the shape that its plan gives", party=self.sole_party)
 
     def to_bytes(self) -> bytes:
+        """The share's file."""
         return container.wrap("share", self.header, self.payload)
 
+    @documented()
     def save(self, path: files.Path) -> None:
-        files.write(path, self.to_bytes())
+        """Writes the share. Unless it is private, only its owner can read it."""
+        files.write(path, self.to_bytes(), public=self.is_private)
 
     def __add__(self, other: Any) -> "Share":
         if not isinstance(other, Share):
@@ -127,6 +153,7 @@ class Share:
         kind = self.header.kind
         other.require_adds_to(self.fingerprint, kind)
         shares = each_party_once([self, other])
+        require_different_tables(shares, kind, Share.decode)
         total = kind.new_total()
         for share in shares:
             sums = share.decode()

@@ -74,5 +74,9 @@ class PayloadKind(ABC, Generic[Sums]):
     def mean_entry(self, n_rows: float) -> float:
         """The usual size of a sum over so many rows, beside which noise is large or small."""
 
+    def chance_of_equal(self, sums: Sums, n_rows: int) -> float:
+        """At most how often two honest parties would have the same exact sums, from `n_rows` of these rows each."""
+        return 1.0
+
     @abstractmethod
     def new_total(self) -> Total[Sums]: ...

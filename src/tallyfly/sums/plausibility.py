@@ -1,5 +1,7 @@
 """What an honest party's counts must satisfy. A liar who keeps to these cannot be told from the counts."""
 
+import math
+
 import numpy as np
 
 from tallyfly.errors import require
@@ -57,3 +59,20 @@ def require_within_noise(table: np.ndarray, layout: Layout, noise: Noise) -> Non
     require((peaks <= (sums + many) / layout.cells_each + one).all(), "a count exceeds its class's rows" + beyond)
     disagreement = np.ptp(sums, axis=0).max()
     require(disagreement <= layout.memory.widest_disagreement(many), "its RAMs disagree about their rows" + beyond)
+
+
+def chance_of_equal(counts: Counts, n_rows: int) -> float:
+    """That another sample of so many rows fills a typical partition as these do, however rows are distributed.
+
+    No distribution makes a multinomial outcome likelier than that of its own frequencies.
+    """
+    typical = np.sort(counts.values[counts.values > 0])[:: counts.layout.k]
+    scaled = np.rint(typical * (n_rows / max(counts.n_rows, 1)))
+    sizes, repeats = np.unique(scaled[scaled > 0], return_counts=True)
+    total = float((sizes * repeats).sum())
+    if not total:
+        return 1.0
+    log_chance = math.lgamma(total + 1)
+    for size, repeat in zip(sizes.tolist(), repeats.tolist(), strict=True):
+        log_chance += repeat * (size * math.log(size / total) - math.lgamma(size + 1))
+    return math.exp(min(log_chance, 0))

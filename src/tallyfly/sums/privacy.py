@@ -15,6 +15,8 @@ from tallyfly.base import limits, threads
 from tallyfly.base.records import Within
 from tallyfly.errors import require
 
+MOST_EPSILON = 20  # past these, noise protects no one
+MOST_DELTA = 1e-3
 MAX_NOISE_SCALE = 1e13
 _ROUNDING = 1 + 1e-9  # covers OpenDP's outward rounding
 _LARGEST_CONVERTED_EPSILON = 100  # OpenDP's conversion from zCDP overflows a little above this
@@ -68,6 +70,10 @@ class Privacy:
     epsilon: Annotated[float, Within(above=0, most=1e300)]
     delta: Annotated[float, Within(least=0, below=1)] = 0.0
     rows_per_person: RowsPerPerson | None = None  # None: protects a row
+
+    @property
+    def protects(self) -> bool:
+        return self.epsilon <= MOST_EPSILON and self.delta <= MOST_DELTA
 
     def scale(self, sensitivity: Sensitivity) -> float:
         """The Laplace scale, or the Gaussian's standard deviation."""

@@ -7,7 +7,7 @@ from tallyfly.sums.counts import Counts, Extent
 from tallyfly.sums.layout import Layout
 from tallyfly.sums.noisy_tally import NoisyTally
 from tallyfly.sums.payload import PayloadKind, Total
-from tallyfly.sums.plausibility import FALSE_ALARM
+from tallyfly.sums.plausibility import FALSE_ALARM, chance_of_equal
 from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
 from tallyfly.sums.tally import Tally
 
@@ -72,6 +72,9 @@ class TallyKind(PayloadKind[Counts]):
 
     def mean_entry(self, n_rows: float) -> float:
         return n_rows * self.layout.k / self.layout.n_entries
+
+    def chance_of_equal(self, sums: Counts, n_rows: int) -> float:
+        return chance_of_equal(sums, n_rows)
 
     def new_total(self) -> TallyTotal:
         return TallyTotal(self.layout)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from tallyfly.errors import require
 from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Columns
 from tallyfly.rows.people import person_key
+from tallyfly.sharing.split import Hashing
 
-Hashing = Literal["exact", "float32"]  # of a row's numbers: every bit, or what float32 and a workbook both keep
 NEWEST_HASHING: Hashing = "float32"
 _NOISE_BITS = 7  # a workbook's 15 digits blur this many of a float64's bits
 

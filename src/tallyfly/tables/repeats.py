@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from tallyfly.base.matching import MISSING
 from tallyfly.encoders.draws import mix
+from tallyfly.errors import InvalidValueError
 from tallyfly.tables.columns.fields import holds
 from tallyfly.tables.columns.identifiers import least_people
 
@@ -65,6 +66,15 @@ class Repeats:
         return (
             f"column {self.column!r} names {about}{self.n_people:,} people in {self.n_rows:,} rows, "
             f"some of them {self.most_rows:,} times"
+        )
+
+
+def require_one_row_each(repeated: Repeats | None, title: str) -> None:
+    """Noise that is fitted to one row does not hide a person who has many."""
+    if repeated:
+        raise InvalidValueError(
+            f"{title}: {repeated}, and noise for one row would not hide them; protect each person with "
+            f"`person={repeated.column!r}` and `rows_per_person=`, or only each row with `protect_rows=True`"
         )
 
 

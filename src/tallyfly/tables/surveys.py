@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tallyfly.base import container, files
+from tallyfly.base.docstrings import documented
 from tallyfly.base.matching import MISSING, name_key, tidy
 from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning, require
 from tallyfly.rows.arrays import array_rows, is_frame
@@ -43,7 +44,18 @@ _LABEL_KINDS: dict[pa.DataType, LabelKind] = {pa.string(): "text", pa.bool_(): "
 
 @dataclass(repr=False)
 class Survey:
-    """It reveals each column's values, though not which of them share a row."""
+    """A summary of each column of one party's table, for making a plan. `a + b` is that of both tables.
+
+    It reveals each column's values, though not which of them share a row. Get one from `survey`, or from `load`.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tf.survey(X[:70], y[:70]) + tf.survey(X[70:], y[70:])
+    <Survey of 150 rows and 4 columns>
+    """
 
     profiles: list[Profile]
     n_rows: int = 0
@@ -54,16 +66,22 @@ class Survey:
 
     @property
     def classes(self) -> tuple[Label, ...]:
+        """The classes among its labels."""
         return choose_classes(self.label_counts, self.label_kind)
 
     def to_bytes(self) -> bytes:
+        """The survey's file."""
         return survey_file.write(vars(self))
 
+    @documented()
     def save(self, path: files.Path) -> None:
+        """Writes the survey, which only its owner can then read."""
         files.write(path, self.to_bytes())
 
     @classmethod
+    @documented()
     def from_container(cls, opened: container.Container) -> "Survey":
+        """For tallyfly's own use. See `tallyfly.load`."""
         return cls(**survey_file.read(opened))
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -73,6 +91,7 @@ class Survey:
         return f"<Survey of {self.n_rows:,} rows and {len(self.profiles):,} columns>"
 
 
+@documented(X="surveyed")
 def survey(
     X: Any,
     y: Any = None,
@@ -83,7 +102,21 @@ def survey(
     categorical: Iterable[str] = (),
     **reading: Any,
 ) -> Survey:
-    """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column."""
+    """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column.
+
+    Returns
+    -------
+    Survey
+        For `make_plan(surveys=...)`.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tf.make_plan(tf.WiSARDClassifier(), surveys=[tf.survey(X, y)]).classes
+    (0, 1, 2)
+    """
     options = Reading(**reading)
     choices = Choices(ignore, keep, categorical)
     named = _has_names(X)

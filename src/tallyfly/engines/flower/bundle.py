@@ -36,7 +36,7 @@ def write_app(folder: Path, settings: Path, local_parties: Sequence[str] = ()) -
         folder.mkdir(exist_ok=True)
     for side in ("server", "client"):
         source = f'from tallyfly.engines.flower.{side}_app import app\n\n__all__ = ["app"]\n'
-        files.write(folder / f"tallyfly_{side}.py", source.encode())
+        files.write(folder / f"tallyfly_{side}.py", source.encode(), public=True)
     parties = json.dumps(local_parties)  # Flower's run config has no lists
     project = _PROJECT.format(settings=toml_text(settings.absolute()), local_parties=toml_text(parties))
-    files.write(folder / "pyproject.toml", project.encode())
+    files.write(folder / "pyproject.toml", project.encode(), public=True)

@@ -144,10 +144,13 @@ class Coordinator:
                 self._say(f"Using the share of {party!r} kept from an earlier run.")
 
     def _merged(self, plan: Plan) -> Model:
+        config = self._config
         while True:
             self._roster.require_quorum(len(self._shares))
             try:
-                return merged_model(plan, list(self._shares.values()), allow_noisy=self._config.allow_noisy)
+                return merged_model(
+                    plan, list(self._shares.values()), None, config.allow_noisy, config.refine_rounds > 0
+                )
             except MergeError as error:  # each is sound by itself, so one is too noisy or too large beside the rest
                 if error.party not in self._shares:
                     raise

@@ -12,12 +12,11 @@ from tallyfly.engines.flower import log
 from tallyfly.engines.flower.bundle import toml_text, write_app
 from tallyfly.engines.flower.coordinator import starting_point
 from tallyfly.engines.flower.node_config import NodeConfig
-from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.engines.flower.processes import LOOPBACK, Child, Processes, free_ports, processes
+from tallyfly.engines.flower.readiness import require_ready, require_usable_table
 from tallyfly.engines.flower.run_config import Listener, RunConfig
 from tallyfly.errors import require
-from tallyfly.sharing.share import Share
-from tallyfly.tables.columns.policy import LENIENT
+from tallyfly.sharing.contribution import party_key
 
 Say = Callable[[str], None]
 _START_SECONDS = 120
@@ -28,14 +27,18 @@ _RECONNECT_SECONDS = 3
 def run(settings: Path, node_settings: Sequence[Path] = (), say: Say = print) -> Path:
     """Runs the coordinator, with a SuperNode here for each of `node_settings`. Returns the path of the model."""
     require_extra("flower", "flwr")
-    parties = tuple(NodeConfig.load(path).party for path in node_settings)
-    require(len(set(parties)) == len(parties), "two of the nodes' files have the same party")
+    node_configs = list(map(NodeConfig.load, node_settings))
+    parties = tuple(node.party for node in node_configs)
+    require(len(set(map(party_key, parties))) == len(parties), "two of the nodes' files have the same party")
     config = RunConfig.load(settings, parties)
     require(
         bool(parties) != bool(config.network),
         f"name the files of the nodes to start here, or give {settings} a [network] for nodes elsewhere, not both",
     )
     starting_point(config)
+    for node in node_configs:
+        if node.privacy:  # any other can say for itself what is wrong
+            require_usable_table(node)
     link_port, *node_ports = free_ports(1 + len(parties))
     with processes() as started, ExitStack() as doors:
         address = f"{LOOPBACK}:{link_port}"
@@ -125,7 +128,9 @@ def serve(settings: Path, say: Say = print) -> None:
     uplink = config.network
     if uplink is None:
         raise EngineError(f"{settings} needs a [network] with coordinator, root_certificate and key")
-    _require_usable(config, [uplink.root_certificate, uplink.key])
+    for path in (uplink.root_certificate, uplink.key):
+        files.read(path)
+    require_ready(config)
     secure = "--root-certificates", uplink.root_certificate, "--auth-supernode-private-key", uplink.key
     say(f"Party {config.party!r} is waiting for {uplink.coordinator}. Stop it with Ctrl-C.")
     while True:
@@ -152,18 +157,3 @@ def _follow_node(node: Child, say: Say) -> bool:
         for line in node.new_lines():
             say(line)
     return is_connected
-
-
-def _require_usable(config: NodeConfig, paths: list[Path]) -> None:
-    """Faults that are the same for every plan are better found now, by the operator, than by a request."""
-    for path in paths:
-        files.read(path)
-    if config.share:
-        consents = Share.open(config.share).is_private or config.no_privacy
-    else:
-        consents = bool(config.privacy or config.no_privacy)
-        table = OwnTable.of(config).inferring_nothing().open()
-        table.read_by(LENIENT)
-        for _ in table.pieces(table.find(config.names) or [0]):
-            pass
-    require(consents, "this node would send nothing: it needs a privacy budget, a private share or no_privacy = true")

@@ -22,6 +22,7 @@ class Refusal(Enum):
     NO_LABEL = "its operator has named no label column"
     TOO_LARGE = "the plan is larger than it accepts"
     NOT_PRIVATE = "it sends only private shares, which this plan cannot make"
+    DROWNED = "its noise would drown the counts; size the plan with epsilon and expected_rows"
     BUDGET = "its privacy budget does not allow this release"
     OTHER_PLAN = "its finished share was counted under another plan"
     CHANGED = "its table has changed since its share was counted"

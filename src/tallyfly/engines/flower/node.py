@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tallyfly.engines.flower.messages import Content, Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
-from tallyfly.errors import TallyflyError, require
+from tallyfly.errors import TallyflyError, TallyflyWarning, require
 from tallyfly.sharing.share import Share
 
 
@@ -14,6 +14,7 @@ def answer(config_path: Path, request: Content, say: Callable[[str], None]) -> C
     """Never raises, since Flower would send the exception's text on. What goes wrong is said to the operator."""
     reply: Content = {}
     with warnings.catch_warnings():
+        warnings.simplefilter("always", TallyflyWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"note: {message}")
         try:
             config = NodeConfig.load(config_path)

@@ -14,9 +14,10 @@ from tallyfly.errors import require
 from tallyfly.sharing.contribution import require_party_name
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
-from tallyfly.sums.privacy import Privacy, RowsPerPerson
+from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Privacy, RowsPerPerson
 from tallyfly.tables.formats.options import Reading
 
+_USUAL_ROWS = 2000
 _MOST_COUNTS = 2**27
 _MOST_NOISY_COUNTS = 2**23
 _Epsilon = Annotated[float, Within(above=0, most=1e300)]
@@ -68,6 +69,9 @@ class NodeConfig:
     ledger: Location | None = None
     person: str | None = None
     rows_per_person: RowsPerPerson | None = None
+    protect_rows: bool = False
+    expected_rows: Positive = _USUAL_ROWS
+    allow_noisy: bool = False
     max_counts: Positive
     network: Uplink | None = None
 
@@ -91,6 +95,10 @@ class NodeConfig:
     def _require_clear_consent(self) -> None:
         require(self.epsilon or not self.delta, "delta needs epsilon")
         require(
+            self.privacy is None or self.privacy.protects,
+            f"an epsilon over {MOST_EPSILON:g}, or a delta over {MOST_DELTA:g}, would protect no one",
+        )
+        require(
             self.person or not self.rows_per_person,
             "rows_per_person needs person, the column that says whose each row is",
         )
@@ -113,7 +121,15 @@ class NodeConfig:
 
     def sender(self) -> Sender:
         ledger = Ledger(self.ledger) if self.epsilon else None
-        return Sender.checked(self.party, self.epsilon, self.delta, self.version, ledger=ledger, budget=self.budget)
+        return Sender.checked(
+            self.party,
+            self.epsilon,
+            self.delta,
+            self.version,
+            ledger=ledger,
+            budget=self.budget,
+            allow_noisy=self.allow_noisy,
+        )
 
     @property
     def names(self) -> list[str]:

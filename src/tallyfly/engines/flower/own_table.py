@@ -43,8 +43,7 @@ class OwnTable:
         table = self.open()
         label = None
         if plan.classifies and config.label:
-            aliases = plan.label_column.aliases if plan.label_column else {}
-            label = Column(config.label, "label", aliases=aliases)
+            label = replace(plan.label_column or Column(config.label, "label"), name=config.label)
         policy = LENIENT if config.privacy else STRICT  # a refusal would answer a question without noise
         batches = Batches(
             table, self._columns(table, plan), label, plan.classes or (), Selection(config.person), policy

@@ -10,6 +10,7 @@ from tallyfly.engines.flower import settings
 from tallyfly.engines.flower.settings import Location, Name
 from tallyfly.errors import require
 from tallyfly.plans.families import FamilyName
+from tallyfly.sharing.contribution import party_key
 
 _Seconds = Annotated[float, Within(above=0)]
 
@@ -60,7 +61,7 @@ class RunConfig:
     def __post_init__(self) -> None:
         require(bool(self.plan) != bool(self.model), "give either plan, a plan file, or model, to plan from surveys")
         require(self.model or not self.set, "[set] is for a plan from surveys; a plan file has its own")
-        require(len({party.casefold() for party in self.parties}) == len(self.parties), "a party is named twice")
+        require(len({party_key(party) for party in self.parties}) == len(self.parties), "a party is named twice")
         require(
             not self.parties or self.quorum <= len(self.parties),
             f"min_parties is {self.min_parties}, but there are only {len(self.parties)} parties",

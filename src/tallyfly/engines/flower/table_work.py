@@ -6,7 +6,7 @@ from tallyfly.engines.flower.messages import Content, Refusal, Refused, field, p
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.engines.flower.permission import permitted_plan, require_classes
-from tallyfly.errors import BudgetError, TallyflyError, require
+from tallyfly.errors import BudgetError, DrownedError, TallyflyError, require
 from tallyfly.jobs.fitting import answer_round
 from tallyfly.jobs.party import PartyJob
 from tallyfly.model.classifier import Classifier
@@ -29,9 +29,11 @@ def survey(config: NodeConfig, labelled: bool) -> bytes:
 def share(config: NodeConfig, request: Content) -> bytes:
     plan = permitted_plan(config, request.get("plan", b""))
     try:
-        return _job(config, plan).share_on_request().to_bytes()
+        return _job(config, plan).share_on_request(config.expected_rows).to_bytes()
     except BudgetError as error:
         raise Refused(Refusal.BUDGET, str(error)) from None
+    except DrownedError as error:
+        raise Refused(Refusal.DROWNED, str(error)) from None
 
 
 def _job(config: NodeConfig, plan: Plan) -> PartyJob:
@@ -49,7 +51,7 @@ def product(config: NodeConfig, request: Content) -> bytes:
         raise Refused(Refusal.BAD_REQUEST, str(error)) from None
     answer = answer_round(OwnTable.of(config), model, support, direction)
     # This is the roll call, repeated in each round, since the table is read again each time.
-    if _job(config, plan).share_on_request().contributions[0] not in model.contributions:
+    if _job(config, plan).share_on_request(config.expected_rows).contributions[0] not in model.contributions:
         raise Refused(Refusal.CHANGED)
     return pack_table(answer)
 
@@ -59,6 +61,6 @@ def _model_to_refine(plan: Plan, total: Share, max_counts: int) -> Classifier:
     if total.header.extent.n_cells * plan.n_classes > max_counts:
         raise Refused(Refusal.TOO_LARGE)
     require(plan.classifies, "a novelty model cannot be refined")
-    model = merged_model(plan, [total])
+    model = merged_model(plan, [total], will_refine=True)
     assert isinstance(model, Classifier)
     return model

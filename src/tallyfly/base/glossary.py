@@ -1,0 +1,179 @@
+"""What each public parameter means. `help()` and docs/reference.md both come from this."""
+
+from typing import NamedTuple
+
+
+class Meaning(NamedTuple):
+    type: str
+    text: str
+    name: str | None = None  # in signatures, where it is not the entry's key
+
+
+_SIZE = "int or 'auto'"
+_NAMES = "list of str"
+_SOURCE = "path or bytes"
+
+_ROWS = {
+    "X": Meaning(
+        "array, sparse matrix or data frame",
+        "Rows by features: any numeric type and layout, a memory map, or a pandas or Polars frame, whose columns are "
+        "matched by name. Under a plan with no names they must come in its order. NaN is a missing value.",
+    ),
+    "y": Meaning("array-like", "Each row's class: a string, an integer or a boolean."),
+    "ignored y": Meaning("ignored", "The filter and FlyHash take it only for scikit-learn's sake.", "y"),
+    "classes": Meaning("list", "Every class, where the rows at hand may lack some."),
+    "groups": Meaning(
+        "array-like",
+        "Each row's person. Only each person's first `rows_per_person` rows are counted, and private shares then "
+        "protect the person.",
+    ),
+    "rows_per_person": Meaning("int", "With `groups`, the most rows of one person: 1 unless given."),
+    "sample_weight": Meaning("array-like", "Each row's weight in the accuracy."),
+    "A": Meaning("matrix", "Real numbers, with no NaN."),
+    "k": Meaning("int", "How many winners each row has."),
+}
+_EVERY_ESTIMATOR = {
+    "plan": Meaning("Plan", "Count under this plan. An encoder's parameter that contradicts it is refused."),
+    "random_state": Meaning("int, generator or None", "Seeds the wiring."),
+    "n_jobs": Meaning("int", "Threads; None and -1 mean every core."),
+    "device": Meaning("'cpu' or 'cuda'", "Where the kernels run. The results are the same."),
+    "params": Meaning("dict", "Parameters of the estimator."),
+}
+_FLY = {
+    "n_cells": Meaning(_SIZE, "The cells, each of which sums a few features."),
+    "n_active": Meaning(_SIZE, "The cells that win, for each row."),
+    "fan_in": Meaning(_SIZE, "The inputs to each cell."),
+    "signed": Meaning(
+        "bool, 'balanced' or 'auto'", "Whether some inputs are subtracted; 'balanced' subtracts half in every cell."
+    ),
+    "center": Meaning("'columns', 'rows' or None", "Which means are subtracted."),
+    "scale": Meaning(
+        "bool or 'auto'",
+        "True divides by each feature's standard deviation. 'auto' does so unless the features share a unit, clips "
+        "heavy tails, and weighs features by what they say of the class.",
+    ),
+    "offset": Meaning(
+        "float or 'auto'",
+        "The spread of a random constant in each cell, in standard deviations of an activation. It lets a row's length "
+        "matter. For the filter, 'auto' also keeps some cells for rows twice as far from the centre, in any feature, "
+        "as the plan's range.",
+    ),
+}
+_WISARD = {
+    "tuple_size": Meaning(_SIZE, "The bits in an address."),
+    "resolution": Meaning(_SIZE, "The bits for each feature."),
+    "thermometer": Meaning(
+        "'distributive', 'linear' or None", "Thresholds at quantiles, or evenly spaced; None if X is bits."
+    ),
+    "n_rams": Meaning("int, 'auto' or None", "The tuples. None wires every bit exactly once, as published."),
+    "image_shape": Meaning(
+        "tuple", "(height, width) or (height, width, channels): each tuple is drawn from one small window."
+    ),
+    "mapping": Meaning(
+        "list or dict",
+        "The bit numbers of each tuple, or a dict with such a list for each class. A bit's number is feature × "
+        "resolution + level.",
+    ),
+    "ignore_zero": Meaning("bool", "An address of 0 is not counted and does not vote."),
+    "memory": Meaning("str", "'table', 'dict', 'count-min', 'counting-bloom' or 'bloom'."),
+    "width": Meaning(_SIZE, "The cells for each probe of a RAM."),
+    "depth": Meaning(_SIZE, "The probes of each RAM."),
+    "fpr": Meaning("float or 'auto'", "A Bloom memory's false-positive rate, with `capacity` addresses in a RAM."),
+    "capacity": Meaning(_SIZE, "The addresses in a RAM that a Bloom memory is sized for."),
+}
+_WITHOUT_REFIT = {
+    "readout": Meaning(
+        "'decay', 'bleach', 'bayes' or 'auto'",
+        "How counts vote. Setting `decay` or `bleach` alone chooses that readout.",
+    ),
+    "decay": Meaning(
+        "float or 'auto'",
+        "γ, from 0 to below 1: what each count multiplies a cell's weight by. `novelty` uses it too. With recovery, "
+        "'auto' is 0.5.",
+    ),
+    "bleach": Meaning("int, 'rising' or 'auto'", "The count that a cell needs to vote."),
+    "class_prior": Meaning(
+        "'uniform', 'empirical', list or dict", "A weight for each class. None is the plan's suggestion."
+    ),
+    "refine_rounds": Meaning("int", "Rounds of refinement in `fit`. On a refined model, 0 turns back to the readout."),
+    "recovery": Meaning(
+        "float",
+        "What other cells regain with each row. Above 0, the filter cannot share or forget. A change applies to later "
+        "rows.",
+    ),
+    "contamination": Meaning("float", "The fraction of ordinary rows that `predict` flags."),
+}
+_PLANNING = {
+    "estimator": Meaning("classifier or FlyBloomFilter", "It gives the family, and any parameter that is not 'auto'."),
+    "sample": Meaning("array, data frame or path", "A sample of rows. The plan holds statistics of it.", "X"),
+    "public": Meaning("bool", "Declares that the sample's statistics may be published, which private shares need."),
+    "bounds": Meaning("(lows, highs)", "Each feature's range, for a plan that needs no rows."),
+    "schema": Meaning("path or dict", "Declared columns and classes; see docs/schema.md."),
+    "surveys": Meaning("list", "The parties' surveys, or their paths or bytes."),
+    "expected_rows": Meaning("int", "The rows of all parties together."),
+    "expected_parties": Meaning("int", "The number of parties."),
+    "planned epsilon": Meaning("float", "In `make_plan`, sizes the plan for shares with this ε.", "epsilon"),
+    "max_share_bytes": Meaning("int", "Sizes the plan so that each party's share fits."),
+}
+_TABLES = {
+    "table": Meaning("path or data frame", "A table; see docs/tables.md.", "source"),
+    "surveyed": Meaning("path, data frame or array", "The rows to survey.", "X"),
+    "plan to read by": Meaning("Plan, model or path", "It says which columns are read, and how.", "plan"),
+    "label": Meaning("str", "The column that holds the classes."),
+    "ignore": Meaning(_NAMES, "Columns to leave out."),
+    "keep": Meaning(_NAMES, "Columns to use though they look like identifiers."),
+    "categorical": Meaning(_NAMES, "Columns whose numbers are categories."),
+    "allow_unknown": Meaning(_NAMES, "Columns whose values may be mostly unknown to the plan."),
+    "reading": Meaning(
+        "dict",
+        "`encoding`, `separator`, `sheet`, `decimal`, `date_order` and `missing`, as in docs/tables.md. For a private "
+        "share, give `infer=False`.",
+    ),
+}
+_SHARING = {
+    "party": Meaning("str", "The party's name. Letter case, spaces, dashes and underscores do not tell parties apart."),
+    "epsilon": Meaning("float or None", "The ε of differential privacy, at most 20. None sends exact counts."),
+    "delta": Meaning("float", "Its δ: 0 gives Laplace noise, and more gives Gaussian. A party may spend 0.001 in all."),
+    "version": Meaning("int", "In a merge, a higher version replaces the party's lower one."),
+    "ledger": Meaning(
+        "Ledger or False",
+        "Where spending is recorded: the usual ledger unless given. False declares an experiment, which has no limits.",
+    ),
+    "budget": Meaning("float", "The total ε that the party allows itself. A second release needs it."),
+    "allow_noisy": Meaning("bool", "Go ahead though noise would drown the counts."),
+    "shares": Meaning("list", "Shares, or their paths or bytes. Only a few are in memory at once."),
+    "max_rows": Meaning("int", "Refuse a party that claims more rows."),
+    "model": Meaning("classifier", "A fitted or merged model, with no private share in it."),
+    "parties": Meaning("list of (X, y)", "Each party's rows: together, exactly those in the tally."),
+    "rounds": Meaning("int", "The rounds of messages."),
+}
+_FILES = {
+    "path": Meaning("path", "The file to write. It appears only when it is complete."),
+    "ledger path": Meaning("path", "The ledger's file: `$TALLYFLY_LEDGER`, else ~/.tallyfly/ledger.json.", "path"),
+    "source": Meaning(_SOURCE, "One of tallyfly's files."),
+    "kind": Meaning("type", "The class that the file must hold, such as `Plan`."),
+    "data": Meaning("bytes", "The file's content."),
+}
+_INTERNAL = {
+    "payload kind": Meaning("PayloadKind", "The kind and shape of the sums."),
+    "sums": Meaning("object", "Sums of that kind."),
+    "fingerprint": Meaning("str", "A plan's fingerprint."),
+    "contributions": Meaning("tuple", "Each party's part."),
+    "opened": Meaning("Container", "A file whose checksum has been verified."),
+    "plain model": Meaning("Model", "The model to wrap."),
+    "wanted": Meaning("Release", "The party, plan, version, privacy and counts."),
+    "draw": Meaning("callable", "Makes the share, if none is stored."),
+}
+
+SECTIONS = {
+    "Rows": _ROWS,
+    "Every estimator": _EVERY_ESTIMATOR,
+    "The fly's encoder": _FLY,
+    "WiSARD's encoder": _WISARD,
+    "Changed by `set_params`, with no refit": _WITHOUT_REFIT,
+    "Planning": _PLANNING,
+    "Tables": _TABLES,
+    "Sharing": _SHARING,
+    "Files": _FILES,
+}
+GLOSSARY = {name: meaning for section in (*SECTIONS.values(), _INTERNAL) for name, meaning in section.items()}

@@ -1,0 +1,82 @@
+"""Faults that are the same for every plan are for the operator to find before the node connects."""
+
+import numpy as np
+
+from tallyfly.base.matching import MISSING, TRUTH, label_matcher, listed, loose, tidy
+from tallyfly.engines.flower.node_config import NodeConfig
+from tallyfly.engines.flower.own_table import OwnTable
+from tallyfly.errors import require
+from tallyfly.rows.people import person_spelling
+from tallyfly.sharing.share import Share
+from tallyfly.tables.columns.identifiers import names_people
+from tallyfly.tables.columns.policy import LENIENT
+from tallyfly.tables.formats.table import Piece, Table
+from tallyfly.tables.repeats import Repeats, require_one_row_each
+
+
+def require_ready(config: NodeConfig) -> None:
+    is_private = Share.open(config.share).is_private if config.share else config.privacy
+    require(
+        is_private or config.no_privacy,
+        "this node would send nothing: it needs a privacy budget, a private share or no_privacy = true",
+    )
+    require_usable_table(config)
+
+
+def require_usable_table(config: NodeConfig) -> None:
+    """Once it is connected, a private node may refuse nothing for its rows, and would spend its budget on none."""
+    if not config.table:
+        return
+    table = OwnTable.of(config).inferring_nothing().open()
+    table.read_by(LENIENT)
+    _require_some_usable_row(config, table)
+    if config.privacy and not config.person and not config.protect_rows:
+        _require_no_repeated_people(config, table)
+
+
+def _require_no_repeated_people(config: NodeConfig, table: Table) -> None:
+    label_at = table.find([config.label]) if config.label else []
+    sought = [at for at, name in enumerate(table.names) if names_people(name) and at not in label_at]
+    found = [Repeats(tidy(table.names[at])) for at in sought]
+    for piece in table.pieces(sought) if sought else ():
+        found = [repeats.including(fields.array) for repeats, fields in zip(found, piece.fields, strict=True)]
+    require_one_row_each(next((repeats for repeats in found if repeats.shows_repeats), None), table.title)
+
+
+def _require_some_usable_row(config: NodeConfig, table: Table) -> None:
+    aside = table.find(list(filter(None, [config.label, config.person])))
+    features = table.find(config.columns) or [at for at in range(len(table.names)) if at not in aside]
+    n_usable = sum(_n_usable(config, piece, len(features)) for piece in table.pieces(features + aside))
+    needs = ["a value in its columns"]
+    if config.label:
+        needs.append(f"one of {listed(config.classes)} in {config.label!r}" if config.classes else "a label")
+    if config.person:
+        needs.append(f"a person in {config.person!r}")
+    require(
+        n_usable, f"{table.title} has no row that party {config.party!r} could use: each needs {' and '.join(needs)}"
+    )
+
+
+def _n_usable(config: NodeConfig, piece: Piece, n_features: int) -> int:
+    usable = np.zeros(len(piece.fields[0]), bool)
+    for fields in piece.fields[:n_features]:
+        if usable.all():
+            break
+        usable |= np.array([tidy(text) not in MISSING for text in fields.texts])[fields.positions]
+    if config.label:
+        labels = piece.fields[n_features]
+        usable &= np.array(_are_labels(config, labels.texts))[labels.positions]
+    if config.person:
+        persons = piece.fields[-1]
+        usable &= np.array([bool(person_spelling(text)) for text in persons.ids])[persons.positions]
+    return int(usable.sum())
+
+
+def _are_labels(config: NodeConfig, texts: list[str]) -> list[bool]:
+    if not config.classes:
+        return [tidy(text) not in MISSING for text in texts]
+    truths = {
+        word: name for name in config.classes for word, truth in TRUTH.items() if loose(name) == str(truth).lower()
+    }
+    matcher = label_matcher(config.classes, truths)
+    return [bool(matcher.candidates(text)) for text in texts]
