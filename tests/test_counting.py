@@ -83,7 +83,7 @@ def test_ctrl_c_while_counting_changes_nothing(make, digits, monkeypatch):
 
 @small
 def test_counts_widen_rather_than_wrap(make):
-    plan = tf.make_plan(make(), bounds=([0] * 3, [1] * 3), classes=[0, 1])
+    plan = tf.make_plan(make(additive=False), bounds=([0] * 3, [1] * 3), classes=[0, 1])
     model, X = plan.estimator(), np.ones((20_000, 3))
     for _ in range(4):
         model.partial_fit(X, np.ones(len(X), int))
@@ -127,8 +127,8 @@ def test_defaults_learn_digits(model, digits):
 @pytest.mark.parametrize("memory", ["fly", "table", "dict"])
 def test_forgetting_a_stranger_never_leaves_a_model_that_cannot_be_opened(memory):
     X, y = np.random.default_rng(0).standard_normal((100, 8)), np.zeros(100, int)
-    wisard = tf.WiSARDClassifier(2, 1, n_rams=3, ignore_zero=True, memory=memory)
-    plan = tf.make_plan(tf.FlyNNClassifier(8, 4, 2) if memory == "fly" else wisard, X, y)
+    wisard = tf.WiSARDClassifier(2, 1, n_rams=3, ignore_zero=True, memory=memory, additive=False)
+    plan = tf.make_plan(tf.FlyNNClassifier(8, 4, 2, additive=False) if memory == "fly" else wisard, X, y, classes=[0])
     refusals = []
     for i in range(90):
         model = plan.estimator().fit(X[i : i + 3], y[:3])

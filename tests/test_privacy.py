@@ -15,8 +15,10 @@ BOUNDS = {"bounds": (np.zeros(4), 1), "classes": [0, 1, 2]}
 X, Y = np.random.default_rng(0).random((300, 4)), np.arange(300) % 3
 
 
-def small_model(n_rams=4, tuple_size=3):
-    return tf.make_plan(tf.WiSARDClassifier(tuple_size, n_rams=n_rams), **BOUNDS).estimator().fit(X, Y)
+def small_model(n_rams=4, tuple_size=3, additive=False):
+    return (
+        tf.make_plan(tf.WiSARDClassifier(tuple_size, n_rams=n_rams, additive=additive), **BOUNDS).estimator().fit(X, Y)
+    )
 
 
 @given(
@@ -64,11 +66,11 @@ def test_opendp_accepts_the_scale_across_the_range(epsilon, delta):
 
 def audited_epsilon(n_releases=1500):
     """A lower bound on ε at confidence 1 - 1e-7, from how often one event follows with a row and without it."""
-    plan = tf.make_plan(tf.WiSARDClassifier(1, n_rams=2), bounds=([0], [1]), classes=[0])
+    plan = tf.make_plan(tf.WiSARDClassifier(1, n_rams=2, additive=False), bounds=([0], [1]), classes=[0])
     hits = []
     for rows in ([[0]], [[0], [1]]):
         model = plan.estimator().fit(rows, [0] * len(rows))
-        tables = np.array([model.share("a", 2.0, version=i).counts.ravel() for i in range(n_releases)])
+        tables = np.array([model.share("a", 2.0, version=i, ledger=False).counts.ravel() for i in range(n_releases)])
         hits.append(np.sum((tables[:, 1::2] >= 1).all(axis=1)))
     without = scipy.stats.beta.ppf(1 - 5e-8, hits[0] + 1, n_releases - hits[0])
     return np.log(scipy.stats.beta.ppf(5e-8, hits[1], n_releases - hits[1] + 1) / without)
@@ -90,12 +92,14 @@ def test_a_private_share_says_nothing_but_what_its_noisy_counts_do():
     assert np.mean(share.counts[:, 0] != 0) > 0.7
 
 
-def test_only_the_same_release_of_the_same_counts_repeats():
+def test_only_the_same_release_of_the_same_counts_repeats(tmp_path):
     model = small_model()
     first = model.share("a", epsilon=1).to_bytes()
     assert model.share("a", epsilon=1.0).to_bytes() == tf.load(model.to_bytes()).share("a", 1).to_bytes() == first
-    assert model.partial_fit(X, Y).forget(X, Y).share("a", 1).to_bytes() == first
-    others = small_model().share("a", 1), model.share("a", 1, version=1), model.partial_fit(X, Y).share("a", 1)
+    assert model.fit(X, Y).partial_fit(X, Y).forget(X, Y).share("a", 1).to_bytes() == first
+    elsewhere = tf.Ledger(tmp_path / "another.json")
+    assert tf.load(model.to_bytes()).share("a", 1, ledger=elsewhere).to_bytes() == first
+    others = model.share("a", 1, version=1, budget=3), model.partial_fit(X, Y).share("a", 1, budget=3)
     assert all((other.counts != tf.load(first).counts).any() for other in others)
 
 
@@ -139,9 +143,10 @@ def test_private_and_clear_shares_merge_and_learn(kind):
 
 
 @pytest.mark.parametrize("delta", [0, 1e-6])
-def test_a_huge_epsilon_is_no_noise(delta):
-    model = small_model()
-    merged = model.plan_.merge([model.share("a", 1e12, delta)])
+@pytest.mark.parametrize("additive", [False, True])
+def test_a_huge_epsilon_is_no_noise(delta, additive):
+    model = small_model(additive=additive)
+    merged = model.plan_.merge([model.share("a", 1e12, delta, ledger=False)])
     np.testing.assert_allclose(merged.predict_proba(X), model.predict_proba(X), atol=1e-3)
 
 
@@ -172,11 +177,11 @@ def test_a_persons_protection_cannot_be_lost_on_the_way():
     loaded = tf.load(model.to_bytes())
     assert loaded.share("a", 1).contributions[0].noise(model.plan_.payload_kind).widest_laplace == pytest.approx(5 * 4)
     for call, cause in [
-        (lambda: model.partial_fit(X, Y), "needs groups"),
+        (lambda: model.partial_fit(X, Y), "needs `groups"),
         (lambda: model.partial_fit(X[:2], Y[:2], groups=[1, None]), "row 1 has no person"),
         (lambda: model.forget(X[:1], Y[:1]), "cannot forget"),
         (lambda: loaded.partial_fit(X, Y, groups=Y), "does not know whose rows"),
-        (lambda: small_model().partial_fit(X, Y, groups=Y), "came without groups"),
+        (lambda: small_model().partial_fit(X, Y, groups=Y), "came without `groups"),
     ]:
         with pytest.raises(tf.TallyflyError, match=cause):
             call()

@@ -6,9 +6,13 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
+from tallyfly.base import threads
+from tallyfly.base.matching import name_key
 from tallyfly.cli.sources import Sources
+from tallyfly.errors import require
 from tallyfly.jobs.folders import FilePart
 from tallyfly.jobs.runners import SentModel
+from tallyfly.model import explaining
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
@@ -19,10 +23,13 @@ from tallyfly.tables.csv_output import CsvOutput
 from tallyfly.tables.inputs import rows_under
 from tallyfly.tables.report import Report
 
+_PARTS_AT_ONCE = 2**22
+
 
 class Form(NamedTuple):
     carry: Sequence[str]
     proba: bool
+    explain: bool
     novelty: bool
     separator: str
 
@@ -31,7 +38,7 @@ def write(file: TextIO, form: Form, model: Model, batches: Iterable[Batch]) -> N
     writer = None
     for batch in batches:
         answers = _answers(model, rows_under(model.plan, model.device, batch.X), form)
-        writer = writer or CsvOutput(file, [*form.carry, *answers], form.separator)
+        writer = writer or CsvOutput(file, _header(form, list(answers)), form.separator)
         writer.write([*batch.carried, *answers.values()])
 
 
@@ -54,16 +61,49 @@ def _written(part: FilePart, form: Form, sent: SentModel) -> tuple[str, Report]:
     return text.getvalue(), batches.report
 
 
+def _header(form: Form, answer_names: list[str]) -> list[str]:
+    taken = set(map(name_key, answer_names))
+    for name in form.carry:
+        require(name_key(name) not in taken, f"--id {name!r} would give the output two columns of that name; rename it")
+        taken.add(name_key(name))
+    return [*form.carry, *answer_names]
+
+
+def _as_written(labels: np.ndarray) -> np.ndarray:
+    """Classes that are floats are whole numbers."""
+    return np.char.mod("%.0f", labels) if labels.dtype.kind == "f" else labels
+
+
 def _answers(model: Model, rows: Rows, form: Form) -> dict[str, np.ndarray]:
     answers = {}
     if isinstance(model, Classifier) and form.proba:
         scores = model.scores(rows)
-        answers["prediction"] = model.likeliest(scores)
-        answers |= {f"p_{label}": column for label, column in zip(model.classes, softmax(scores).T, strict=True)}
+        answers["prediction"] = _as_written(model.likeliest(scores))
+        for label, column in zip(_as_written(model.classes), softmax(scores).T, strict=True):
+            answers[f"p_{label}"] = column
     elif isinstance(model, Classifier):
-        answers["prediction"] = model.predict(rows)
+        answers["prediction"] = _as_written(model.predict(rows))
     elif isinstance(model, NoveltyFilter) and model.threshold is not None:
         answers["prediction"] = np.where(model.predict(rows) < 0, "outlier", "ordinary")
+    if isinstance(model, Classifier) and form.explain:
+        answers |= _effects(model, rows)
     if form.novelty or not model.plan.classifies:
         answers["novelty"] = model.novelty(rows)
     return answers
+
+
+def _effects(model: Classifier, rows: Rows) -> dict[str, np.ndarray]:
+    """On the log-odds of the second of two classes; with more, of the predicted class against the next likeliest."""
+    names = [column.name for column in explaining.columns_of(model.plan)]
+    headers = [*(f"effect_{name}" for name in names), "cells_effect", "baseline"]
+    effects = np.empty((len(rows), len(headers)))
+    for span in threads.spans(len(rows), max(1, _PARTS_AT_ONCE // (len(headers) * model.plan.n_classes))):
+        parts = model.explain(rows.subset(np.arange(span.start, span.stop)))
+        effects[span] = parts[:, :, 1] if model.plan.n_classes == 2 else _lead_of_likeliest(parts)
+    return dict(zip(headers, effects.T, strict=True))
+
+
+def _lead_of_likeliest(parts: np.ndarray) -> np.ndarray:
+    ranking = np.argsort(-parts.sum(axis=1), axis=1, kind="stable")[:, :2]
+    rows = np.arange(len(parts))
+    return parts[rows, :, ranking[:, 0]] - parts[rows, :, ranking[:, -1]]

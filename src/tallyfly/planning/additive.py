@@ -18,7 +18,7 @@ from tallyfly.planning.terms import MOST_KNOTS, table_terms, value_terms
 from tallyfly.plans.additive.record import Additive, Terms
 from tallyfly.plans.parameters import seed_from
 from tallyfly.plans.settings import READOUT_PARAMETERS, Settings
-from tallyfly.sums.moment_payload import Split, sensitivities
+from tallyfly.sums.moment_payload import BudgetSplit, sensitivities
 from tallyfly.sums.privacy import Privacy
 
 _PUBLISHED_RULES = {"mapping", "memory", *READOUT_PARAMETERS}
@@ -134,14 +134,14 @@ def _leaning(outlook: Outlook, terms: Terms) -> float:
     return min(_LEANING_OF_TWO * max(outlook.n_classes - 1, 1) ** 2, _MOST_LEANING)
 
 
-def _split(outlook: Outlook, terms: Terms) -> Split:
+def _split(outlook: Outlook, terms: Terms) -> BudgetSplit:
     cells = _cells_percent(outlook, terms)
     rest = 100 - cells - _ROWS_PERCENT
     if outlook.privacy and not outlook.privacy.delta:
         sums = round(rest * _SUMS_PART_WITH_LAPLACE)
     else:
         sums = round(rest * (_SUMS_PART_OF_CURVES if isinstance(terms, CurveTerms) else _SUMS_PART))
-    return Split(cells=cells, class_rows=_ROWS_PERCENT, sums=sums, products=rest - sums)
+    return BudgetSplit(cells=cells, class_rows=_ROWS_PERCENT, sums=sums, products=rest - sums)
 
 
 def _cells_percent(outlook: Outlook, terms: Terms) -> int:

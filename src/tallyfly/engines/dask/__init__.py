@@ -9,8 +9,9 @@ from tallyfly.engines.dask.estimating import (  # noqa: E402 (after the check, w
     fit,
     novelty,
     predict,
+    predict_log_proba,
     predict_proba,
     refine,
 )
 
-__all__ = ["decision_function", "fit", "novelty", "predict", "predict_proba", "refine"]
+__all__ = ["decision_function", "fit", "novelty", "predict", "predict_log_proba", "predict_proba", "refine"]

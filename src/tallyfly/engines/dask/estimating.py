@@ -23,6 +23,7 @@ from tallyfly.tables.inputs import rows_under
 _MODEL_METHODS = {
     "predict": "predict",
     "predict_proba": "probabilities",
+    "predict_log_proba": "log_probabilities",
     "decision_function": "decisions",
     "novelty": "novelty",
 }
@@ -68,6 +69,10 @@ def predict(model: Any, X: Any) -> Any:
 
 def predict_proba(model: Any, X: Any) -> Any:
     return _answers(model, X, "predict_proba")
+
+
+def predict_log_proba(model: Any, X: Any) -> Any:
+    return _answers(model, X, "predict_log_proba")
 
 
 def decision_function(model: Any, X: Any) -> Any:

@@ -14,7 +14,7 @@ def left_out_gain(table: np.ndarray, shares: np.ndarray) -> float:
         counts = table[cell]
         total = 0
         for label in range(len(counts)):
-            total += counts[label]
+            total += max(counts[label], 0)
         n_counted += total
         if total < 2:
             continue

@@ -28,16 +28,16 @@ def skill_of(tally: CountTable) -> float:
     entropy = -np.sum(shares * np.log(np.where(shares > 0, shares, 1)))
     if entropy <= 0:
         return 0.0
-    if tally.noise.variance:
-        return _USUAL_SKILL * _part_that_is_clear(tally)
     if tally.layout.one_bit or tally.layout.by_class:  # such counts cannot be compared across classes
         return _USUAL_SKILL
     n_read = tally.n_cells if tally.grows else max(1, _ENTRIES_READ // len(shares))  # a dict's cells have no order
-    return max(left_out_gain(tally.table[:n_read], shares) / entropy, 0.0)
+    return max(left_out_gain(tally.table[:n_read], shares) / entropy, 0.0) * _part_that_is_real(tally)
 
 
-def _part_that_is_clear(tally: CountTable) -> float:
-    """No row can be left out of noisy counts. Rows crowd into about the root of the cells that a unit has."""
+def _part_that_is_real(tally: CountTable) -> float:
+    """Noise too makes cells look pure. Rows crowd into about the root of the cells that a unit has."""
+    if tally.noise.is_negligible:
+        return 1.0
     typical_count = tally.class_rows.mean() / math.sqrt(tally.n_cells / tally.layout.k)
     clarity = typical_count / tally.noise.deviation
-    return clarity**2 / (clarity**2 + _HALF_CLEAR**2)
+    return 1 - 1 / (1 + (clarity / _HALF_CLEAR) ** 3)

@@ -10,7 +10,7 @@ from tallyfly.encoders.curves import CurveTerms
 from tallyfly.encoders.sliding import ImageTerms, SignalTerms
 from tallyfly.encoders.terms import TermCircuit
 from tallyfly.encoders.values import ValueTerms
-from tallyfly.sums.moment_payload import Split
+from tallyfly.sums.moment_payload import BudgetSplit
 from tallyfly.sums.moments import MomentLayout
 
 Terms = CurveTerms | ValueTerms | ImageTerms | SignalTerms
@@ -18,7 +18,7 @@ Terms = CurveTerms | ValueTerms | ImageTerms | SignalTerms
 
 @dataclass(frozen=True, kw_only=True)
 class Additive:
-    split: Split
+    split: BudgetSplit
     leaning: Annotated[float, Within(least=0, most=1e6)]  # toward the cells; see `blend.cells_weight`
     terms: Terms
 
