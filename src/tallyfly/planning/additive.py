@@ -169,7 +169,8 @@ def hints_for_cells(outlook: Outlook, additive: Additive | None) -> Hints:
     if additive is None:
         return hints
     left = hints.max_share_bytes and hints.max_share_bytes - _share_bytes(outlook, additive)
-    return replace(hints, max_share_bytes=left, cells_percent=additive.split.cells)
+    is_sliding = isinstance(additive.terms, SlidingTerms)
+    return replace(hints, max_share_bytes=left, cells_percent=additive.split.cells, beside_sliding=is_sliding)
 
 
 def _warn_if_faint(outlook: Outlook, additive: Additive) -> None:

@@ -14,6 +14,7 @@ class Hints:
     delta: float = 0.0
     max_share_bytes: int | None = None
     cells_percent: int = 100  # of the privacy budget; the planner sets it, where moments take the rest
+    beside_sliding: bool = False  # the planner sets it, where sliding tuples do most of the work
 
     @classmethod
     def checked(cls, *values: Any) -> "Hints":

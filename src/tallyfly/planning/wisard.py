@@ -28,7 +28,8 @@ class TupleDesign(Design):
     def usual(self) -> Shape:
         d = self.summary.n_features
         if self.params["image_shape"]:
-            units = power_of_two(d * 4, 128, 1024)
+            is_minor = self.hints.beside_sliding and not self.params["refine_rounds"]  # then more RAMs only cost
+            units = power_of_two(d * 4, 128, 256 if is_minor else 1024)
             tuple_size = 12 if d > 256 else 10
             width = 2**tuple_size
         else:
