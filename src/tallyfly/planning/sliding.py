@@ -31,6 +31,7 @@ _TIMED_SHARE = 0.06  # of tuples, which do
 _MIXED_SHARE = 0.15  # of tuples, which read several channels
 _CHANCES = 6  # drawn for each tuple and each bit
 _LONE_SHARE = 0.35  # of bits, which read a value and not a difference
+_SIGN_SHARE = 0.3  # of differences, which only ask which value is the larger, so no bounds are too loose for them
 _OCTAVES = (-9.0, 0.5)  # thresholds span these, so that loose bounds or an outlier in the sample do little harm
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall evenly, and in step with no number of channels
 
@@ -44,8 +45,8 @@ class _Stencil(NamedTuple):
     is_lone: bool = False  # whether a bit reads its point alone, or takes it from the centre
 
 
-_RIDGES = _Stencil(_CROSS, 1 / 14, 0.1)
-_HOLLOWS = _Stencil(_CORNERS, 1 / 28, -0.4)
+_RIDGES = _Stencil(_CROSS, 1 / 14, 0.15)
+_HOLLOWS = _Stencil(_CORNERS, 1 / 28, -1e-6)  # only which value is the larger, so no bounds are too loose for it
 _SHADES = _Stencil(_CROSS, 1 / 28, 0.0, is_lone=True)
 
 
@@ -170,7 +171,7 @@ def _drawn_bit(channel: int, length: int, scale: _Scale, chances: list[float]) -
     offset = math.copysign(float(f"{size:.2g}"), for_sign - 0.5)  # rounded, so that every machine writes the same
     if for_kind >= _LONE_SHARE and length > 1:
         other = (step + 1 + int(for_lag * (length - 1))) % length
-        return _Bit(channel, (0, step), (0, other), offset)
+        return _Bit(channel, (0, step), (0, other), 0.0 if for_anchor < _SIGN_SHARE else offset)
     anchor = scale.rest if for_anchor < 0.5 else 0.0
     if not scale.low <= anchor + offset < scale.high:  # the bit would never change
         offset = -offset
