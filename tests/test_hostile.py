@@ -79,7 +79,7 @@ def test_a_share_cannot_understate_its_noise_or_its_rows():
 
 @pytest.mark.parametrize("privacy", [(0.01, 0), (1, 0), (30, 0), (1, 1e-6), (1e3, 1e-6)])
 def test_honest_shares_always_pass(privacy):
-    plan = tf.make_plan(tf.FlyNNClassifier(64, 4, additive=False), **BOUNDS)
+    plan = tf.make_plan(tf.FlyNNClassifier(64, 4), **BOUNDS)
     for model in (small_model(), plan.estimator().fit(X[:1], Y[:1])):
         shares = [model.share(f"p{i}", *privacy, ledger=False) for i in range(30)]
         assert len(model.plan_.merge([sum(shares[:15]), *shares[15:]], max_rows=300).contributions_) == 30
