@@ -15,7 +15,7 @@ from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.model.mental_images import mental_images
 from tallyfly.model.model import Features, Model
 from tallyfly.model.refinement import Participant, Support, Weights, refine_here
-from tallyfly.model.scorers import Emit, Scorer, VoteScorer, WeightScorer, softmax
+from tallyfly.model.scorers import Emit, FadingScorer, Scorer, VoteScorer, WeightScorer, softmax
 from tallyfly.plans.readout import readout_for
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import Label, class_numbers
@@ -65,8 +65,16 @@ class Classifier(Model):
         prior = self.settings.prior(self._labels, self.tally.class_rows)
         if self.weights and self.is_refined:
             return WeightScorer.of(self.weights, prior)
+        return self._vote_scorer(prior)
+
+    def _vote_scorer(self, prior: np.ndarray | None) -> Scorer:
+        circuit = self.plan.circuit
         readout = readout_for(self._readouts(self.n_rows), self.tally)
-        return VoteScorer.of(self.plan.circuit, self.tally, readout, prior)
+        scorer = VoteScorer.of(circuit, self.tally, readout, prior)
+        outgrown = readout_for(self._readouts(0), self.tally)
+        if 0 < (weight := outgrown.weight_at(self.n_rows)) < 1:
+            return FadingScorer.of(VoteScorer.of(circuit, self.tally, outgrown, prior), scorer, weight)
+        return scorer
 
     def scores(self, X: Features, finish: Finish = np.asarray) -> np.ndarray:
         """[row, class], or what `finish` makes of them, a span of rows at a time."""

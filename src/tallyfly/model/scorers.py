@@ -8,8 +8,10 @@ import numpy as np
 
 from tallyfly.devices.device import Device
 from tallyfly.encoders.base import Circuit
+from tallyfly.kernels.cpu.votes import respond
 from tallyfly.model.refinement import Weights
-from tallyfly.plans.readout import Readout, Rule
+from tallyfly.plans.readout import Readout
+from tallyfly.plans.voting import Voting
 from tallyfly.rows.blocks import Rows
 from tallyfly.sums.count_table import CountTable
 
@@ -40,25 +42,49 @@ class VoteScorer(Scorer):
 
     circuit: Circuit
     tally: CountTable
-    readout: Readout
-    rule: Rule
+    voting: Voting
 
     @classmethod
     def of(cls, circuit: Circuit, tally: CountTable, readout: Readout, prior: np.ndarray | None) -> "VoteScorer":
-        offsets = readout.offsets(tally, prior, circuit.depth)
-        return cls(readout.sharpness, offsets, circuit, tally, readout, readout.rule(tally))
+        voting = Voting.of(readout, tally, circuit.depth)
+        return cls(readout.sharpness, voting.offsets(prior), circuit, tally, voting)
 
     def responses(self, device: Device, rows: Rows, emit: Emit) -> None:
-        as_published = self.rule._replace(fall_back=False)
+        as_published = self.voting.rule._replace(fall_back=False)
         device.respond(self.circuit, self.tally, rows, as_published, lambda span, votes, _: emit(span, votes))
 
     def evidence(self, device: Device, rows: Rows, emit: Emit) -> None:
-        n_units = self.tally.layout.k // self.circuit.depth
-
         def emit_votes(span: slice, votes: np.ndarray, _: np.ndarray) -> None:
-            emit(span, self.readout.evidence(votes, n_units))
+            emit(span, self.voting.evidence(votes))
 
-        device.respond(self.circuit, self.tally, rows, self.rule, emit_votes)
+        device.respond(self.circuit, self.tally, rows, self.voting.rule, emit_votes)
+
+
+@dataclass(frozen=True)
+class FadingScorer(Scorer):
+    """The weighed mean of two readouts' scores, while a tally outgrows the sample that the first was tried on."""
+
+    old: VoteScorer
+    new: VoteScorer
+    old_weight: float
+
+    @classmethod
+    def of(cls, old: VoteScorer, new: VoteScorer, old_weight: float) -> "FadingScorer":
+        return cls(1.0, old_weight * old.offsets + (1 - old_weight) * new.offsets, old, new, old_weight)
+
+    def responses(self, device: Device, rows: Rows, emit: Emit) -> None:
+        self.new.responses(device, rows, emit)
+
+    def evidence(self, device: Device, rows: Rows, emit: Emit) -> None:
+        old, new = self.old, self.new
+
+        def emit_both(span: slice, votes: np.ndarray, cells: np.ndarray) -> None:
+            old_votes = np.empty(votes.shape)
+            respond(old.voting.rule, np.ascontiguousarray(cells), old.circuit.depth, old.tally.buffer, old_votes)
+            from_old = self.old_weight * old.sharpness * old.voting.evidence(old_votes)
+            emit(span, from_old + (1 - self.old_weight) * new.sharpness * new.voting.evidence(votes))
+
+        device.respond(new.circuit, new.tally, rows, new.voting.rule, emit_both)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,11 @@ from tallyfly.plans.readout import Readout
 Readouts = tuple[Readout, ...]
 TALLY_ENTRIES = MAX_NOISY_ENTRIES  # the most cells × classes in a usual shape
 USUAL_ROWS = 10_000  # assumed where nothing says how many rows will be counted
+MOST_VOTE = 0.98
+_SLIGHT_PSEUDO_COUNT = 0.002
+_MOST_INDEPENDENT_COLUMNS = 512
+_BAYES_TO_DECAY_SHARPNESS = 0.88
+_PRIVATE_SHARPNESS = 4.5  # noise raises the pseudo-counts, which softens every vote
 
 
 @dataclass(frozen=True)
@@ -116,14 +121,28 @@ class Design(ABC):
         """Whether most features that vary span about the same range, as pixels do."""
         return bool(2 * self.has_full_span.sum() > (self.spans > 0).sum())
 
-    def _readouts_by_rule(self, cells_per_unit: int, decay: Readout, sharpness: float, bayes_first: bool) -> Readouts:
-        """`sharpness` is for bayes. Decay is the more accurate on clean data, and bayes the safer on noisy."""
+    @property
+    def n_columns(self) -> int:
+        """For the sharpness by rule: the more columns, the less two units' votes repeat each other."""
+        return min(len(self.summary.columns or ()) or self.summary.n_features, _MOST_INDEPENDENT_COLUMNS)
+
+    def smoothing(self, n_rows: int) -> float:
+        """Two classes are mostly a noisy outcome, for which a whole row is added to each count."""
+        pseudo_count = 1.0 if self.n_classes == 2 else _SLIGHT_PSEUDO_COUNT
+        return float(f"{min(max(pseudo_count * self.n_classes / n_rows, 1e-15), 1.0):.2g}")
+
+    def _readouts_by_rule(self, n_units: int, cells_per_unit: int, decay: Readout, bayes_first: bool) -> Readouts:
+        """Decay is the more accurate on clean data, and bayes the safer on noisy."""
         half_full = round(2 * self.n_classes * cells_per_unit / (1 - decay.decay))  # rows that leave few cells empty
-        decay = replace(decay, decay_rows=min(half_full, MAX_ROWS), most_imbalance=2.0)
-        smoothing = min(max(0.003 * self.n_classes / self.n_rows, 1e-15), 1.0)
-        if self.hints.epsilon:  # noise raises the pseudo-counts, which softens every vote
-            sharpness *= 4
-        bayes = Readout(kind="bayes", smoothing=smoothing, sharpness=sharpness, prior_weight=1.0)
+        sharpness = _PRIVATE_SHARPNESS if self.hints.epsilon else _BAYES_TO_DECAY_SHARPNESS * decay.sharpness
+        bayes = Readout(
+            kind="bayes",
+            smoothing=self.smoothing(self.n_rows),
+            sharpness=float(f"{sharpness / n_units:.3g}"),
+            prior_weight=1.0,
+            levelled=True,
+        )
+        decay = replace(decay, decay_rows=min(half_full, MAX_ROWS), prior_weight=1.0, levelled=True)
         bleach = Readout(kind="bleach", sharpness=decay.sharpness)
         return (bayes, decay, bleach) if bayes_first else (decay, bayes, bleach)
 

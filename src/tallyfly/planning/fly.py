@@ -10,7 +10,7 @@ import numpy as np
 
 from tallyfly.encoders.fly import MAX_ACTIVATION, FlyEncoder
 from tallyfly.kernels.cpu.features import LARGEST
-from tallyfly.planning.design import TALLY_ENTRIES, USUAL_ROWS, Design, Shape, compact, power_of_two
+from tallyfly.planning.design import MOST_VOTE, TALLY_ENTRIES, USUAL_ROWS, Design, Shape, compact, power_of_two
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
 from tallyfly.plans.families import FamilyName
 from tallyfly.plans.readout import Readout
@@ -206,9 +206,9 @@ class FlyDesign(Design):
         # Centred on bounds alone, rows crowd into few cells, which soon hold every class.
         crowded = self.summary.n_rows is None and not (self.same_units and encoder.signed == "balanced")
         return self._readouts_by_rule(
+            n_units=encoder.n_active,
             cells_per_unit=encoder.n_cells // encoder.n_active,
-            decay=Readout(kind="decay", decay=0.5, sharpness=4.0),
-            sharpness=2 / encoder.n_active,
+            decay=Readout(kind="decay", decay=0.5, sharpness=round(1.35 * self.n_columns**0.2, 2), most_vote=MOST_VOTE),
             bayes_first=crowded or self.n_classes == 2,
         )
 

@@ -14,7 +14,6 @@ from tallyfly.planning.trial import Trial
 from tallyfly.plans.readout import Readout
 from tallyfly.sums.privacy import Privacy
 
-_PSEUDO_COUNT = 0.001
 _REACH = 6  # a decay is trusted for this many times the rows that it was tried on
 
 
@@ -68,7 +67,7 @@ def _best(
         encoder = design.encoder(shape, pilot)
         bayes = next(readout for readout in design.readouts(encoder) if readout.kind == "bayes")
         decay = Readout(kind="decay", decay=design.decays[len(design.decays) // 3])
-        votes, _ = trial.held_out_evidence(design.plan_of(encoder), [bayes, decay])
+        votes, _ = trial.held_out_evidence(design.plan_of(encoder), [replace(bayes, levelled=False), decay])
         labels = trial.labels[: votes.shape[1]]
         return min((calibration.soft_errors(each, labels) for each in votes), key=np.mean)
 
@@ -87,29 +86,30 @@ def _surest(errors: list[np.ndarray]) -> int:
 
 
 def _tuned_readouts(design: Design, trial: Trial, encoder: FlyEncoder | TupleEncoder) -> tuple[Readout, ...]:
+    """The best of each kind, the better one first. Those from a small sample are followed by those by rule."""
     plan = design.plan_of(encoder)
-    smoothing = float(f"{_PSEUDO_COUNT * design.n_classes / trial.rows_counted(plan):.2g}")
-    tried = [Readout(kind="decay", decay=decay) for decay in design.decays]
-    tried.append(Readout(kind="bayes", smoothing=smoothing, prior_weight=1.0))
+    usual = design.readouts(encoder)
+    tried = [Readout(kind="decay", decay=decay, levelled=True) for decay in design.decays]
+    tried.append(Readout(kind="bayes", smoothing=design.smoothing(trial.rows_counted(plan)), levelled=True))
     votes, class_rows = trial.held_out_evidence(plan, tried)
-    labels = trial.labels[: votes.shape[1]]
-    rough = [calibration.soft_errors(each, labels).mean() for each in votes]
-    by_rule = design.readouts(encoder)
+    present, labels = calibration.among_present(trial.labels[: votes.shape[1]], class_rows)
+    votes = votes[:, :, present]
+    class_rows = class_rows[present]
+    log_rows = np.log(np.maximum(class_rows, 0.5))
     tuned = []
     errors = []
-    for usual in by_rule[:2]:
-        of_its_kind = [i for i, readout in enumerate(tried) if readout.kind == usual.kind]
-        i = min(of_its_kind, key=rough.__getitem__)
-        sharpness, weight, squared_errors = calibration.calibrate(votes[i], labels, class_rows, tried[i].prior_weight)
-        readout = replace(tried[i], sharpness=sharpness, prior_weight=weight, most_rows=trial.reach)
-        if usual.decay_rows:
+    for by_rule in usual[:2]:
+        of_its_kind = [i for i, readout in enumerate(tried) if readout.kind == by_rule.kind]
+        rough = [calibration.soft_errors(by_rule.sharpness * votes[i] + log_rows, labels).mean() for i in of_its_kind]
+        best = of_its_kind[np.argmin(rough)]
+        sharpness, weight, squared_errors = calibration.calibrate(votes[best], labels, class_rows)
+        readout = replace(tried[best], sharpness=sharpness, prior_weight=weight, most_rows=trial.reach)
+        if by_rule.decay_rows:
             trusted = min(design.n_rows, _REACH * int(class_rows.sum()))
-            decay_rows = max(trusted, round(usual.decay_rows * (1 - readout.decay)))
-            imbalance = float(class_rows.max() / max(class_rows[class_rows > 0].min(), 1))
-            readout = replace(readout, decay_rows=decay_rows, most_imbalance=round(2 * imbalance, 1))
+            readout = replace(readout, decay_rows=max(trusted, round(by_rule.decay_rows * (1 - readout.decay))))
         tuned.append(readout)
         errors.append(squared_errors)
     if _surest(errors):
         tuned.reverse()
-    others = by_rule if trial.reach else by_rule[2:]
+    others = usual if trial.reach else usual[2:]
     return *tuned, *others

@@ -15,6 +15,7 @@ from tallyfly.kernels.cpu.planning import split_gains
 from tallyfly.planning.summary import SampleSummary, Summary
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Readout
+from tallyfly.plans.voting import Voting
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import class_numbers
 from tallyfly.sums.tally import Tally
@@ -119,9 +120,10 @@ class Trial:
 
     def _vote(self, readouts: Sequence[Readout], tally: Tally, cells: np.ndarray, depth: int, out: np.ndarray) -> None:
         """Writes the evidence to out[readout, row, class]."""
+        votings = [Voting.of(readout, tally, depth) for readout in readouts]
 
         def vote(i: int) -> None:
-            kernels.respond(readouts[i].rule(tally), cells, depth, tally.buffer, out[i])
-            out[i] = readouts[i].evidence(out[i], len(cells) // depth)
+            kernels.respond(votings[i].rule, cells, depth, tally.buffer, out[i])
+            out[i] = votings[i].evidence(out[i])
 
         threads.run(vote, range(len(readouts)), self.n_threads if cells.size > 2**15 else 1)

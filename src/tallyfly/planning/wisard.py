@@ -12,7 +12,7 @@ from tallyfly.base import limits
 from tallyfly.encoders import wiring
 from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import require, require_at_most
-from tallyfly.planning.design import TALLY_ENTRIES, Design, Shape, compact, power_of_two
+from tallyfly.planning.design import MOST_VOTE, TALLY_ENTRIES, Design, Shape, compact, power_of_two
 from tallyfly.planning.memory import memory_fields
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
 from tallyfly.plans.readout import Readout
@@ -162,10 +162,13 @@ class TupleDesign(Design):
     def readouts(self, encoder: TupleEncoder) -> tuple[Readout, ...]:
         ample = self.trial and not self.trial.reach  # then the trial decides, and a pass over every row is saved
         is_wide_table = encoder.n_features > 64 and not ample and not self.same_units
+        decay = Readout(kind="decay", decay=0.0, sharpness=6.0)
+        if not encoder.image_shape:
+            decay = replace(decay, sharpness=round(0.92 * self.n_columns ** (1 / 3), 2), most_vote=MOST_VOTE)
         return self._readouts_by_rule(
+            n_units=encoder.total_rams,
             cells_per_unit=encoder.width or 2 ** min(encoder.tuple_size, 14),
-            decay=Readout(kind="decay", decay=0.0, sharpness=6.0 if encoder.image_shape else 4.0),
-            sharpness=3 / encoder.total_rams,
+            decay=decay,
             bayes_first=not encoder.image_shape and (self.n_classes == 2 or is_wide_table),
         )
 

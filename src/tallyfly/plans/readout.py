@@ -1,4 +1,4 @@
-"""From a row's counts to votes, and from votes to scores. A readout can be changed with no refit."""
+"""From a row's counts to votes. A readout can be changed with no refit."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple
@@ -13,10 +13,11 @@ from tallyfly.sums.noisy_tally import NoisyTally
 from tallyfly.sums.privacy import Noise
 
 Kind = Literal["decay", "bleach", "bayes"]
-NOISE_TO_PSEUDO_COUNT = 0.15
+NOISE_TO_PSEUDO_COUNT = 0.25  # for a class of the mean size
+_UNLEVELLED_NOISE_TO_PSEUDO_COUNT = 0.15
 NOISE_TO_DECAY = 2.0  # a count of this many deviations of the noise weighs as a clean count of 1
 _NOTICEABLE_NOISE = 0.2
-_DOUBT = 0.01
+_NOTICEABLE_SHARE = 0.01  # of the rows
 _NEGLIGIBLE = 2.0**-60
 
 
@@ -44,9 +45,15 @@ class Readout:
     smoothing: Annotated[float, Within(least=1e-15, most=1e6)] = 1e-4
     sharpness: Annotated[float, Within(above=0, most=1e12)] = 1.0  # log-odds for each unit of evidence
     prior_weight: Annotated[float, Within(least=-10, most=10)] = 0.0  # how much the classes' sizes count by default
-    fixed: bool = False  # the caller chose this kind, so it is never swapped for bayes; see `readout_for`
-    most_rows: int | None = None  # a larger tally uses the plan's next readout of this kind
-    most_imbalance: float | None = None  # the largest ratio of two classes' rows that it was suggested for
+    fixed: bool = False  # the caller chose this kind, so it is used under noise too; see `readout_for`
+    levelled: bool = False  # whether it makes up for a class's size; see voting.py
+    most_vote: Annotated[float, Within(above=0, below=1)] | None = None  # a levelled decay slows to keep under this
+    most_rows: int | None = None  # a larger tally fades to the plan's next readouts; see `weight_at`
+    most_imbalance: float | None = None  # in older plans, the largest ratio of two classes' rows that it suits
+
+    def weight_at(self, n_rows: int) -> float:
+        """1 up to `most_rows`, falling to 0 at twice as many."""
+        return min(max(2 - n_rows / self.most_rows, 0.0), 1.0) if self.most_rows else 1.0
 
     def decay_at(self, n_rows: int | np.ndarray, noise: Noise = Noise()) -> np.ndarray:
         """A decay chosen for `decay_rows` rows is slowed for more, and for noise, so that votes stay as they were."""
@@ -55,21 +62,25 @@ class Readout:
         loss = (1 - self.decay) * np.minimum(1, self.decay_rows / np.maximum(n_rows, 1))
         return 1 - np.minimum(loss, 1 / max(1, NOISE_TO_DECAY * noise.deviation))
 
-    def _pseudo_counts(self, tally: CountTable) -> np.ndarray:
-        from_noise = NOISE_TO_PSEUDO_COUNT * tally.noise.deviation
-        return self.smoothing * np.maximum(tally.class_rows, 1) + from_noise
+    def pseudo_counts(self, tally: CountTable) -> np.ndarray:
+        """Levelled ones are in proportion to the classes, so that they draw a cell toward saying nothing."""
+        deviation = tally.noise.deviation
+        if self.levelled and isinstance(tally, NoisyTally):
+            rows = tally.likely_rows
+            return rows * (self.smoothing + NOISE_TO_PSEUDO_COUNT * deviation / rows.mean())
+        return self.smoothing * np.maximum(tally.class_rows, 1) + _UNLEVELLED_NOISE_TO_PSEUDO_COUNT * deviation
 
     def rule(self, tally: CountTable) -> Rule:
         most = tally.most
         if self.kind == "bayes":
             gains = np.zeros(tally.layout.n_classes + CLASS_LANES)
-            gains[:-CLASS_LANES] = 1 / self._pseudo_counts(tally)
+            gains[:-CLASS_LANES] = 1 / self.pseudo_counts(tally)
             return Rule(BAYES, gains, most)
         if self.kind == "bleach":
             above_noise = max(1, round(NOISE_TO_DECAY * tally.noise.deviation))
             level = above_noise if self.bleach == "rising" else self.bleach
             if level > most:  # it may not fit the counts' type, and no count reaches it
-                level, most = 1, 0
+                return Rule(BLEACH, np.ones(1), 0, self.bleach == "rising")
             return Rule(BLEACH, np.array([level], np.float64), most, self.bleach == "rising" and level == 1)
         squares = self.squares(tally)
         if squares[0] == 0:  # the same votes, with less work
@@ -78,29 +89,11 @@ class Readout:
 
     def squares(self, tally: CountTable) -> np.ndarray:
         """decay^1, decay^2, decay^4…, as far as the counts reach or until it is negligible."""
-        squares, most = [float(self.decay_at(tally.class_rows.sum(), tally.noise))], tally.most
+        most = tally.most
+        squares = [float(self.decay_at(tally.class_rows.sum(), tally.noise))]
         while 2 ** len(squares) <= most and squares[-1] > _NEGLIGIBLE:
             squares.append(squares[-1] ** 2)
         return np.array(squares)
-
-    def evidence(self, votes: np.ndarray, n_units: int) -> np.ndarray:
-        """Bayes votes as they are; others as the log-odds of a unit's vote, whose gaps hold as a tally fills up."""
-        if self.kind == "bayes":
-            return votes
-        doubt = _DOUBT * n_units
-        return np.log((votes + doubt) / (n_units - votes + doubt))
-
-    def offsets(self, tally: CountTable, prior: np.ndarray | None, depth: int) -> np.ndarray:
-        """What is added to each class's sharpness × evidence, to give log-probabilities up to a constant."""
-        offsets = prior_offsets(
-            tally.class_rows, *((tally.class_rows, self.prior_weight) if prior is None else (prior, 1))
-        )
-        if self.kind == "bayes" and isinstance(tally, NoisyTally):
-            # Without noise an empty cell is equally likely in every class, so votes leave that term out.
-            layout, pseudo_counts = tally.layout, self._pseudo_counts(tally)
-            empty = pseudo_counts / (tally.positive_sums + pseudo_counts * tally.n_cells / layout.n_partitions)
-            offsets += self.sharpness * np.log(empty).sum(axis=0) * layout.cells_each / depth
-        return offsets
 
 
 def prior_offsets(class_rows: np.ndarray, weights: np.ndarray, power: float) -> np.ndarray:
@@ -109,14 +102,25 @@ def prior_offsets(class_rows: np.ndarray, weights: np.ndarray, power: float) -> 
     return np.where(possible, power * np.log(np.where(possible, weights, 1) / max(weights.max(), 1e-300)), -1e30)
 
 
+def is_noisy(tally: CountTable) -> bool:
+    """Whether the noise changes more than a rare count."""
+    return tally.noise.deviation > _NOTICEABLE_NOISE
+
+
 def readout_for(readouts: tuple[Readout, ...], tally: CountTable) -> Readout:
-    """The first, unless it was only suggested, for cleaner counts or more even classes: bayes withstands both."""
-    first, rows = readouts[0], tally.class_rows
-    noisy = tally.noise.deviation > _NOTICEABLE_NOISE
-    uneven = first.most_imbalance and ((rows > 0) & (rows * first.most_imbalance < rows.max())).any()
-    if (noisy or uneven) and not first.fixed:
-        return next(readout for readout in readouts if readout.kind == "bayes")
-    return first
+    """The first. If it was only suggested, private shares take bayes, since noise leaves no cell empty."""
+    first = readouts[0]
+    if first.fixed or not (is_noisy(tally) or _is_too_uneven(first, tally.class_rows)):
+        return first
+    return next(readout for readout in readouts if readout.kind == "bayes")
+
+
+def _is_too_uneven(readout: Readout, class_rows: np.ndarray) -> bool:
+    """For an older plan's readout. A few rows of a new class do not count."""
+    if not readout.most_imbalance:
+        return False
+    too_small = class_rows * readout.most_imbalance < class_rows.max()
+    return bool(class_rows[too_small].sum() > _NOTICEABLE_SHARE * class_rows.sum())
 
 
 def chosen_readouts(
@@ -135,5 +139,12 @@ def chosen_readouts(
         return suggested
     first = kind if kind != "auto" else next(reversed(changes))
     changes.setdefault(first, {})["fixed"] = True
-    readouts = (replace(readout, **changes.get(readout.kind, {})) for readout in suggested)
+    readouts = (_as_chosen(readout, changes.get(readout.kind, {})) for readout in suggested)
     return tuple(sorted(readouts, key=lambda readout: readout.kind != first))
+
+
+def _as_chosen(readout: Readout, changes: dict[str, Any]) -> Readout:
+    """A decay that the caller asks for is the published one, in which the most votes win."""
+    if changes and readout.levelled and readout.kind == "decay":
+        readout = replace(readout, levelled=False, most_vote=None, prior_weight=0.0)
+    return replace(readout, **changes)

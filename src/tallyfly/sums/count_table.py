@@ -2,8 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Hashable
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -14,12 +14,16 @@ from tallyfly.sums.layout import Layout
 from tallyfly.sums.privacy import Noise
 from tallyfly.sums.stripes import Stripes
 
+Value = TypeVar("Value")
+_MOST_REMEMBERED = 16
+
 
 class CountTable(ABC):
     def __init__(self, layout: Layout, noise: Noise, dtype: type) -> None:
         self.layout = layout
         self.noise = noise
         self.buffer = self._allocate(layout.n_cells or 0, dtype)  # laid out as kernels/cells.py says
+        self._derived: dict[Hashable, Any] = {}  # a change in the counts replaces it
 
     @property
     def n_cells(self) -> int:
@@ -58,6 +62,14 @@ class CountTable(ABC):
     @abstractmethod
     def _commit(self, change: np.ndarray) -> None:
         """Takes note that the counts have changed. It may still refuse."""
+
+    def remembered(self, key: Hashable, derive: Callable[[], Value]) -> Value:
+        """What `derive` makes of the counts, worked out once until they change."""
+        derived = self._derived
+        if key not in derived:
+            kept = derived if len(derived) < _MOST_REMEMBERED else {}
+            derived = self._derived = kept | {key: derive()}
+        return derived[key]
 
     def cells_of(self, codes: np.ndarray, insert: bool = False, n_threads: int = 1) -> np.ndarray:
         """A circuit's output as [slot, row] cells, which it already is unless the memory is a dict."""

@@ -1,6 +1,6 @@
 """Counts that a private share has gone into. They may be negative, and their rows are only estimates."""
 
-from functools import cached_property
+import math
 
 import numpy as np
 
@@ -17,16 +17,17 @@ class NoisyTally(CountTable):
     def __init__(self, layout: Layout, noise: Noise) -> None:
         super().__init__(layout, noise, np.int64)
 
-    @cached_property
+    @property
     def class_rows(self) -> np.ndarray:
         """At least 1 each: noise may hide a small class, which must not rule it out."""
-        return np.maximum(self.layout.rows_from(self.table.sum(axis=0, dtype=np.float64)), 1)
+        rows = self.remembered("rows", lambda: self.layout.rows_from(self.table.sum(axis=0, dtype=np.float64)))
+        return np.maximum(rows, 1)
 
-    @cached_property
-    def positive_sums(self) -> np.ndarray:
-        """[partition, class] sums of the counts as readouts see them, clipped at 0."""
-        by_partition = self.table.reshape(self.layout.n_partitions, -1, self.layout.n_classes)
-        return np.maximum(by_partition, 0).sum(axis=1, dtype=np.float64)
+    @property
+    def likely_rows(self) -> np.ndarray:
+        """To divide by: a class that the noise hides is taken to be about as large as the noise."""
+        deviation = self.noise.deviation * math.sqrt(self.n_cells) / self.layout.k
+        return np.hypot(self.class_rows, deviation)
 
     @property
     def most(self) -> int:
@@ -47,5 +48,4 @@ class NoisyTally(CountTable):
         self._make_writable()
 
     def _commit(self, change: np.ndarray) -> None:
-        for derived in ("class_rows", "positive_sums"):
-            self.__dict__.pop(derived, None)
+        self._derived = {}

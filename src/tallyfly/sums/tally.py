@@ -108,6 +108,7 @@ class Tally(CountTable):
         if change.min() < 0:  # no file may hold more counts than rows
             require(not self.layout.memory.is_overfull(self.table, self._partitions(), class_rows), _OVERFULL)
         self._class_rows = class_rows
+        self._derived = {}
 
     def _partitions(self) -> Iterator[np.ndarray]:
         table = self.table

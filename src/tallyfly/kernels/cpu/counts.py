@@ -82,3 +82,22 @@ def any_in_rows(counts: np.ndarray) -> np.ndarray:
             bits |= counts[cell, label]
         found[cell] = bits != 0
     return found
+
+
+@kernel
+def by_size(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many of the counts above 0 are of each size, and their sum. Past 16, a size spans half an octave."""
+    n_counts = np.zeros(144, np.int64)
+    totals = np.zeros(144)
+    for count in counts:
+        if count > 0:
+            size = np.int64(count)
+            halvings = 0
+            if size > 16:
+                while size > 3:
+                    size >>= 1
+                    halvings += 1
+                size += 9 + 2 * halvings
+            n_counts[size] += 1
+            totals[size] += count
+    return n_counts, totals
