@@ -15,16 +15,18 @@ from tallyfly.jobs.parts import Take, feed_batches
 from tallyfly.plans.plan import Plan
 from tallyfly.tables.batches import Batch, Batches, BatchSource, expected_names
 from tallyfly.tables.columns.choosing import Choices
-from tallyfly.tables.formats.opening import PARQUET, open_table
+from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.parquet import ParquetTable
+from tallyfly.tables.formats.suffixes import PARQUET, TEXT
 from tallyfly.tables.formats.table import Table
+from tallyfly.tables.formats.table_file import TableFile
 from tallyfly.tables.report import Report
 from tallyfly.tables.selection import Selection
 from tallyfly.tables.surveys import Survey, profile_table
 
 PART_ROWS = 2**20  # a Parquet file is cut between row groups, after at least this many rows
-_SUFFIXES = (*PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_SUFFIXES = (*PARQUET, *TEXT)
 
 
 def table_files(data: Sequence[Path]) -> list[Path]:
@@ -92,13 +94,13 @@ class FilePart:
         whole = replace(self, path=self.path.absolute(), reading=replace(self.reading, ahead=False))
         if not self.path.name.lower().endswith(PARQUET):
             return [whole]
-        spans = _spans_of_groups(ParquetTable(self.path, self.reading).row_group_sizes)
+        spans = _spans_of_groups(ParquetTable(TableFile(self.path), self.reading).row_group_sizes)
         return [replace(whole, groups=span) for span in spans] if len(spans) > 1 else [whole]
 
     def _table(self, expected: Sequence[str]) -> Table:
         if self.groups is None:
             return open_table(self.path, self.reading, expected)
-        return ParquetTable(self.path, self.reading, self.groups)
+        return ParquetTable(TableFile(self.path), self.reading, self.groups)
 
     def open(self, plan: Plan) -> Batches:
         table = self._table(expected_names(plan, self.selection, self.label))

@@ -17,7 +17,7 @@ from tallyfly.engines.flower.processes import LOOPBACK, Child, Processes, free_p
 from tallyfly.engines.flower.run_config import Listener, RunConfig
 from tallyfly.errors import require
 from tallyfly.sharing.share import Share
-from tallyfly.tables.policy import LENIENT
+from tallyfly.tables.columns.policy import LENIENT
 
 Say = Callable[[str], None]
 _START_SECONDS = 120

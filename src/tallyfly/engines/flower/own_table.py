@@ -11,10 +11,10 @@ from tallyfly.plans.plan import Plan
 from tallyfly.rows.column import Column, Columns
 from tallyfly.tables.batches import Batches
 from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Table
-from tallyfly.tables.policy import LENIENT, STRICT
 from tallyfly.tables.report import Report
 from tallyfly.tables.selection import Selection
 from tallyfly.tables.surveys import Survey, profile_table
