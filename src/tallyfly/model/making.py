@@ -13,6 +13,8 @@ from tallyfly.plans.settings import Settings
 from tallyfly.sharing.contribution import total_noise
 from tallyfly.sharing.merge import ShareSource, add_up
 from tallyfly.sums.count_table import CountTable
+from tallyfly.sums.moment_payload import JointTotal
+from tallyfly.sums.moments import Moments
 from tallyfly.sums.tally_payload import TallyTotal
 
 
@@ -20,10 +22,12 @@ def _class_for(plan: Plan) -> type[Model]:
     return Classifier if plan.classifies else NoveltyFilter
 
 
-def new_model(plan: Plan, settings: Settings | None = None, tally: CountTable | None = None) -> Model:
+def new_model(
+    plan: Plan, settings: Settings | None = None, tally: CountTable | None = None, moments: Moments | None = None
+) -> Model:
     """A party's own model. By default it has the plan's settings, and no counts."""
     settings = settings or plan.model_settings
-    return _class_for(plan)(plan, settings.only(settings.family.model_parameters), tally)
+    return _class_for(plan)(plan, settings.only(settings.family.model_parameters), tally, moments)
 
 
 def merged_model(
@@ -31,8 +35,9 @@ def merged_model(
 ) -> Model:
     kind = plan.payload_kind
     total, contributions = add_up(shares, plan.fingerprint, kind, checked("max_rows", max_rows), allow_noisy)
-    assert isinstance(total, TallyTotal)
-    return _class_for(plan)(plan, plan.model_settings, total.tally(total_noise(contributions, kind)), contributions)
+    assert isinstance(total, TallyTotal | JointTotal)
+    noise = total_noise(contributions, kind)
+    return _class_for(plan)(plan, plan.model_settings, total.tally(noise), total.moments(noise), contributions)
 
 
 def opened_model(opened: container.Container) -> Model:
