@@ -213,3 +213,42 @@ def ridge(plan, X, y, ridge_for_each_cell):
     Y = (np.asarray(y)[:, None] == np.array(plan.classes)).astype(float)
     weights = H.T @ np.linalg.solve(H @ H.T + ridge_for_each_cell * plan.layout.k * np.eye(len(H)), Y - Y.mean(axis=0))
     return weights, H @ weights + Y.mean(axis=0)
+
+
+def curve_terms(X, encoder):
+    """A knot's term is a tent over it, which falls to 0 at its neighbours."""
+    rows = []
+    for row in np.asarray(X, float).tolist():
+        terms = []
+        for column in encoder.columns:
+            if isinstance(column, int):
+                flags, row = row[:column], row[column:]
+                chosen = next((i for i, flag in enumerate(flags) if flag > 0.5), column)
+                terms += [encoder.steps * (i == chosen) for i in range(column + 1)]
+                continue
+            value, *row = row
+            own = [0] * (len(column) + 1)
+            n_below = sum(knot <= value for knot in column)
+            if math.isnan(value):
+                own[-1] = encoder.steps
+            elif n_below in (0, len(column)):
+                own[max(n_below - 1, 0)] = encoder.steps
+            else:
+                low, high = column[n_below - 1] / 2, column[n_below] / 2
+                own[n_below] = math.floor((value / 2 - low) / (high - low) * encoder.steps + 0.5)
+                own[n_below - 1] = encoder.steps - own[n_below]
+            terms += own
+        rows.append(terms)
+    return np.array(rows)
+
+
+def value_terms(X, encoder):
+    with np.errstate(over="ignore"):
+        return np.rint(np.nan_to_num((np.asarray(X, float) - encoder.centres) * encoder.gains).clip(-127, 127))
+
+
+def moments(terms, labels, n_classes, is_paired):
+    terms = terms.astype(np.int64)
+    products = (terms.T @ terms)[np.triu_indices(terms.shape[1])] if is_paired else (terms**2).sum(axis=0)
+    sums = [terms[labels == label].sum(axis=0) for label in range(n_classes)]
+    return {"class_rows": np.bincount(labels, minlength=n_classes), "sums": np.ravel(sums), "products": products}

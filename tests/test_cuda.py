@@ -312,3 +312,12 @@ def test_forgetting_may_not_leave_more_counts_than_rows():
     with pytest.raises(tf.TallyflyError, match="more counts than rows"):
         model.forget([with_cells[1, 2]], [0])
     assert model.tally_.table.ravel().tolist() == [2, 1, 1, 0]
+
+
+@pytest.mark.parametrize("estimator", [tf.AdditiveClassifier(), wisard(), fly()])
+def test_the_host_does_the_terms_of_rows_that_are_on_the_gpu(cuda, estimator):
+    X, y = table()
+    cpu = estimator.fit(X, y)
+    gpu = cpu.plan_.estimator(device="cuda").fit(cuda.to_device(X), y)
+    assert counts_of(gpu) == counts_of(cpu)
+    np.testing.assert_allclose(gpu.explain(cuda.to_device(X)), cpu.explain(X), atol=1e-6)

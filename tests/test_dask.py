@@ -39,8 +39,9 @@ def chunked(X, y):
         tf.WiSARDClassifier(n_rams=32, tuple_size=40, memory="dict"),
         tf.WiSARDClassifier(n_rams=32, tuple_size=8, memory="bloom"),
         tf.FlyNNClassifier(n_cells=512, n_active=8),
+        tf.AdditiveClassifier(),
     ],
-    ids=["table", "dict", "bloom", "fly"],
+    ids=["table", "dict", "bloom", "fly", "additive"],
 )
 def test_arrays_give_the_single_machine_model(client, digits, estimator):
     X, y, X_test, _ = digits

@@ -26,7 +26,7 @@ def test_the_model_is_that_of_merged_files(fed, memory, rounds):
     assert fed.model == fed.expected(PARTIES, rounds, plan)
 
 
-@pytest.mark.parametrize("family", ["wisard", "novelty"])
+@pytest.mark.parametrize("family", ["wisard", "additive", "novelty"])
 def test_a_plan_from_surveys_is_kept(fed, family):
     plan = fed.run(plan=None, model=family).plan_
     assert plan.source == "surveys" and fed.model == fed.expected(PARTIES, plan=plan)

@@ -14,7 +14,14 @@ import tallyfly as tf
 
 @pytest.mark.filterwarnings("ignore::tallyfly.errors.TallyflyWarning")
 @parametrize_with_checks(
-    [tf.FlyHash(), tf.FlyBloomFilter(), tf.FlyNNClassifier(), tf.WiSARDClassifier(), SMALL["dict"]()]
+    [
+        tf.FlyHash(),
+        tf.FlyBloomFilter(),
+        tf.FlyNNClassifier(),
+        tf.WiSARDClassifier(),
+        tf.AdditiveClassifier(),
+        SMALL["dict"](),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
