@@ -30,6 +30,8 @@ _FEWEST_KNOTS = 2
 _ROWS_PERCENT = 2
 _UNSIZED_CELLS_PERCENT = 30
 _LEAST_CELLS_PERCENT = 4
+_MOST_CELLS_PERCENT = 85
+_AMPLE_SIGNAL = 500.0  # deviations of noise in a class's rows, past which the curves have little left to gain
 _SUMS_PART_OF_CURVES = 0.75  # of the moments' budget; the products have the rest
 _SUMS_PART = 0.6
 _SUMS_PART_WITH_LAPLACE = 0.85
@@ -137,10 +139,12 @@ def _leaning(outlook: Outlook, terms: Terms) -> float:
 def _split(outlook: Outlook, terms: Terms) -> BudgetSplit:
     cells = _cells_percent(outlook, terms)
     rest = 100 - cells - _ROWS_PERCENT
-    if outlook.privacy and not outlook.privacy.delta:
+    if isinstance(terms, CurveTerms):
+        sums = round(rest * _SUMS_PART_OF_CURVES)
+    elif outlook.privacy and not outlook.privacy.delta:
         sums = round(rest * _SUMS_PART_WITH_LAPLACE)
     else:
-        sums = round(rest * (_SUMS_PART_OF_CURVES if isinstance(terms, CurveTerms) else _SUMS_PART))
+        sums = round(rest * _SUMS_PART)
     return BudgetSplit(cells=cells, class_rows=_ROWS_PERCENT, sums=sums, products=rest - sums)
 
 
@@ -149,7 +153,16 @@ def _cells_percent(outlook: Outlook, terms: Terms) -> int:
         return 1
     if outlook.privacy is None:
         return _UNSIZED_CELLS_PERCENT
-    return _LEAST_CELLS_PERCENT
+    if not isinstance(terms, CurveTerms):
+        return _LEAST_CELLS_PERCENT
+    signal = _noise_level(outlook, outlook.privacy, 100).signal(len(terms.columns))
+    for_ample_rows = _UNSIZED_CELLS_PERCENT / (1 + (_AMPLE_SIGNAL / signal) ** 2)
+    for_many_classes = _MOST_CELLS_PERCENT * (1 - _LEANING_OF_TWO / _leaning(outlook, terms)) ** 2
+    return round(max(_LEAST_CELLS_PERCENT, for_ample_rows, for_many_classes))
+
+
+def _noise_level(outlook: Outlook, privacy: Privacy, percent: int) -> NoiseLevel:
+    return NoiseLevel(privacy, outlook.hints.expected_parties or 1, outlook.n_rows / outlook.n_classes, percent)
 
 
 def _fits(outlook: Outlook, additive: Additive) -> bool:
@@ -187,6 +200,5 @@ def hints_for_cells(outlook: Outlook, additive: Additive | None) -> Hints:
 def _warn_if_faint(outlook: Outlook, additive: Additive) -> None:
     if outlook.privacy:
         bounds = additive.terms.bounds
-        class_rows = outlook.n_rows / outlook.n_classes
-        level = NoiseLevel(outlook.privacy, outlook.hints.expected_parties or 1, class_rows, additive.split.sums)
+        level = _noise_level(outlook, outlook.privacy, max(additive.split.sums, additive.split.cells))
         level.warn_if_faint(max(1, bounds.square // bounds.largest**2))  # as if it were so many cells

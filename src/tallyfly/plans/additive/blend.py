@@ -10,7 +10,7 @@ from tallyfly.sums.count_table import CountTable
 _MOST_WEIGHT = 0.95
 _ENTRIES_READ = 2**20  # cells are wired at random, so the first of them speak for the rest
 _USUAL_SKILL = 0.15
-_HALF_CLEAR = 3.0
+_HALF_CLEAR = 0.6  # the clarity at which half the skill is believed
 
 
 def cells_weight(leaning: float, cells_skill: float, separation: float) -> float:
@@ -19,7 +19,8 @@ def cells_weight(leaning: float, cells_skill: float, separation: float) -> float
     for_additive = 1 - math.exp(-separation / 8)  # 1 less the overlap of two normal classes so far apart
     if for_cells <= 0:
         return 0.0
-    return round(min(for_cells / (for_cells + for_additive), _MOST_WEIGHT), 3)
+    weight = float(for_cells / (for_cells + for_additive))
+    return round(min(weight, _MOST_WEIGHT), 3)  # so that the order of a dict's cells cannot sway it
 
 
 def skill_of(tally: CountTable) -> float:
@@ -31,13 +32,13 @@ def skill_of(tally: CountTable) -> float:
     if tally.layout.one_bit or tally.layout.by_class:  # such counts cannot be compared across classes
         return _USUAL_SKILL
     n_read = tally.n_cells if tally.grows else max(1, _ENTRIES_READ // len(shares))  # a dict's cells have no order
-    return max(left_out_gain(tally.table[:n_read], shares) / entropy, 0.0) * _part_that_is_real(tally)
-
-
-def _part_that_is_real(tally: CountTable) -> float:
-    """Noise too makes cells look pure. Rows crowd into about the root of the cells that a unit has."""
+    skill = max(left_out_gain(tally.table[:n_read], shares) / entropy, 0.0)
     if tally.noise.is_negligible:
-        return 1.0
-    typical_count = tally.class_rows.mean() / math.sqrt(tally.n_cells / tally.layout.k)
-    clarity = typical_count / tally.noise.deviation
-    return 1 - 1 / (1 + (clarity / _HALF_CLEAR) ** 3)
+        return skill
+    return min(skill, _USUAL_SKILL) / (1 + (_HALF_CLEAR / _clarity(tally)) ** 3)  # noise too makes cells look pure
+
+
+def _clarity(tally: CountTable) -> float:
+    """A small class's typical count, in deviations of the noise. Rows crowd into about the root of a unit's cells."""
+    class_rows = 1 / np.mean(1 / tally.class_rows)
+    return class_rows / math.sqrt(tally.n_cells / tally.layout.k) / tally.noise.deviation

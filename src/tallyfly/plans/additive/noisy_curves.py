@@ -11,6 +11,7 @@ _USUAL_CORRELATION = 0.03  # the mean squared correlation of terms of different 
 _CORRELATIONS = _USUAL_CORRELATION * np.geomspace(0.01, 10, 19)
 _NEIGHBOURS = 0.2  # the mean product of two neighbouring knots' terms, as a part of the rarer one's mean
 _DOUBT_IN_VARIANCE = 0.7  # how far a score's variance may be from what the shrunken covariance says
+_REPEATED = 1.5  # unless the products say otherwise, columns that all tell the class are taken to repeat one another
 _MOST_EXPLAINED = 0.9  # of a score's variance, by the classes
 
 
@@ -83,8 +84,8 @@ class NoisyTable:
         others = (self._sums.sum(axis=0) - self._sums) / (self.n_rows - self.rows)[:, None]
         return (self._sums / self.rows[:, None] - others) @ self.centring.T
 
-    def variance_ratio(self, weights: np.ndarray) -> float:
-        """How much more these weights' scores vary than the shrunken covariance says.
+    def excess_variance(self, weights: np.ndarray) -> tuple[float, float]:
+        """By what part these weights' scores vary more than the shrunken covariance says, and how unsure that is.
 
         Shrinking hides that columns repeat one another. The products as seen do not, and their noise averages out.
         """
@@ -92,7 +93,8 @@ class NoisyTable:
         seen = self.shares @ np.sum(weights * (self._seen @ weights), axis=0)
         noise = 2 * self._products_variance * np.sum(((weights * self.shares) @ weights.T) ** 2)
         expected = (_DOUBT_IN_VARIANCE * shrunken) ** 2
-        return 1 + (seen - shrunken) * expected / max((expected + noise) * shrunken, 1e-300)
+        trust = expected / max(expected + noise, 1e-300)
+        return trust * (seen - shrunken) / max(shrunken, 1e-300), 1 - trust
 
 
 def solve(table: NoisyTable) -> tuple[Discriminant, np.ndarray]:
@@ -104,7 +106,8 @@ def solve(table: NoisyTable) -> tuple[Discriminant, np.ndarray]:
     explained, axes = np.linalg.eigh(roots[:, None] * between * roots)
     explained = np.maximum(explained, 0)
     within = np.maximum(1 - explained, 1 - _MOST_EXPLAINED)
-    within = np.maximum(within + table.variance_ratio(weights) - 1, _DOUBT_IN_VARIANCE * within)
+    excess, unsure = table.excess_variance(weights)
+    within = np.maximum(within + excess, _DOUBT_IN_VARIANCE * within) + unsure * _REPEATED * explained
     to_likelihoods = roots[:, None] * ((axes / within) @ axes.T) / roots  # from the total covariance to that within
     weights = weights @ to_likelihoods
     distances = np.sum(departures.T * weights, axis=0)
