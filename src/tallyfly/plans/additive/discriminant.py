@@ -79,7 +79,7 @@ def with_covariance(scatter: Scatter, ridge: np.ndarray) -> Discriminant:
     left = max(1 - n_fitted / scatter.freedom, 1 / scatter.freedom)  # the fit has used up the rest of the rows
     variances = np.sum(weights * (covariance @ weights), axis=0) / left**2
     biases = n_fitted / left * (1 / scatter.rows - 1 / scatter.n_rows)
-    return on_new_rows(scatter, weights, variances, biases)
+    return _on_new_rows(scatter, weights, variances, biases)
 
 
 def with_variances(scatter: Scatter, moments: Moments) -> Discriminant:
@@ -89,27 +89,30 @@ def with_variances(scatter: Scatter, moments: Moments) -> Discriminant:
     weights = scatter.departures.T / variances[:, None]
     from_rows = np.sum(scatter.variances() / variances) * (1 / scatter.rows - 1 / scatter.n_rows)
     from_noise = np.sum(1 / variances) * moments.noise.sums.variance * (1 - scatter.shares) / scatter.rows**2
-    return on_new_rows(scatter, weights, variances @ weights**2, from_rows + from_noise)
+    return _on_new_rows(scatter, weights, variances @ weights**2, from_rows + from_noise)
 
 
-def on_new_rows(
-    scatter: Scatter,
-    weights: np.ndarray,
-    variances: np.ndarray,
-    biases: np.ndarray,
-    caution: float | np.ndarray = _CAUTION,
-) -> Discriminant:
+def _on_new_rows(scatter: Scatter, weights: np.ndarray, variances: np.ndarray, biases: np.ndarray) -> Discriminant:
     """Corrects for having met the same rows twice, in the weights and in the means.
 
     Chance adds `biases` to each class's squared distance from the centre. On new rows, scores have these `variances`.
     """
     seen = np.sum(weights * scatter.departures.T, axis=0)
     distances = np.maximum(seen - biases, _LEAST_SIGNAL * np.minimum(seen, scatter.shares @ seen))
+    return weighed(scatter, weights, variances, distances, _CAUTION * biases)
+
+
+def weighed(
+    scatter: Scatter, weights: np.ndarray, variances: np.ndarray, distances: np.ndarray, doubts: np.ndarray
+) -> Discriminant:
+    """Turns scores into log-likelihoods. On new rows they have these `variances`, and a class's own rows have its score
+    higher than the centre's by its distance. A class is trusted less, the more its doubt is beside the usual distance.
+    """
     unlike = 1 - scatter.shares @ scatter.shares  # the chance that two rows are of different classes
     usual = scatter.shares @ distances / unlike
     if not usual > 0:
-        return Discriminant(np.zeros_like(weights), np.zeros_like(seen), 0.0)
-    trust = usual / (usual + caution * biases)
+        return Discriminant(np.zeros_like(weights), np.zeros_like(distances), 0.0)
+    trust = usual / (usual + doubts)
     gains = trust * (scatter.shares @ (trust * distances)) / (scatter.shares @ (trust**2 * variances))
     weights = weights * gains
     offsets = -gains * distances / 2 - scatter.mean @ weights
