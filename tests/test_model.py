@@ -139,11 +139,14 @@ class HistogramKind(PayloadKind):
     def extent(self, sums):
         return Bins(len(sums))
 
-    def pack(self, sums):
-        return container.pack({"bins": sums})
+    def to_arrays(self, sums):
+        return {"bins": sums}
 
-    def unpack(self, packed, extent, noise):
-        return container.array(container.unpack(packed, 8 * extent.n), "bins", np.int64, self.layout.n)
+    def most_bytes(self, extent, noise):
+        return 8 * extent.n
+
+    def from_arrays(self, arrays, extent, noise):
+        return container.array(arrays, "bins", np.int64, self.layout.n)
 
     def digest(self, sums):
         return sums.astype(np.uint8).tobytes().hex().ljust(32, "0")

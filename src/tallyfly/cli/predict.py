@@ -20,6 +20,7 @@ def predict(
     data: o.Tables,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="A CSV, in place of stdout.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    explain: Annotated[bool, Option("--explain", help="Add each column's effect on the log-odds.")] = False,
     novelty: Annotated[bool, Option("--novelty", help="Add how new each row is, from 0 to 1.")] = False,
     ids: Annotated[list[str] | None, Option("--id", metavar="COL", help="Carry this column through.")] = None,
     allow_unknown: o.AllowUnknown = None,
@@ -35,24 +36,26 @@ def predict(
     from tallyfly.cli.sources import Sources
     from tallyfly.errors import require
     from tallyfly.model.novelty_filter import NoveltyFilter
-    from tallyfly.tables.formats.opening import PARQUET, WORKBOOKS
+    from tallyfly.tables.formats.opening import TABLE_SUFFIXES
     from tallyfly.tables.selection import Selection
 
     with talk.showing_notes():
         suffix = output.suffix.lower() if output else ""
-        require(suffix not in (".gz", *PARQUET, *WORKBOOKS), f"predict writes CSV or TSV, not {suffix}")
+        is_another_format = suffix in (".gz", *TABLE_SUFFIXES) and suffix not in (".csv", ".tsv")
+        require(not is_another_format, f"predict writes CSV or TSV, not {suffix}")
         selection = Selection(carry=ids or (), allow_unknown=allow_unknown or ())
         sources = Sources(data, scheduler, reading, selection, label, needs_labels=False)
         if output:
             steps.check_output(output, [model_file, *sources.paths, calibrate], is_table=True)
         model = settings.apply(steps.open_file(model_file, "model"), assignments, bool(calibrate))
         require(model.plan.classifies or not proba, "a novelty model has no classes, and so no --proba")
+        require(model.plan.classifies or not explain, "a novelty model has no classes, and so no --explain")
         if calibrate:
             steps.calibrate(model, calibrate, reading)
         if isinstance(model, NoveltyFilter) and model.threshold is None:
             talk.say("note: this merged model has no threshold, so only novelty is given; --calibrate DATA sets one")
         batches = sources.open(model.plan)
-        form = predictions.Form(selection.carry, proba, novelty, "\t" if suffix == ".tsv" else ",")
+        form = predictions.Form(selection.carry, proba, explain, novelty, "\t" if suffix == ".tsv" else ",")
         with _destination(output) as file:
             if scheduler is not None:
                 report = predictions.write_from_cluster(file, form, model, sources)

@@ -10,6 +10,7 @@ import scipy.sparse
 
 import tallyfly as tf
 from tallyfly.cli import talk
+from tallyfly.encoders.terms import MOST_PAIRED_TERMS
 from tallyfly.errors import FileAccessError
 from tallyfly.kernels.cpu import jit
 from tallyfly.kernels.cpu.cache import folders_for
@@ -43,6 +44,7 @@ def run() -> None:
             advance(done / len(steps))
         _refine(X[:_FEW_ROWS])
         _hash_wide_rows()
+        _use_other_terms()
         tf.winner_take_all(X[:9], 2)
         _count_privately(X[:_FEW_ROWS], y[:_FEW_ROWS])
     talk.say(f"The kernels are ready in {folder} ({time.perf_counter() - start:.0f} s).")
@@ -78,10 +80,23 @@ def _hash_wide_rows() -> None:
             hasher.transform(each)
 
 
+def _use_other_terms() -> None:
+    """Those of images, signals, embeddings and rows too wide to pair; and one of them under noise."""
+    y = np.arange(_FEW_ROWS) % 2
+    X = np.random.default_rng(0).integers(0, 200, (_FEW_ROWS, MOST_PAIRED_TERMS + 1))
+    shapes: list[dict[str, Any]] = [{"image_shape": (10, 10)}, {"signal_shape": (2, 50)}, {}]
+    for dtype, shape in product((np.uint8, np.float32, np.float64), shapes):
+        rows = X[:, :100].astype(dtype)
+        tf.AdditiveClassifier(**shape).fit(rows, y).predict(rows)
+    tf.AdditiveClassifier().fit(X, y)
+    plan = tf.make_plan(tf.WiSARDClassifier(2, n_rams=2), X[:, :100], y, public=True, epsilon=1000)
+    plan.merge([plan.estimator().fit(X[:, :100], y).share("a", epsilon=1000, ledger=False)]).predict(X[:, :100])
+
+
 def _count_privately(X: np.ndarray, y: np.ndarray) -> None:
     for model in (tf.WiSARDClassifier(2, n_rams=2, bleach="rising"), tf.FlyBloomFilter(8)):
         plan = tf.make_plan(model, bounds=([0] * 4, [200] * 4), classes=[0, 1])
-        share = plan.estimator().fit(X, y).share("a", epsilon=1000)
+        share = plan.estimator().fit(X, y).share("a", epsilon=1000, ledger=False)
         merged = plan.merge([share]).partial_fit(X, y)
         if isinstance(model, tf.FlyBloomFilter):
             merged.calibrate(X)

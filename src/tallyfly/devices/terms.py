@@ -38,7 +38,7 @@ def prepare(
     if step > 0 and len(rows) <= min(_LEAST_ROWS, rows.block_height()):  # too few rows to repay a copy of the products
         span = slice(0, len(rows))
         return partial(moments.count, terms_of(circuit, rows, span), labels_of(span))
-    require(step > 0 or not moments.noise, NOISY_CANNOT_FORGET)
+    require(step > 0 or not moments.is_noisy, NOISY_CANNOT_FORGET)
     changed = moments.plus(_moments_of(circuit, moments.layout, rows, labels_of, n_threads), step)
     if step < 0:
         try:

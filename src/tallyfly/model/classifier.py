@@ -17,8 +17,9 @@ from tallyfly.model.blending import Blend, BlendScorer
 from tallyfly.model.mental_images import mental_images
 from tallyfly.model.model import Features, Model
 from tallyfly.model.refinement import Participant, Support, Weights, refine_here
-from tallyfly.model.scorers import Emit, Scorer, VoteScorer, WeightScorer, log_softmax, softmax
+from tallyfly.model.scorers import Emit, FadingScorer, Scorer, VoteScorer, WeightScorer, log_softmax, softmax
 from tallyfly.plans.readout import readout_for
+from tallyfly.plans.settings import Settings
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import Label, class_numbers
 from tallyfly.sums.count_table import CountTable
@@ -86,8 +87,16 @@ class Classifier(Model):
     def _cells_scorer(self, prior: np.ndarray | None) -> Scorer:
         if self.weights and self.is_refined:
             return WeightScorer.of(self.weights, prior)
+        return self._vote_scorer(prior)
+
+    def _vote_scorer(self, prior: np.ndarray | None) -> Scorer:
+        circuit = self.plan.circuit
         readout = readout_for(self._readouts(self.n_rows), self.tally)
-        return VoteScorer.of(self.plan.circuit, self.tally, readout, prior)
+        scorer = VoteScorer.of(circuit, self.tally, readout, prior)
+        outgrown = readout_for(self._readouts(0), self.tally)
+        if 0 < (weight := outgrown.weight_at(self.n_rows)) < 1:
+            return FadingScorer.of(VoteScorer.of(circuit, self.tally, outgrown, prior), scorer, weight)
+        return scorer
 
     def scores(self, X: Features, finish: Finish = np.asarray) -> np.ndarray:
         """[row, class], or what `finish` makes of them, a span of rows at a time."""
@@ -155,6 +164,10 @@ class Classifier(Model):
         copied.weights = None
         copied._people = copy.deepcopy(self._people)
         return copied
+
+    def _settings_in_effect(self) -> Settings:
+        """A model without weights must not report rounds."""
+        return self.settings if self.weights else self.settings.changed({"refine_rounds": 0})
 
     def _collected(self, each_span: Callable[[Device, Rows, Emit], None], X: Features, finish: Finish) -> np.ndarray:
         rows = self._arranged(X)

@@ -13,7 +13,7 @@ from tallyfly.model.blending import Blend, BlendScorer
 from tallyfly.model.scorers import Scorer
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import Rows
-from tallyfly.rows.column import Column, column_numbers, feature_order, in_feature_order
+from tallyfly.rows.column import Column, Columns, column_numbers, feature_order, in_feature_order
 
 _VALUES_AT_ONCE = 2**20
 
@@ -27,13 +27,15 @@ class Curve(NamedTuple):
     shares: np.ndarray  # the part of the rows at each of them
 
 
-def n_columns(plan: Plan) -> int:
-    return len(plan.columns) if plan.columns else plan.encoder.n_features
+def columns_of(plan: Plan) -> Columns:
+    """An array's are named as scikit-learn names them."""
+    return plan.columns or tuple(Column(f"x{number}", "number") for number in range(plan.encoder.n_features))
 
 
 def explain(plan: Plan, scorer: Scorer, device: Device, rows: Rows) -> np.ndarray:
     """[row, column + 2, class]: each column's part of the scores, the cells', and the baseline."""
-    shape = len(rows), n_columns(plan) + 2, plan.n_classes
+    n_columns = len(plan.columns) if plan.columns else plan.encoder.n_features
+    shape = len(rows), n_columns + 2, plan.n_classes
     limits.require_memory(8 * shape[0] * shape[1] * shape[2], "the explanation", "explain fewer rows at a time")
     parts = np.zeros(shape)
 
@@ -87,7 +89,7 @@ def curves(plan: Plan, blend: Blend) -> list[Curve]:
     circuit = blend.circuit
     if not isinstance(circuit, CurveCircuit):
         raise InvalidValueError("this model has no curves, since its rows are images, signals or too wide for them")
-    listed = plan.columns or tuple(Column(f"x{number}", "number") for number in range(len(circuit.spans)))
+    listed = columns_of(plan)
     steps = circuit.encoder.steps
     found = {}
     for column, knots, span in zip(in_feature_order(listed), circuit.encoder.columns, circuit.spans, strict=True):

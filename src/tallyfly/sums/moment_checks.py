@@ -16,14 +16,14 @@ _N_KINDS = 5  # of noise that are bounded below, which share the chance of a fal
 def require_possible(moments: Moments) -> None:
     """With noise, each of these follows if the noise in every entry, and in a few sums of entries, is within bounds."""
     noise = moments.noise
-    beyond = ", by more than its noise explains" if noise else ""
+    beyond = ", by more than its noise explains" if moments.is_noisy else ""
     doubt = _doubt(noise.class_rows, 1, moments.class_rows.size)
     require(moments.class_rows.min() >= -doubt, "its moments have a negative number of rows" + beyond)
     require(moments.class_rows.sum(dtype=np.float64) <= MOST_ROWS, "its moments have too many rows")
     most_rows = (moments.class_rows + doubt) * (1 + _ROUNDING)
     require(_sums_fit(moments, most_rows), "its sums of terms do not agree with its number of rows" + beyond)
     require(_products_fit(moments, most_rows.sum()), "its products do not agree with its number of rows" + beyond)
-    if not noise:
+    if not moments.is_noisy:
         require(_has_a_covariance(moments), "its products do not agree with its sums of terms")
 
 
@@ -71,3 +71,19 @@ def _has_a_covariance(moments: Moments) -> bool:
         except np.linalg.LinAlgError:
             return False
     return True
+
+
+def chance_of_equal(moments: Moments, n_rows: int) -> float:
+    """About the most chance that two parties' sums are equal, each from `n_rows` rows drawn from these.
+
+    Their difference is near normal, and must be 0 along every axis, on a grid no coarser than the largest term.
+    """
+    total = max(moments.n_rows, 1)
+    mean = moments.sums.sum(axis=0) / total
+    if moments.layout.is_paired:
+        with blas.one_thread():
+            variances = np.linalg.eigvalsh(moments.product_matrix() / total - np.outer(mean, mean))
+    else:
+        variances = np.max(moments.squares / total - mean**2, keepdims=True)
+    in_steps = n_rows * variances / moments.layout.bounds.largest**2
+    return float(np.prod(1 / np.sqrt(np.maximum(in_steps, 1))))

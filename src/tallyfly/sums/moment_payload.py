@@ -15,7 +15,7 @@ from tallyfly.sums.counts import Counts, Extent
 from tallyfly.sums.layout import Layout
 from tallyfly.sums.moments import MomentLayout, MomentNoise, Moments
 from tallyfly.sums.payload import PayloadKind, Total
-from tallyfly.sums.plausibility import FALSE_ALARM
+from tallyfly.sums.plausibility import FALSE_ALARM, chance_of_equal
 from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
 from tallyfly.sums.tally_payload import TallyTotal
 
@@ -24,7 +24,7 @@ _PREFIX = "moments."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Split:
+class BudgetSplit:
     """The percentage of a private share's budget that each of its arrays takes: of ε or, with a δ, of zCDP's rho."""
 
     cells: Percent
@@ -40,7 +40,7 @@ class Split:
 class JointLayout:
     tally: Layout
     moments: MomentLayout
-    split: Split
+    split: BudgetSplit
 
     def __post_init__(self) -> None:
         require(self.tally.n_classes == self.moments.n_classes, "its tally and its moments have different classes")
@@ -155,6 +155,9 @@ class JointKind(PayloadKind[JointSums]):
 
     def mean_entry(self, n_rows: float) -> float:
         return n_rows * self.layout.tally.k / self.layout.tally.n_entries
+
+    def chance_of_equal(self, sums: JointSums, n_rows: int) -> float:
+        return min(chance_of_equal(sums.counts, n_rows), moment_checks.chance_of_equal(sums.moments, n_rows))
 
     def new_total(self) -> JointTotal:
         return JointTotal(self)

@@ -11,10 +11,10 @@ from tallyfly.plans.plan import Plan
 from tallyfly.rows.column import Column, Columns
 from tallyfly.tables.batches import Batches
 from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Table
-from tallyfly.tables.policy import LENIENT, STRICT
 from tallyfly.tables.report import Report
 from tallyfly.tables.selection import Selection
 from tallyfly.tables.surveys import Survey, profile_table
@@ -43,8 +43,7 @@ class OwnTable:
         table = self.open()
         label = None
         if plan.classifies and config.label:
-            aliases = plan.label_column.aliases if plan.label_column else {}
-            label = Column(config.label, "label", aliases=aliases)
+            label = replace(plan.label_column or Column(config.label, "label"), name=config.label)
         policy = LENIENT if config.privacy else STRICT  # a refusal would answer a question without noise
         batches = Batches(
             table, self._columns(table, plan), label, plan.classes or (), Selection(config.person), policy
