@@ -144,12 +144,14 @@ def _stencils(grid: Grid, room: int) -> list[tuple[_Stencil, list[int]]]:
     most = max(1, room // _FEW_REGIONS)
     if grid.n_channels == 1:
         return [(stencil, [0] * TUPLE_SIZE) for stencil in (_RIDGES, _HOLLOWS, _SHADES)[:most]]
-    n_shades = min(-(-grid.n_channels // TUPLE_SIZE), room)  # a bit for each channel
-    stencils = [(_SHADES, _channels_in_turn(number, grid)) for number in range(n_shades)]
-    n_edges = min(grid.n_channels, most - n_shades)  # a tuple for each
-    for number in range(n_edges):
-        channel = number * grid.n_channels // n_edges
-        stencils.append(((_RIDGES, _HOLLOWS)[number % 2], [channel] * TUPLE_SIZE))
+    turns = [_channels_in_turn(number, grid) for number in range(min(-(-grid.n_channels // TUPLE_SIZE), room))]
+    stencils = [(stencil, channels) for stencil in (_SHADES, _HOLLOWS) for channels in turns]  # a bit for each channel
+    del stencils[max(most, len(turns)) :]
+    n_ridges = min(grid.n_channels, most - len(stencils))  # and a tuple for each
+    for number in range(n_ridges):
+        directions = _CORNERS if number % 2 else _CROSS  # channels are often alike
+        channel = number * grid.n_channels // n_ridges
+        stencils.append((_RIDGES._replace(directions=directions), [channel] * TUPLE_SIZE))
     return stencils
 
 
