@@ -167,7 +167,9 @@ class Classifier(Model):
 
     def _settings_in_effect(self) -> Settings:
         """A model without weights must not report rounds."""
-        return self.settings if self.weights else self.settings.changed({"refine_rounds": 0})
+        if self.weights or not self.settings.refine_rounds:
+            return self.settings
+        return self.settings.changed({"refine_rounds": 0})
 
     def _collected(self, each_span: Callable[[Device, Rows, Emit], None], X: Features, finish: Finish) -> np.ndarray:
         rows = self._arranged(X)
