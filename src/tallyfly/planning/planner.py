@@ -9,11 +9,13 @@ from tallyfly.encoders.no_cells import NoCells
 from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.planning import leaning
-from tallyfly.planning.additive import Outlook, hints_for_cells, plan_additive
+from tallyfly.planning.additive import plan_additive
+from tallyfly.planning.apportioning import hints_for_cells
 from tallyfly.planning.basis import Basis
 from tallyfly.planning.design import Design
 from tallyfly.planning.fly import FlyDesign, NoveltyDesign
 from tallyfly.planning.hints import Hints
+from tallyfly.planning.outlook import Outlook
 from tallyfly.planning.search import settle
 from tallyfly.planning.wisard import TupleDesign, flat_mapping
 from tallyfly.plans.families import TERM_PARAMETERS

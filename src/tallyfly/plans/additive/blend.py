@@ -9,7 +9,7 @@ from tallyfly.sums.count_table import CountTable
 
 _MOST_WEIGHT = 0.95
 _ENTRIES_READ = 2**20  # cells are wired at random, so the first of them speak for the rest
-_USUAL_SKILL = 0.15
+USUAL_SKILL = 0.15
 _HALF_CLEAR = 0.6  # the clarity at which half the skill is believed
 
 
@@ -30,12 +30,12 @@ def skill_of(tally: CountTable) -> float:
     if entropy <= 0:
         return 0.0
     if tally.layout.one_bit or tally.layout.by_class:  # such counts cannot be compared across classes
-        return _USUAL_SKILL
+        return USUAL_SKILL
     n_read = tally.n_cells if tally.grows else max(1, _ENTRIES_READ // len(shares))  # a dict's cells have no order
     skill = max(left_out_gain(tally.table[:n_read], shares) / entropy, 0.0)
     if tally.noise.is_negligible:
         return skill
-    return min(skill, _USUAL_SKILL) / (1 + (_HALF_CLEAR / _clarity(tally)) ** 3)  # noise too makes cells look pure
+    return min(skill, USUAL_SKILL) / (1 + (_HALF_CLEAR / _clarity(tally)) ** 3)  # noise too makes cells look pure
 
 
 def _clarity(tally: CountTable) -> float:
