@@ -133,6 +133,125 @@ def test_unknown_categories_are_judged_over_all_partitions():
         tfd.fit(plan, dd.from_pandas(frame, npartitions=10), "species")
 
 
+def test_lazy_answers_judge_unknown_categories_over_all_partitions():
+    frame = birds(200)
+    model = tf.WiSARDClassifier(n_rams=16).fit(*labelled(frame))
+    frame.loc[:19, "island"] = "Atlantis"
+    frame = frame.drop(index=30).reindex(range(200))  # a row with no values still gets its answer
+    with pytest.warns(tf.TallyflyWarning):
+        expected = model.predict(frame).tolist()
+    for n_partitions in (1, 10):
+        with pytest.warns(tf.TallyflyWarning, match="20 of 199 values"):
+            lazy = tfd.predict(model, dd.from_pandas(frame, npartitions=n_partitions))
+        assert lazy.compute().tolist() == expected
+    frame["island"] = "Atlantis"
+    for n_partitions in (1, 50):  # four rows alone are too few to judge
+        with pytest.raises(tf.TallyflyError, match="200 of 200 values"):
+            tfd.predict(model, dd.from_pandas(frame, npartitions=n_partitions))
+
+
+@pytest.fixture(scope="module")
+def visits(tmp_path_factory):
+    """Folders of files whose indices restart, and a model of their rows."""
+    folder = tmp_path_factory.mktemp("visits")
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(540, 4)).round(3), columns=list("abcd"))
+    frame["y"] = np.array(["low", "mid", "top"])[np.digitize(frame["a"], [-0.5, 0.5])]
+    frame["id"] = np.arange(len(frame))
+    frame["file"] = frame["id"] // 60
+    for number, part in frame.groupby("file"):
+        part.reset_index(drop=True).to_parquet(folder / f"{number}.parquet")
+        part.to_csv(folder / f"{number}.csv", index=False)
+    return folder, tf.WiSARDClassifier(n_rams=8, tuple_size=6).fit(frame[list("abcd")], frame["y"])
+
+
+def opened(folder, kind):
+    if kind == "csv":
+        return dd.read_csv(folder / "*.csv")
+    return dd.read_parquet(sorted(map(str, folder.glob("*.parquet"))))
+
+
+VIEWS = {
+    "whole": lambda v: v,
+    "filtered": lambda v: v[v["b"] > 0],
+    "emptied": lambda v: v[v["file"] % 3 == 1],
+    "repartitioned": lambda v: v.repartition(npartitions=4),
+    "projected": lambda v: v[["d", "c", "b", "a", "y", "id"]],
+    "indexed": lambda v: v.set_index("file"),
+    "merged": lambda v: v.merge(dd.from_dict({"file": range(9), "site": range(9)}, 3), on="file", broadcast=False),
+    "shuffled": lambda v: v.shuffle("c", ignore_index=True),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_answers_land_on_their_own_rows(visits, kind, view):
+    folder, model = visits
+    v = VIEWS[view](opened(folder, kind))
+    rows = v.compute().sort_values("id")
+    for X in (v, v[list("abcd")]):
+        both = v.assign(
+            predict=tfd.predict(model, X),
+            novelty=tfd.novelty(model, X),
+            odds=tfd.predict_proba(model, X)["mid"],
+            score=tfd.decision_function(model, X)["top"],
+        )
+        found = both.compute().sort_values("id")
+        assert found["predict"].tolist() == model.predict(rows).tolist()
+        np.testing.assert_array_equal(found["novelty"], model.novelty(rows))
+        np.testing.assert_array_equal(found["odds"], model.predict_proba(rows)[:, 1])
+        np.testing.assert_array_equal(found["score"], model.decision_function(rows)[:, 2])
+        lazy = tfd.novelty(model, X)
+        for narrow in (v.assign(p=lazy)[["id", "p"]], v[["id"]].assign(p=lazy)):
+            np.testing.assert_array_equal(narrow.compute().sort_values("id")["p"], model.novelty(rows))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_labels_stay_with_their_own_rows(visits, kind, view):
+    folder, model = visits
+    v = VIEWS[view](opened(folder, kind))
+    rows = v.compute()
+    local = model.plan_.estimator(refine_rounds=1).fit(rows, rows["y"])
+    for X in (v, v.drop(columns="y"), v[list("abcd")]):
+        fitted = tfd.fit(model.plan_, X, v["y"])
+        assert same_counts(fitted, local)
+        np.testing.assert_array_equal(tfd.refine(fitted, X, v["y"], 1).weights_, local.weights_)
+
+
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+@pytest.mark.parametrize("view", ["whole", "emptied", "repartitioned"])
+def test_arrays_are_paired_with_rows_by_position(visits, view):
+    folder, model = visits
+    v = VIEWS[view](opened(folder, "parquet"))
+    rows = v.compute()
+    local = model.plan_.estimator().fit(rows, rows["y"])
+    X = v[list("abcd")]
+    for y in (v["y"].to_dask_array(), da.from_array(rows["y"].to_numpy(str), 77), rows["y"].tolist()):
+        assert same_counts(tfd.fit(model.plan_, X, y), local)
+    for y in (v["y"], v["y"].to_dask_array()):
+        assert same_counts(tfd.fit(model.plan_, X.to_dask_array(), y), local)
+
+
+def test_labels_from_another_frame_are_right_or_refused(visits, client):
+    folder, model = visits
+    v = opened(folder, "parquet")
+    X = v[list("abcd")]
+    assert same_counts(tfd.fit(model.plan_, X, opened(folder, "csv")["y"], client=client), model)
+    assert tfd.fit(tf.WiSARDClassifier(n_rams=8), v.drop(columns="y"), v["y"]).plan_.label == "y"
+    for match, y in {
+        "different rows": v[v["a"] > 0]["y"],
+        "different rows;": v["y"].sample(frac=1, random_state=0),
+        "9 partitions and y has 1": v["y"].repartition(npartitions=1),
+        "540 rows and 539 labels": da.zeros(539),
+    }.items():
+        with pytest.raises(tf.TallyflyError, match=match):
+            tfd.fit(model.plan_, X, y)
+    for method in ("disk", "p2p"):
+        with client.as_current(), pytest.raises(tf.TallyflyError, match="X is shuffled"):
+            tfd.fit(model.plan_, X.shuffle("c", shuffle_method=method), da.zeros(540), client=client)
+
+
 def test_bad_input_is_refused(digits):
     X, y, *_ = digits
     plan, rows, frame = tf.make_plan(tf.WiSARDClassifier(n_rams=8), X, y), da.from_array(X, (500, 64)), birds()

@@ -4,13 +4,8 @@ from tallyfly.engines import require_extra
 
 require_extra("dask", "distributed")
 
-from tallyfly.engines.dask.estimating import (  # noqa: E402 (after the check, which explains a missing Dask)
-    decision_function,
-    fit,
-    novelty,
-    predict,
-    predict_proba,
-    refine,
-)
+# These come after the check, which explains a missing Dask.
+from tallyfly.engines.dask.answering import decision_function, novelty, predict, predict_proba  # noqa: E402
+from tallyfly.engines.dask.estimating import fit, refine  # noqa: E402
 
 __all__ = ["decision_function", "fit", "novelty", "predict", "predict_proba", "refine"]

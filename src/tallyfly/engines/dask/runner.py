@@ -47,9 +47,11 @@ class OnDask:
 
     def each(self, task: Callable[..., Result], parts: Sequence[Any], *shared: Any) -> Iterator[Result]:
         """`task(part, *shared)` for each part, in order. Only a few run ahead, so results do not pile up."""
-        client, coming = self._client or distributed.get_client(), deque[distributed.Future]()
+        client = self._client or distributed.get_client()
+        coming = deque[distributed.Future]()
         with _explained():
-            inputs, most = client.compute(list(map(held, shared))), 2 * max(1, sum(client.nthreads().values()))
+            inputs = client.compute(list(map(held, shared)))
+            most = 2 * max(1, sum(client.nthreads().values()))
             for part in parts:
                 coming.append(client.submit(task, part, *inputs, pure=False))
                 if len(coming) > most:
