@@ -16,7 +16,7 @@ _PUBLISHED_RULES = {"mapping", "memory", *READOUT_PARAMETERS}
 _MOST_FEATURES = 2**12  # for "auto": wider rows are mostly sparse, and terms are dense
 _MOST_GAUSSIAN_TERMS = 720  # OpenDP draws the noise for their products in a few seconds
 _MOST_LAPLACE_TERMS = 180  # its noise grows faster with their number
-_PRIVATE_KNOTS = 4
+_MOST_PRIVATE_KNOTS = 6  # each knot has noise of its own
 _FEWEST_KNOTS = 2
 
 
@@ -70,7 +70,8 @@ def _terms_from_finest(outlook: Outlook) -> Iterator[Terms]:
             most_terms = terms.n_terms * 7 // 8
         return
     is_private = outlook.privacy is not None
-    for n_knots in range(_PRIVATE_KNOTS if is_private else MOST_KNOTS, _FEWEST_KNOTS - 1, -1):
+    most_knots = min(outlook.n_classes + 2, _MOST_PRIVATE_KNOTS) if is_private else MOST_KNOTS
+    for n_knots in range(most_knots, _FEWEST_KNOTS - 1, -1):
         terms = table_terms(summary, n_knots, is_private)
         yield terms
         if not isinstance(terms, CurveTerms):

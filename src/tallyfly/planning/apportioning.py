@@ -20,7 +20,7 @@ _UNSIZED_CELLS_PERCENT = 30
 _LEAST_CELLS_PERCENT = 4
 _MOST_CELLS_PERCENT = 90
 _AMPLE_SIGNAL = 500.0  # deviations of noise in a class's rows, past which the curves have little left to gain
-_SUMS_PART_OF_CURVES = 0.75  # of the moments' budget; the products have the rest
+_SUMS_PART_OF_CURVES = 0.8  # of the moments' budget; the products have the rest
 _SUMS_PART = 0.6
 _SUMS_PART_WITH_LAPLACE = 0.85
 

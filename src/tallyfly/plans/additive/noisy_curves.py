@@ -119,7 +119,8 @@ def solve(table: NoisyTable) -> tuple[Discriminant, np.ndarray]:
 
 def _regression(table: NoisyTable) -> np.ndarray:
     """[term, class]: the expected weights that the covariance turns into each class's departure from the mean."""
-    prior = table.centring.T @ curve_prior.covariance(table.circuit, table.mean) @ table.centring
+    prior = curve_prior.covariance(table.circuit, table.mean) * len(table.rows) / 2  # one of many stands further out
+    prior = table.centring.T @ prior @ table.centring
     reach = prior @ table.covariance
     from_products = np.diag(table.covariance_doubt @ prior.diagonal() + 1e-9)
     for_all = table.covariance @ reach + from_products

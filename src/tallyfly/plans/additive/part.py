@@ -81,8 +81,10 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
         telling_rows = np.mean(rows * (1 - scatter.shares))  # what a class's contrast with the rest is worth
         ridge = curve_prior.precision(circuit, scatter.mean / steps) * (steps**2 / telling_rows)
         found = discriminant.with_covariance(scatter, ridge)
-    has_two = len(present) == 2
-    found = link.relinked(found, circuit, class_means, rows) if has_two else discriminant.with_heavy_tails(found)
+    if len(present) == 2:
+        found = link.relinked(found, circuit, class_means, rows)
+    elif not moments.is_noisy:  # noise has softened them already
+        found = discriminant.with_heavy_tails(found)
     mean = rows @ class_means / rows.sum()
     return _Solved(_centred(found, circuit, mean), rows, mean, mean)
 
