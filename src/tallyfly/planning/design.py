@@ -13,6 +13,7 @@ from tallyfly.base.limits import MAX_NOISY_ENTRIES, MAX_ROWS
 from tallyfly.encoders.fly import FlyEncoder
 from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.planning.hints import Hints
+from tallyfly.planning.importance import hedged
 from tallyfly.planning.noise import NoiseLevel
 from tallyfly.planning.summary import Summary
 from tallyfly.planning.trial import Trial
@@ -62,6 +63,17 @@ class Design(ABC):
     def is_fair_sample(self) -> bool:
         """Whether the sizes that suit the sample will suit all the rows."""
         return self.trial is not None and self.n_rows <= (self.trial.reach or self.n_rows)
+
+    @property
+    def knows_importance(self) -> bool:
+        return self.trial is not None or self.summary.importance is not None
+
+    def importance(self, cuts: np.ndarray) -> np.ndarray:
+        """Of each feature. A trial judges it by these [feature, cut] thresholds."""
+        if self.trial:
+            return self.trial.importance(cuts)
+        assert self.summary.importance is not None
+        return hedged(self.summary.importance)
 
     def is_auto(self, name: str) -> bool:
         return self.params.get(name, "auto") == "auto"

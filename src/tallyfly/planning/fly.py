@@ -95,12 +95,11 @@ class FlyDesign(Design):
 
     @property
     def _weighs(self) -> bool:
-        return self.trial is not None and self.is_auto("scale") and self.params["center"] == "columns"
+        return self.knows_importance and self.is_auto("scale") and self.params["center"] == "columns"
 
     @cached_property
     def _importance(self) -> np.ndarray:
-        assert self.trial
-        return self.trial.importance(self._cuts)
+        return self.importance(self._cuts)
 
     @cached_property
     def _cuts(self) -> np.ndarray:

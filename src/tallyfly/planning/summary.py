@@ -27,6 +27,7 @@ class Summary(ABC):
     n_features: int
     n_rows: int | None = None  # how many rows it describes, if any
     label_column: Column | None = None
+    importance: np.ndarray | None = None  # of each feature, if it knows; a labelled sample's is the trial's
     _columns: Columns | None = None
 
     @property

@@ -12,6 +12,7 @@ from tallyfly.encoders import draws
 from tallyfly.kernels.cells import CLASS_LANES
 from tallyfly.kernels.cpu import votes as kernels
 from tallyfly.kernels.cpu.planning import split_gains
+from tallyfly.planning.importance import importance_of
 from tallyfly.planning.summary import SampleSummary, Summary
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Readout
@@ -74,7 +75,7 @@ class Trial:
         return 5 * len(self._labels) if len(self._labels) < _AMPLE_ROWS else None
 
     def importance(self, cuts: np.ndarray) -> np.ndarray:
-        """How much each feature's best cut says about the class, beyond what chance gives. All are above 0."""
+        """How much each feature's best cut says about the class."""
         d = self._summary.n_features
         n = min(len(self._picked), 4096, max(1024, _RANKING_VALUES // d))
         labels = self.labels[:n]
@@ -83,13 +84,7 @@ class Trial:
             return split_gains(block, cuts[features], labels, self.n_classes)
 
         gains = self._summary.by_feature(self._picked[:n], gains_of, np.zeros(d))
-        freedom = len(np.unique(labels)) - 1
-        doubt = 2 * np.sqrt(2 * freedom)
-        # With few rows in a class, features get the benefit of the doubt, unless so many would swamp the good ones.
-        has_few_rows = n < 16 * (freedom + 1)
-        benefit = doubt * min(1, (16 / d) ** 2) if has_few_rows else 0
-        weights = np.maximum(gains - freedom - doubt, 0) + 0.02 * gains + benefit + 1e-6
-        return np.maximum(np.round(weights / weights.max(), 6), 1e-6)  # rounded, so that no CPU's log changes a plan
+        return importance_of(gains, n, len(np.unique(labels)))
 
     def rows_counted(self, plan: Plan) -> int:
         return min(len(self._picked), max(512, _MOST_CODES // plan.circuit.n_slots))

@@ -13,6 +13,7 @@ from tallyfly.encoders import wiring
 from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import require, require_at_most
 from tallyfly.planning.design import MOST_VOTE, TALLY_ENTRIES, Design, Shape, compact, power_of_two
+from tallyfly.planning.importance import MOST_CUTS
 from tallyfly.planning.memory import memory_fields
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
 from tallyfly.plans.readout import Readout
@@ -33,7 +34,7 @@ class TupleDesign(Design):
             width = 2**tuple_size
         else:
             units = self._rams_for_a_table
-            tuple_size = 14 if self.trial or d > 64 else 12
+            tuple_size = 14 if self.knows_importance or d > 64 else 12
             width = power_of_two(self.hints.expected_rows or self.summary.n_rows or 1, 1024, 4096)
         while units > 128 and units * width * self.n_classes > TALLY_ENTRIES:
             units //= 2
@@ -81,7 +82,9 @@ class TupleDesign(Design):
     @property
     def _weighs(self) -> bool:
         """Whether informative features get more of the wires."""
-        return bool(self.trial and self.params["n_rams"] and not self.params["mapping"] and not self._windowed)
+        return (
+            self.knows_importance and bool(self.params["n_rams"]) and not self.params["mapping"] and not self._windowed
+        )
 
     @cached_property
     def _thresholds(self) -> np.ndarray:
@@ -106,10 +109,9 @@ class TupleDesign(Design):
 
     @cached_property
     def _importance(self) -> np.ndarray:
-        assert self.trial
-        step = -(-self._thresholds.shape[1] // 16)
+        step = -(-self._thresholds.shape[1] // MOST_CUTS)
         cuts = self._thresholds[:, ::step]
-        return self.trial.importance(np.resize(cuts, (self.summary.n_features, cuts.shape[1])))
+        return self.importance(np.resize(cuts, (self.summary.n_features, cuts.shape[1])))
 
     def _sizes(self, shape: Shape, mapping: Any, pilot: bool) -> tuple[int, int | None]:
         """The tuple size, and the number of RAMs."""

@@ -29,7 +29,7 @@ def sample_batches(
 ) -> Batches:
     """The table under the columns and classes that it has itself. `by_position` keeps the columns' order."""
     choices = choices.ignoring(selection.person)
-    found = profile_table(table, label, choices, progress)
+    found = profile_table(table, label, choices, progress, by_class=False)
     columns = [column for column, _ in choose_columns(found.profiles, found.n_rows)]
     label_column = Column(found.label, "label") if found.label else None
     classes = found.classes if found.label else ()

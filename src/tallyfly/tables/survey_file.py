@@ -1,6 +1,7 @@
-"""A survey's file: counts of texts in the header, and every histogram end to end in two arrays."""
+"""A survey's file: counts of texts in the header, and all histograms, and all counts by class, end to end in arrays."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -10,10 +11,12 @@ from tallyfly.base import container, limits, records
 from tallyfly.base.records import Within
 from tallyfly.errors import require
 from tallyfly.rows.column import MAX_CATEGORIES, MAX_COLUMNS
+from tallyfly.tables.columns.by_class import ByClass
 from tallyfly.tables.columns.histogram import Histogram
 from tallyfly.tables.columns.profile import Profile
 
 _MOST_ROWS = 2**40  # so that the sum of many surveys cannot wrap
+_BY_CLASS = "numbers_by_class", "dates_by_class", "texts_by_class"
 Count = Annotated[int, Within(least=0, most=_MOST_ROWS)]
 Texts = Annotated[dict[str, Annotated[int, Within(least=1, most=_MOST_ROWS)]], Within(most=MAX_CATEGORIES)]
 
@@ -24,6 +27,12 @@ class _Buckets:
     shift: Annotated[int, Within(least=0, most=63)]
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class _Keys:
+    n: Annotated[int, Within(least=1, most=MAX_CATEGORIES)]
+    shift: Annotated[int, Within(least=0, most=63)] = 0
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,9 @@ class _Column:
     texts: Texts | None
     numbers: _Buckets | None
     dates: _Buckets | None
+    numbers_by_class: _Keys | None = None
+    dates_by_class: _Keys | None = None
+    texts_by_class: _Keys | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,7 @@ class _Header:
     label: str | None
     label_kind: Literal["text", "boolean"] | None
     label_counts: Texts
+    by_class: bool = False
 
 
 def _sorted(counts: Counter[str]) -> dict[str, int]:
@@ -58,25 +71,64 @@ def _sorted(counts: Counter[str]) -> dict[str, int]:
 def write(fields: dict[str, Any]) -> bytes:
     columns = []
     histograms = []
+    tables = []
     for profile in fields["profiles"]:
         entry = {name: getattr(profile, name) for name in records.names_of(_Column)}
         for name in ("numbers", "dates"):
             found = entry[name]
             histograms.append(found)
             entry[name] = _Buckets(len(found.keys), found.shift, found.low, found.high) if found.n else None
+        for name in _BY_CLASS:
+            table = entry[name]
+            tables.append(table)
+            entry[name] = _Keys(len(table.keys), table.shift) if len(table.keys) else None
         entry["texts"] = profile.texts and _sorted(profile.texts)
         columns.append(_Column(**entry))
     fields = {**fields, "profiles": columns, "label_counts": _sorted(fields["label_counts"])}
     header = _Header(**fields)
     arrays = {name: np.concatenate([getattr(found, name) for found in histograms]) for name in ("keys", "counts")}
+    if header.by_class:
+        labels = tuple(header.label_counts)
+        arrays["class_keys"] = np.concatenate([table.keys for table in tables])
+        arrays["class_counts"] = np.concatenate([table.at(table.keys, labels, table.shift) for table in tables])
     return container.wrap("survey", header, container.pack(arrays))
+
+
+def _class_keys(header: _Header) -> list[_Keys | None]:
+    return [getattr(column, name) for column in header.profiles for name in _BY_CLASS]
+
+
+def _n_class_keys(header: _Header) -> int:
+    return sum(keys.n for keys in _class_keys(header) if keys)
+
+
+def _tables_by_class(header: _Header, arrays: container.Arrays) -> Iterator[ByClass]:
+    """Each column's three, in turn."""
+    labels = tuple(sorted(header.label_counts))
+    class_rows = np.array([header.label_counts[label] for label in labels])
+    n_keys = _n_class_keys(header)
+    require(labels if header.by_class else not n_keys, "its counts by class do not go with its labels")
+    start = 0
+    for listed in _class_keys(header):
+        if listed is None:
+            yield ByClass()
+            continue
+        span = slice(start, start + listed.n)
+        start = span.stop
+        keys = container.array(arrays, "class_keys", np.uint64, n_keys)[span]
+        counts = container.array(arrays, "class_counts", np.int64, n_keys, len(labels))[span]
+        in_range = ((counts >= 0) & (counts <= class_rows)).all() and (counts.sum(axis=0) <= class_rows).all()
+        require(in_range and (keys[1:] > keys[:-1]).all(), "its counts by class do not add up")
+        yield ByClass(keys, labels, counts, listed.shift)
 
 
 def read(opened: container.Container) -> dict[str, Any]:
     header = opened.header("survey", _Header)
     total = sum(buckets.n for column in header.profiles for buckets in (column.numbers, column.dates) if buckets)
-    limits.require_memory(64 * total, "its content", "survey fewer columns")
-    arrays = container.unpack(opened.payload, 16 * total)
+    n_bytes = 16 * total + 8 * _n_class_keys(header) * (1 + len(header.label_counts))
+    limits.require_memory(4 * n_bytes, "its content", "survey fewer columns")
+    arrays = container.unpack(opened.payload, n_bytes)
+    tables = _tables_by_class(header, arrays)
     keys = container.array(arrays, "keys", np.uint64, total)
     counts = container.array(arrays, "counts", np.int64, total)
     require(((counts > 0) & (counts <= header.n_rows)).all(), "its counts are out of range")
@@ -94,6 +146,7 @@ def read(opened: container.Container) -> dict[str, Any]:
                 entry[name] = Histogram(
                     Histogram.most, keys[span], counts[span], buckets.shift, buckets.low, buckets.high
                 )
+        entry |= {name: next(tables) for name in _BY_CLASS}
         profile = Profile(**entry)
         profiles.append(profile)
         adds_up = profile.texts is None or profile.texts.total() == profile.n_present

@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from tallyfly.base import container, files
-from tallyfly.base.matching import MISSING, name_key, tidy
+from tallyfly.base.matching import MISSING, canonical, name_key, tidy
 from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning, require
 from tallyfly.rows.arrays import array_rows, is_frame
 from tallyfly.rows.column import MAX_CATEGORIES
 from tallyfly.rows.labels import Label, as_labels
 from tallyfly.tables import survey_file
 from tallyfly.tables.columns import identifiers
+from tallyfly.tables.columns.by_class import RowLabels
 from tallyfly.tables.columns.categories import codes_like_na, na_in_words
 from tallyfly.tables.columns.choosing import (
     IGNORED,
@@ -39,11 +40,13 @@ from tallyfly.tables.report import no_rows_in_words, warn_unlabelled
 Progress = Callable[[float], None]
 LabelKind = Literal["text", "boolean"]
 _LABEL_KINDS: dict[pa.DataType, LabelKind] = {pa.string(): "text", pa.bool_(): "boolean"}
+_MOST_LABELS = 256  # with more, columns are not counted by class
+_MOST_LABELS_TIMES_COLUMNS = 2**17
 
 
 @dataclass(repr=False)
 class Survey:
-    """It reveals each column's values, though not which of them share a row."""
+    """It reveals each column's values and roughly how they fall among the classes, but not which share a row."""
 
     profiles: list[Profile]
     n_rows: int = 0
@@ -51,10 +54,19 @@ class Survey:
     label: str | None = None
     label_kind: LabelKind | None = None  # where the labels' own type says so
     label_counts: Counter[str] = field(default_factory=Counter)
+    by_class: bool = False  # whether its profiles count all rows by class
 
     @property
     def classes(self) -> tuple[Label, ...]:
         return choose_classes(self.label_counts, self.label_kind)
+
+    def limit_counting_by_class(self) -> None:
+        """Gives it up if a part of the rows lacks it, or if the counts would be too many."""
+        most = min(_MOST_LABELS, _MOST_LABELS_TIMES_COLUMNS // len(self.profiles))
+        if not self.by_class or len(self.label_counts) > most:
+            self.by_class = False
+            for profile in self.profiles:
+                profile.forget_classes()
 
     def to_bytes(self) -> bytes:
         return survey_file.write(vars(self))
@@ -116,6 +128,7 @@ def profile_table(
     progress: Progress = lambda _: None,
     named: bool = True,
     whole: bool = True,
+    by_class: bool = True,
 ) -> Survey:
     """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
     label_at = table.find([label])[0] if isinstance(label, str) else label
@@ -128,7 +141,7 @@ def profile_table(
     twice = [name for name, n in Counter(profiles[at].name for at in used).items() if n > 1]
     table.find(twice)  # refuses them
     require(used, NONE_LEFT)
-    found = Survey(list(profiles.values()), named=named)
+    found = Survey(list(profiles.values()), named=named, by_class=by_class and label_at is not None)
     if label_at is not None:
         found.label = tidy(table.names[label_at]) or None
     n_read = 0
@@ -139,8 +152,10 @@ def profile_table(
             n_labelled_na += count_na(piece.fields[-1])
             piece = piece.where(_count_labels(found, piece.fields[-1], isinstance(table, MemoryTable)))
         found.n_rows += len(piece.fields[0])
+        found.limit_counting_by_class()
+        labels = _row_labels(piece.fields[-1]) if found.by_class else None
         for at, fields in zip(used, piece.fields, strict=False):
-            profiles[at].read(fields)
+            profiles[at].read(fields, labels)
         progress(piece.done)
     if whole:  # a part is judged with the other parts, when they are counted
         require(found.n_rows, no_rows_in_words(n_read, table.title))
@@ -174,6 +189,12 @@ def _count_labels(found: Survey, fields: Fields, typed: bool) -> np.ndarray:
     if typed and fields.array.null_count < len(fields):
         found.label_kind = _LABEL_KINDS.get(fields.array.type)
     return np.array([tidy(text) not in MISSING for text in fields.texts])[fields.positions]
+
+
+def _row_labels(fields: Fields) -> RowLabels:
+    texts = list(map(canonical, fields.texts))
+    names = tuple(sorted(set(texts)))
+    return RowLabels(names, np.array([names.index(text) for text in texts], np.int64)[fields.positions])
 
 
 def _doubts(found: Survey, n_labelled_na: int, title: str) -> Iterator[str]:
@@ -245,4 +266,6 @@ def _absorb(total: Survey, part: Survey) -> Survey:
     total.label = min(filter(None, (total.label, part.label)), default=None)
     total.label_kind = total.label_kind if total.label_kind == part.label_kind else None
     total.label_counts += part.label_counts
+    total.by_class &= part.by_class
+    total.limit_counting_by_class()
     return total

@@ -62,6 +62,10 @@ class Histogram:
         high = max(self.high, other.high)
         return Histogram(self.most, keys[starts], np.add.reduceat(counts, starts), shift, low, high)
 
+    def places_of(self, values: np.ndarray) -> np.ndarray:
+        """The buckets of values that it includes."""
+        return np.searchsorted(self.keys, _keys(values) >> self.shift)
+
     def _at(self, offset: int) -> np.ndarray:
         return _floats(np.clip(self.keys << self.shift | np.uint64(offset), *_keys(np.array([self.low, self.high]))))
 

@@ -10,6 +10,7 @@ import numpy as np
 from tallyfly.base.matching import MISSING, canonical, tidy
 from tallyfly.errors import InvalidValueError
 from tallyfly.rows.column import MAX_CATEGORIES
+from tallyfly.tables.columns.by_class import ByClass, RowLabels
 from tallyfly.tables.columns.dates import date_readings, date_text, parse_date
 from tallyfly.tables.columns.faults import Ambiguous, Unreadable
 from tallyfly.tables.columns.fields import Fields
@@ -34,6 +35,9 @@ class Profile:
     texts: Counter[str] | None = field(default_factory=Counter)  # every value, unless there are too many
     numbers: Histogram = field(default_factory=Histogram)
     dates: Histogram = field(default_factory=Histogram)
+    numbers_by_class: ByClass = field(default_factory=ByClass)
+    dates_by_class: ByClass = field(default_factory=ByClass)
+    texts_by_class: ByClass = field(default_factory=ByClass)  # of those in `n_text`, while there are `texts`
     # The rest are for messages to the party itself, and never in a file.
     first_text: str = ""  # where the first of `n_text` is
     n_na: int = 0  # rows that say NA
@@ -47,31 +51,51 @@ class Profile:
     def most_texts(self) -> int:
         return MAX_CATEGORIES if self.kept else USUAL_CATEGORIES
 
-    def read(self, fields: Fields) -> None:
+    def read(self, fields: Fields, labels: RowLabels | None = None) -> None:
+        """With `labels`, it also counts by class."""
         if self.texts is not None:
             if fields.n_distinct <= 4 * self.most_texts:
                 self._add_texts(count_texts(fields, self.most_texts))
                 self.n_na += count_na(fields)
             else:
-                self.texts = None
+                self._add_texts(None)
         if self.categorical or fields.array.type == "bool":
             self.n_text += sum(count_texts(fields).values())
+            self._add_texts_by_class(fields, np.ones(fields.n_distinct, bool), labels)
         elif (numbers := fields.plain_numbers()) is not None:
             self._add_numbers(numbers, None)
+            self._add_values_by_class(numbers, None, labels)
         elif (dates := fields.plain_dates()) is not None:
             self.dates = self.dates.including(dates)
+            self._add_values_by_class(None, dates, labels)
         else:
-            self._read_one_by_one(fields)
+            self._read_one_by_one(fields, labels)
 
     def _add_texts(self, texts: Counter[str] | None) -> None:
         union = None if self.texts is None or texts is None else self.texts + texts
         self.texts = union if union is not None and len(union) <= self.most_texts else None
+        if self.texts is None:
+            self.texts_by_class = ByClass()
+
+    def _add_texts_by_class(self, fields: Fields, is_text: np.ndarray, labels: RowLabels | None) -> None:
+        if labels and self.texts is not None:
+            texts = {position: canonical(fields.texts[position]) for position in np.flatnonzero(is_text).tolist()}
+            present = {position: text for position, text in texts.items() if text not in MISSING}
+            self.texts_by_class += ByClass.of_texts(present, fields.positions, labels)
+
+    def _add_values_by_class(
+        self, numbers: np.ndarray | None, dates: np.ndarray | None, labels: RowLabels | None
+    ) -> None:
+        if labels and numbers is not None:
+            self.numbers_by_class += ByClass.of_values(numbers, labels, self.numbers)
+        if labels and dates is not None:
+            self.dates_by_class += ByClass.of_values(dates, labels, self.dates)
 
     def _add_numbers(self, values: np.ndarray, counts: np.ndarray | None) -> None:
         self.numbers = self.numbers.including(values, counts)
         self.whole = self.whole and not (np.floor(values) < values).any()
 
-    def _read_one_by_one(self, fields: Fields) -> None:
+    def _read_one_by_one(self, fields: Fields, labels: RowLabels | None) -> None:
         numbers = np.full(fields.n_distinct, np.nan)
         dates = np.full(fields.n_distinct, np.nan)
         readings = (parse_result, fields.decimal(), numbers), (parse_date, fields.date_order(), dates)
@@ -105,6 +129,9 @@ class Profile:
         self.n_text += n_text
         self._add_numbers(numbers, fields.counts)
         self.dates = self.dates.including(dates, fields.counts)
+        if labels:
+            self._add_values_by_class(numbers[fields.positions], dates[fields.positions], labels)
+            self._add_texts_by_class(fields, np.isnan(numbers) & np.isnan(dates), labels)
 
     def absorb(self, other: "Profile") -> None:
         self.name = min(self.name, other.name)
@@ -116,7 +143,13 @@ class Profile:
         self.whole &= other.whole
         self.numbers += other.numbers
         self.dates += other.dates
+        self.numbers_by_class = (self.numbers_by_class + other.numbers_by_class).as_coarse_as(self.numbers)
+        self.dates_by_class = (self.dates_by_class + other.dates_by_class).as_coarse_as(self.dates)
+        self.texts_by_class += other.texts_by_class
         self._add_texts(other.texts)
+
+    def forget_classes(self) -> None:
+        self.numbers_by_class = self.dates_by_class = self.texts_by_class = ByClass()
 
     def refusal(self, fault: str) -> InvalidValueError:
         return InvalidValueError(f"column {self.name!r} {fault}")

@@ -1,0 +1,39 @@
+"""How much each feature says about the class."""
+
+import numpy as np
+from scipy.special import xlogy
+
+MOST_CUTS = 16  # that are tried for a feature: more would only find chance gains
+_MOST_EVEN_PART = 0.75
+_FEATURES_READ_TOGETHER = 5
+
+
+def best_gain(lefts: np.ndarray, class_rows: np.ndarray) -> float:
+    """The largest G-test statistic of any split, given the rows on one side of each as [split, class]."""
+    return float(2 * (_fit(lefts) + _fit(class_rows - lefts) - _fit(class_rows)).max(initial=0))
+
+
+def _fit(counts: np.ndarray) -> np.ndarray:
+    totals = counts.sum(axis=-1)
+    return xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals)
+
+
+def importance_of(gains: np.ndarray, n_rows: int, n_classes: int) -> np.ndarray:
+    """Each feature's best gain beyond what chance gives, as a part of the largest. All are above 0."""
+    freedom = n_classes - 1
+    doubt = 2 * np.sqrt(2 * freedom)
+    # With few rows in a class, features get the benefit of the doubt, unless so many would swamp the good ones.
+    has_few_rows = n_rows < 16 * n_classes
+    benefit = doubt * min(1, (16 / len(gains)) ** 2) if has_few_rows else 0
+    weights = np.maximum(gains - freedom - doubt, 0) + 0.02 * gains + benefit + 1e-6
+    return np.maximum(np.round(weights / weights.max(), 6), 1e-6)  # rounded, so that no CPU's log changes a plan
+
+
+def hedged(importance: np.ndarray) -> np.ndarray:
+    """For a plan that cannot be tried: features may matter only together, so a part of the weight is spread evenly.
+
+    The more features there are, the less likely a unit is to read the right ones together, and the smaller that part.
+    """
+    even_part = min(_MOST_EVEN_PART, _FEATURES_READ_TOGETHER / len(importance))
+    weights = (1 - even_part) * importance / importance.mean() + even_part
+    return np.maximum(np.round(weights / weights.max(), 6), 1e-6)
