@@ -33,7 +33,7 @@ def transpose(matrix, element):
 
 
 def codes(element, threshold):
-    wiring = uint32[:, ::1], threshold[:, ::1], uint32[::1]
+    wiring = uint32[:, ::1], threshold[:, ::1], boolean[:, ::1], uint32[::1]
     return tuples._codes, (int64, element[:, ::1], *wiring, int64, int64, int64, boolean, CELLS)
 
 

@@ -54,15 +54,17 @@ def fly_cells(circuit, X):
 
 
 def thermometer_bits(encoder, X):
-    return (np.asarray(X, np.float64)[:, :, None] > np.array(encoder.thresholds)).reshape(len(X), -1)
+    values = np.asarray(X, np.float64)[:, :, None]
+    if_missing = np.arange(encoder.resolution) < np.array(encoder.missing_levels)[:, None]
+    return np.where(np.isnan(values), if_missing, values > np.array(encoder.thresholds)).reshape(len(X), -1)
 
 
 def addresses(circuit, X):
     """[row][ram] Python integers."""
-    wiring = circuit.bits.tolist()
+    inputs = np.hstack([thermometer_bits(circuit.encoder, X), np.isnan(np.asarray(X, np.float64))])
+    wiring = np.where(circuit.asks_missing, circuit.encoder.n_bits + circuit.features, circuit.bits).tolist()
     return [
-        [sum(bits[bit] << i for i, bit in enumerate(ram) if bit >= 0) for ram in wiring]
-        for bits in thermometer_bits(circuit.encoder, X).tolist()
+        [sum(bits[bit] << i for i, bit in enumerate(ram) if bit >= 0) for ram in wiring] for bits in inputs.tolist()
     ]
 
 

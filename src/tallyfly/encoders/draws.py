@@ -20,6 +20,7 @@ class Purpose(IntEnum):
     SALTS = 5
     SAMPLE = 6
     SLIDING = 7
+    MISSING = 8
 
 
 def mix(z: np.ndarray) -> np.ndarray:

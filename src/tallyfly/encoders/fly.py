@@ -33,6 +33,7 @@ class FlyEncoder(Encoder):
     n_active: Positive
     fan_in: Positive
     signed: bool | Literal["balanced"]
+    balance: Annotated[float, Within(least=0, most=1)] = 0.0  # how far random signs are drawn toward balanced ones
     repeats: Annotated[int, Within(least=1, most=64)] = 1  # how often a cell may draw one feature
     wired: tuple[Annotated[int, Within(least=0)], ...] | None = None  # the features that cells draw from, if not all
     center: Literal["columns", "rows"] | None = None
@@ -230,6 +231,7 @@ def _wire(encoder: FlyEncoder) -> tuple[np.ndarray, np.ndarray]:
         n_added = encoder.fan_in // 2 + encoder.fan_in % 2 * draws.below(2, seed, Purpose.SIGNS, n_blocks)
     elif encoder.signed:
         n_added = draws.below(2, seed, Purpose.SIGNS, n_blocks, encoder.fan_in).sum(axis=1)
+        n_added = np.rint(n_added + encoder.balance * (encoder.fan_in / 2 - n_added))
     else:
         n_added = np.full(n_blocks, encoder.fan_in)
     shift = _subtracts(n_added, *picks.shape) * np.int32(encoder.n_features)

@@ -19,6 +19,9 @@ from tallyfly.kernels.cpu.tuples import CUT_LANES, levels_reached, tuple_codes
 MemoryName = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
 Position = Annotated[int, Within(least=0)]
 Weight = Annotated[int, Within(least=1, most=wiring.MAX_WEIGHT)]
+ALL_WIRES = 64  # the unit of `missing_wires`
+Part = Annotated[int, Within(least=0, most=ALL_WIRES)]
+_NO_LEVEL = 255  # a byte above all levels, which stands for a missing value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +43,10 @@ class TupleEncoder(Encoder):
     owners: tuple[Position, ...] | None = None  # the class that each RAM serves, if classes are wired apart
     mapping: tuple[tuple[Position, ...], ...] | None = None
     weights: tuple[Weight, ...] | None = None  # each feature's part of the wires
-    thresholds: tuple[tuple[float, ...], ...]  # for each feature, or once for all
+    dealt: bool = False  # whether features get exactly those parts, rather than by chance
+    thresholds: tuple[tuple[float, ...], ...]  # for each feature, or once for all, as are the next two
+    missing_levels: tuple[Position, ...] = (0,)  # how many of its bits a missing value lights
+    missing_wires: tuple[Part, ...] = (0,)  # the part of its wires that ask only whether it is missing
 
     @property
     def n_bits(self) -> int:
@@ -67,6 +73,12 @@ class TupleEncoder(Encoder):
             len(self.thresholds) in (1, self.n_features) and set(map(len, self.thresholds)) == {self.resolution},
             "each feature must have `resolution` thresholds",
         )
+        require(
+            {len(self.missing_levels), len(self.missing_wires)} <= {1, self.n_features}
+            and max(self.missing_levels) <= self.resolution,
+            "each feature must have one way to read a missing value",
+        )
+        require(not self.dealt or (self.weights and self.n_rams), "dealing the wires needs weights and n_rams")
         if self.image_shape is not None:
             require(
                 len(self.image_shape) in (2, 3) and prod(self.image_shape) == self.n_features,
@@ -89,13 +101,21 @@ class TupleEncoder(Encoder):
 class TupleCircuit(Circuit):
     """Bit i of RAM r's address is input bit bits[r, i], or always 0 where that is -1.
 
-    Input bit b is features[b // resolution] > its threshold number b % resolution.
+    Input bit b is features[b // resolution] > its threshold number b % resolution. Where `asks_missing`, `bits`
+    is -1 and the wire is lit only by a missing value. Any wire's answer to a missing value is `if_missing`.
     """
 
     def __init__(self, encoder: TupleEncoder) -> None:
         self.encoder = encoder
         self.depth = encoder.depth
-        self.bits = _wire(encoder)
+        wired = _wire(encoder)
+        features, levels = np.divmod(np.maximum(wired, 0), encoder.resolution)
+        self.features = features
+        self.asks_missing = (wired >= 0) & _asks_missing(encoder, features)
+        self.bits = np.where(self.asks_missing, -1, wired)
+        lit_by_missing = levels < _of_features(encoder.missing_levels, features)
+        self.if_missing = self.asks_missing | (wired >= 0) & lit_by_missing
+        self._reads_missing = bool(self.if_missing.any())
         self.n_rams = len(self.bits)
         self.n_words = -(-encoder.tuple_size // 32)
         self.n_slots = self.n_rams * (encoder.depth if encoder.width else self.n_words)
@@ -106,9 +126,9 @@ class TupleCircuit(Circuit):
         n_probes = encoder.depth if encoder.width else 0
         self.salts = draws.words(encoder.random_state, Purpose.SALTS, self.n_rams, n_probes).astype(np.uint32)
 
-        features, levels = np.divmod(np.maximum(self.bits, 0), encoder.resolution)
         table = np.array(encoder.thresholds, np.float64)
         self.thresholds = np.where(self.bits < 0, np.inf, table[features % len(table), levels])
+        self.thresholds[self.asks_missing] = np.finfo(np.float64).max
         used = np.flatnonzero(np.bincount(features.ravel(), minlength=encoder.n_features))
         self.used_features = used if 2 * len(used) < encoder.n_features else None  # else copying them out costs more
         columns = features if self.used_features is None else np.searchsorted(used, features)
@@ -133,7 +153,8 @@ class TupleCircuit(Circuit):
             cuts = cuts[self.used_features]
         levels = (cuts[:, :, None] >= cuts[:, None, :]).sum(axis=2) - 1
         wired = levels[self.columns, np.maximum(self.bits, 0) % self.encoder.resolution]
-        return cuts, np.where(self.bits < 0, 255, wired).astype(np.int16)
+        unlit = np.where(self.asks_missing, _NO_LEVEL - 1, _NO_LEVEL)
+        return cuts, np.where(self.bits < 0, unlit, wired).astype(np.int16)
 
     @property
     def slot_classes(self) -> np.ndarray:
@@ -159,14 +180,40 @@ class TupleCircuit(Circuit):
 
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]: cells or, for a dict memory, address words. X has the used features."""
+        has_missing = self._reads_missing and X.dtype != np.uint8 and np.isnan(X.max(initial=0))
+        is_missing = np.isnan(X) if has_missing else None
         # Bytes compare several times as fast as floats, which repays ranking where many wires read each feature.
-        if X.dtype != np.uint8 and self.encoder.resolution < 255 and self.bits.size > 4 * X.shape[1] * self._n_cuts:
+        many_wires = self.bits.size > 4 * X.shape[1] * self._n_cuts
+        if X.dtype != np.uint8 and self.encoder.resolution < _NO_LEVEL and many_wires:
             cuts, thresholds = self._ranking
             X = _ranked(X, cuts)
         else:
             thresholds = self.thresholds_for(X.dtype)
+        columns = self.columns
+        if is_missing is not None:
+            columns = columns + np.uint32(X.shape[1]) * self.if_missing
+            X = _beside_raised(X, is_missing)
         width = self.encoder.width or 1
-        tuple_codes(X, self.columns, thresholds, self.salts, width, self.kept, self.encoder.ignore_zero, out, first)
+        tuple_codes(X, columns, thresholds, self.salts, width, self.kept, self.encoder.ignore_zero, out, first)
+
+
+def _of_features(values: tuple[int, ...], features: np.ndarray) -> np.ndarray:
+    return np.array(values)[features % len(values)]
+
+
+def _asks_missing(encoder: TupleEncoder, features: np.ndarray) -> np.ndarray:
+    if not any(encoder.missing_wires):
+        return np.zeros(features.shape, bool)
+    lots = draws.below(ALL_WIRES, encoder.random_state, Purpose.MISSING, *features.shape)
+    return lots < _of_features(encoder.missing_wires, features)
+
+
+def _beside_raised(X: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
+    """The columns, in which a missing value is below all thresholds, and then a copy in which it is above them."""
+    highest = X.dtype.type(_NO_LEVEL if X.dtype == np.uint8 else np.inf)
+    both = np.hstack([X, np.where(is_missing, highest, X)])
+    both.flags.writeable = False
+    return both
 
 
 def _ranked(X: np.ndarray, cuts: np.ndarray) -> np.ndarray:
@@ -186,7 +233,8 @@ def _wire(encoder: TupleEncoder) -> np.ndarray:
             side = min(encoder.window, encoder.n_features)
             return wiring.windowed(encoder.image_shape, side, encoder.margin, *sizes, seed)
         if encoder.weights:
-            return wiring.weighted(encoder.weights, *sizes, seed)
+            draw = wiring.dealt if encoder.dealt else wiring.weighted
+            return draw(encoder.weights, *sizes, seed)
     return wiring.permuted(encoder.n_bits, encoder.n_rams, encoder.tuple_size, seed)
 
 

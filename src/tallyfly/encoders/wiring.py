@@ -41,6 +41,22 @@ def weighted(weights: Sequence[int], resolution: int, n_rams: int, tuple_size: i
     return np.searchsorted(edges, places, "right") * resolution + levels
 
 
+def dealt(weights: Sequence[int], resolution: int, n_rams: int, tuple_size: int, seed: int) -> np.ndarray:
+    """Gives each feature its part of the wires to within one, spread evenly over its bits, and shuffles them.
+
+    So any run of features that weighs as much as one wire is read, however few the wires are.
+    """
+    n_wires = n_rams * tuple_size
+    edges = np.cumsum(weights)
+    whole, rest = divmod(int(edges[-1]), 2 * n_wires)
+    halves = 2 * np.arange(n_wires) + 1
+    features = np.searchsorted(edges, halves * whole + halves * rest // (2 * n_wires), "right")
+    turns = np.arange(n_wires) - np.searchsorted(features, features)
+    levels = (2 * turns + 1) * resolution // (2 * np.bincount(features)[features])
+    order = np.argsort(draws.raw(seed, Purpose.INPUTS, n_wires))
+    return (features * resolution + levels)[order].reshape(n_rams, tuple_size)
+
+
 def windowed(
     shape: Sequence[int], side: int, margin: int, resolution: int, n_rams: int, tuple_size: int, seed: int
 ) -> np.ndarray:

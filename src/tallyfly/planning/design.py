@@ -21,6 +21,7 @@ from tallyfly.plans.families import FamilyName
 from tallyfly.plans.parameters import seed_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Readout
+from tallyfly.rows.column import in_feature_order
 
 Readouts = tuple[Readout, ...]
 TALLY_ENTRIES = MAX_NOISY_ENTRIES  # the most cells × classes in a usual shape
@@ -67,6 +68,20 @@ class Design(ABC):
     @property
     def knows_importance(self) -> bool:
         return self.trial is not None or self.summary.importance is not None
+
+    @cached_property
+    def column_sizes(self) -> np.ndarray:
+        """For each feature, how many its column has: a category has one for each value."""
+        columns = self.summary.columns
+        if not columns:
+            return np.ones(self.summary.n_features, np.int64)
+        sizes = [column.n_features for column in in_feature_order(columns)]
+        return np.repeat(sizes, sizes)
+
+    @property
+    def weights_by_rule(self) -> np.ndarray:
+        """Of features about which nothing is known. A column of many categories must not crowd out the numbers."""
+        return 1 / np.sqrt(self.column_sizes)
 
     def importance(self, cuts: np.ndarray) -> np.ndarray:
         """Of each feature. A trial judges it by these [feature, cut] thresholds."""

@@ -16,7 +16,8 @@ from tallyfly.plans.families import FamilyName
 from tallyfly.plans.readout import Readout
 
 _CELLS = 2**15
-_MANY_FEATURES = 40
+_FEW_FEATURES = 40
+_MANY_FEATURES = 80
 _FAR = 2  # times as far from the centre as any value that the plan has seen
 
 
@@ -35,12 +36,17 @@ def hash_encoder(params: dict[str, Any], n_features: int, seed: int) -> FlyEncod
     return FlyEncoder(n_features=n_features, random_state=seed, **usual | given)
 
 
-def _varied_features(spreads: np.ndarray) -> np.ndarray | None:
-    """All but the dull features that together hold a twentieth of the variance, if there are any."""
+def _varied_features(spreads: np.ndarray, dull_part: float) -> np.ndarray | None:
+    """All but the dull features that together hold that part of the variance, if there are any."""
     variances = np.sort(spreads**2)
-    is_dull = (np.cumsum(variances) <= variances.sum() / 20) & (variances < variances.mean() / 2)
+    is_dull = (np.cumsum(variances) <= variances.sum() * dull_part) & (variances < variances.mean() / 2)
     varied = np.flatnonzero(spreads**2 >= variances[is_dull.sum()])
     return varied if len(varied) < len(spreads) else None
+
+
+def _wideness(n_features: int) -> float:
+    """From 0 for a table of a few columns to 1 for an image or an embedding. Settings move with it by degrees."""
+    return min(max(math.log(n_features / _FEW_FEATURES, _MANY_FEATURES / _FEW_FEATURES), 0.0), 1.0)
 
 
 class _Scaling(NamedTuple):
@@ -57,18 +63,21 @@ class FlyDesign(Design):
     decays = (0.0, 0.4, 0.75, 0.92, 0.98)
 
     @property
-    def _is_wide(self) -> bool:
-        return self.summary.n_features > _MANY_FEATURES
+    def _wideness(self) -> float:
+        return _wideness(self.summary.n_features)
+
+    def _by_width(self, if_narrow: float, if_wide: float) -> float:
+        return round(if_narrow + self._wideness * (if_wide - if_narrow), 3)
 
     def usual(self) -> Shape:
-        if self.n_rows >= USUAL_ROWS and self._is_wide:
-            units, width = 160, 400
+        if self.n_rows >= USUAL_ROWS:
+            units, width = 16 * round(self._by_width(8, 10)), 16 * round(self._by_width(16, 25))
         elif self.n_rows > 2000:
             units, width = 128, 256
         else:
             units, width = 256, 128
         width = max(8, min(width, TALLY_ENTRIES // (units * self.n_classes)))
-        offset = 0.0 if self._is_wide else 0.4
+        offset = self._by_width(0.4, 0.0)
         scale = not self.same_units or self._is_ruled_by_tails  # scaling pixels would only magnify the dullest
         return Shape(units, width, emphasis=0.5 if scale else 0.0, scale=scale, offset=offset)
 
@@ -76,17 +85,17 @@ class FlyDesign(Design):
         variations: list[tuple[str, list[Any]]] = []
         if self._weighs:
             variations += [("emphasis", [0.0, 0.5]), ("scale", [True, False])]
-        if self.is_auto("fan_in") and self._is_wide:
+        if self.is_auto("fan_in") and self._wideness:
             variations.append(("fan_in", [6]))
         if self.is_auto("offset"):
-            variations.append(("offset", [0.0, 0.4]))
+            variations.append(("offset", [0.0] if self._wideness < 0.5 else [0.4]))
         return variations
 
     def for_noise(self, level: NoiseLevel) -> Shape:
         units = power_of_two(1.7 * level.units(), 16, 256)
         units = max(1, min(units, MOST_ENTRIES // (8 * self.n_classes)))
         units = self.either("n_active", units)
-        width = level.signal(units) * (2 if self._is_wide else 0.4)
+        width = level.signal(units) * self._by_width(0.4, 2)
         most = max(2, MOST_ENTRIES // (units * self.n_classes))
         return replace(self.usual(), units=units, width=power_of_two(width, 8, min(most, 128)))
 
@@ -154,6 +163,8 @@ class FlyDesign(Design):
             gains *= self._stretches
         if self._weighs and shape.emphasis:
             gains *= np.sqrt(self._importance)
+        elif self.is_auto("scale") and not self.knows_importance and self.family == "fly":
+            gains *= np.sqrt(self.weights_by_rule)
         scaled = np.minimum(spreads * gains, MAX_ACTIVATION)
         return _Scaling(centres, gains, np.where(heavy, 2 * scaled, LARGEST), scaled)
 
@@ -167,21 +178,31 @@ class FlyDesign(Design):
     def _fan_in(self, shape: Shape, n_wired: int) -> int:
         if shape.fan_in:
             return shape.fan_in
-        if n_wired <= _MANY_FEATURES:
-            return 8
-        return 20 if n_wired == self.summary.n_features else 12
+        most = 20 if n_wired == self.summary.n_features else 12
+        return round(8 + (most - 8) * _wideness(n_wired))
+
+    @property
+    def _balance(self) -> float:
+        """With only bounds, the centres may be far from the means; equal numbers of + and - cancel what is left.
+
+        They also cancel the features' sum, which is the greater loss the fewer the features are. Bounds that are
+        centred on 0 are taken at their word.
+        """
+        if self.summary.n_rows is not None or not self.is_auto("signed"):
+            return 0.0
+        centres, _ = self.summary.moments
+        return round(self._wideness * float(np.mean(centres != 0)), 2)
 
     def encoder(self, shape: Shape, pilot: bool = False) -> FlyEncoder:
         scaling = self._scaling(shape)
         n_cells, n_active = self._sizes(shape, pilot)
         wired = None
-        if self._is_wide and self.is_auto("fan_in") and self.family == "fly":
-            wired = _varied_features(scaling.spreads)
+        if self._wideness and self.is_auto("fan_in") and self.family == "fly":
+            wired = _varied_features(scaling.spreads, self._by_width(0.0, 0.05))
         spreads = scaling.spreads if wired is None else scaling.spreads[wired]
         fan_in = self.either("fan_in", self._fan_in(shape, len(spreads)))
         offset = float(self.either("offset", shape.offset) or 0)
-        # With only bounds, the centres may be far from the means; equal numbers of + and - cancel what is left.
-        unknown_means = self.summary.n_rows is None and self._is_wide
+        balance = self._balance
         center = self.params["center"]
         return FlyEncoder(
             n_features=self.summary.n_features,
@@ -189,7 +210,8 @@ class FlyDesign(Design):
             n_cells=n_cells,
             n_active=n_active,
             fan_in=fan_in,
-            signed=self.either("signed", "balanced" if unknown_means else True),
+            signed=self.either("signed", "balanced" if balance == 1 else True),
+            balance=0.0 if balance == 1 else balance,
             repeats=-(-2 * fan_in // len(spreads)) if self.is_auto("fan_in") else 1,
             wired=None if wired is None else tuple(wired.tolist()),
             center=center,
@@ -203,7 +225,7 @@ class FlyDesign(Design):
 
     def readouts(self, encoder: FlyEncoder) -> tuple[Readout, ...]:
         # Centred on bounds alone, rows crowd into few cells, which soon hold every class.
-        crowded = self.summary.n_rows is None and not (self.same_units and encoder.signed == "balanced")
+        crowded = self.summary.n_rows is None and not (self.same_units and self._wideness > 0.25)
         return self._readouts_by_rule(
             n_units=encoder.n_active,
             cells_per_unit=encoder.n_cells // encoder.n_active,

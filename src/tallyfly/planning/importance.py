@@ -5,7 +5,7 @@ from scipy.special import xlogy
 
 MOST_CUTS = 16  # that are tried for a feature: more would only find chance gains
 _MOST_EVEN_PART = 0.75
-_FEATURES_READ_TOGETHER = 5
+_FEATURES_READ_TOGETHER = 7
 
 
 def best_gain(lefts: np.ndarray, class_rows: np.ndarray) -> float:
@@ -34,6 +34,6 @@ def hedged(importance: np.ndarray) -> np.ndarray:
 
     The more features there are, the less likely a unit is to read the right ones together, and the smaller that part.
     """
-    even_part = min(_MOST_EVEN_PART, _FEATURES_READ_TOGETHER / len(importance))
+    even_part = min(_MOST_EVEN_PART, (_FEATURES_READ_TOGETHER / len(importance)) ** 2)
     weights = (1 - even_part) * importance / importance.mean() + even_part
     return np.maximum(np.round(weights / weights.max(), 6), 1e-6)

@@ -1,17 +1,22 @@
 """Settles a design: by trial where there is a labelled sample, and by rule where there is none."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from tallyfly.base import threads
+from tallyfly.base.matching import listed
+from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyEncoder
-from tallyfly.encoders.tuples import TupleEncoder
+from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
+from tallyfly.errors import TallyflyWarning
 from tallyfly.planning import budget, calibration
 from tallyfly.planning.design import Design, Shape
 from tallyfly.planning.noise import NoiseLevel
 from tallyfly.planning.trial import Trial
 from tallyfly.plans.readout import Readout
+from tallyfly.rows.column import in_feature_order
 from tallyfly.sums.privacy import Privacy
 
 _REACH = 6  # a decay is trusted for this many times the rows that it was tried on
@@ -36,8 +41,27 @@ def _private_encoder(design: Design, privacy: Privacy) -> FlyEncoder | TupleEnco
         shape = budget.shrink_noisy(design, shape, privacy)
     encoder = design.encoder(shape)
     if hints.cells_percent == 100:  # otherwise the moments can carry the model
-        level.warn_if_faint(design.plan_of(encoder).layout.k)
+        plan = design.plan_of(encoder)
+        level.warn_if_faint(plan.layout.k)
+        _warn_if_unread(design, plan.circuit)
     return encoder
+
+
+def _warn_if_unread(design: Design, circuit: Circuit) -> None:
+    """Only a table's columns are named: no one expects a few tuples to read every pixel."""
+    if not isinstance(circuit, TupleCircuit) or circuit.encoder.image_shape or circuit.encoder.mapping:
+        return
+    names = [f"column {number}" for number in range(design.summary.n_features)]
+    if columns := design.summary.columns:
+        names = [column.name for column in in_feature_order(columns) for _ in range(column.n_features)]
+    read = {names[feature] for feature in circuit.features[circuit.bits >= 0].tolist()}
+    if unread := [name for name in dict.fromkeys(names) if name not in read]:
+        warnings.warn(
+            f"a plan small enough for this noise has only {circuit.bits.size:,} wires, so it never reads "
+            f"{listed(unread, 50)}; leave out the columns that matter least, or use `additive=True`, which reads all",
+            TallyflyWarning,
+            stacklevel=2,
+        )
 
 
 def _clear_shape(design: Design) -> Shape:

@@ -34,6 +34,10 @@ class Counted:
         variance = ((values - mean) ** 2 * weights).sum()
         return mean * unit, np.sqrt(variance) * unit
 
+    @property
+    def median(self) -> float:
+        return self.values[np.searchsorted(np.cumsum(self.counts), (self.counts.sum() - 1) // 2, "right")]
+
     def quantile_cuts(self, resolution: int) -> np.ndarray:
         ranks = (even_steps(resolution) * (self.counts.sum() - 1)).astype(np.int64)
         places = np.searchsorted(np.cumsum(self.counts), ranks, "right")
@@ -52,6 +56,10 @@ class Declared:
     def moments(self) -> tuple[float, float]:
         low, high = self.typical
         return low / 2 + high / 2, (high / 2 - low / 2) / np.sqrt(3)
+
+    @property
+    def median(self) -> float:
+        return self.quantile_cuts(1)[0]
 
     def quantile_cuts(self, resolution: int) -> np.ndarray:
         if self.fixed_cuts:
@@ -87,6 +95,15 @@ class SpreadSummary(Summary):
 
     def quantile_cuts(self, resolution: int) -> np.ndarray:
         return np.array([spread.quantile_cuts(resolution) for spread in self._spreads])
+
+    @property
+    def medians(self) -> np.ndarray:
+        return np.array([spread.median for spread in self._spreads])
+
+    @property
+    def missing_parts(self) -> np.ndarray | None:
+        n_present = [spread.counts.sum() for spread in self._spreads if isinstance(spread, Counted)]
+        return 1 - np.array(n_present) / self.n_rows if self.n_rows else None
 
     def linear_cuts(self, resolution: int) -> np.ndarray:
         cuts = super().linear_cuts(resolution)

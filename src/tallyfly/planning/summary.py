@@ -49,6 +49,15 @@ class Summary(ABC):
     def quantile_cuts(self, resolution: int) -> np.ndarray:
         """(features, resolution) thresholds with about as many values between each two."""
 
+    @property
+    def medians(self) -> np.ndarray:
+        return self.moments[0]
+
+    @property
+    def missing_parts(self) -> np.ndarray | None:
+        """For each feature, the part of the rows that lack it; None if no rows were seen."""
+        return None
+
     def linear_cuts(self, resolution: int) -> np.ndarray:
         lows, highs = (ends[:, None] for ends in self.ranges)
         return lows + (highs / 2 - lows / 2) * even_steps(resolution) * 2  # halved, so that no range overflows
@@ -102,6 +111,7 @@ class SampleSummary(Summary):
         self._seed = seed
         self._n_threads = n_threads
         self._columns = rows.columns
+        self._from_sorting: np.ndarray | None = None
 
     @property
     def columns(self) -> Columns | None:
@@ -160,7 +170,24 @@ class SampleSummary(Summary):
         return means, deviations
 
     def quantile_cuts(self, resolution: int) -> np.ndarray:
-        return self._of_subsample(lambda columns: _quantile_cuts(columns, resolution), resolution)
+        found = self._of_subsample(lambda columns: _by_sorting(columns, resolution), resolution + 2)
+        self._from_sorting = found[:, resolution:]
+        return np.ascontiguousarray(found[:, :resolution])
+
+    @property
+    def _medians_and_missing_parts(self) -> np.ndarray:
+        """[2, feature]. They come with any cuts, which saves a sort."""
+        if self._from_sorting is None:
+            self.quantile_cuts(1)
+        return np.transpose(self._from_sorting)  # type: ignore[arg-type]
+
+    @property
+    def medians(self) -> np.ndarray:
+        return self._medians_and_missing_parts[0]
+
+    @property
+    def missing_parts(self) -> np.ndarray:
+        return self._medians_and_missing_parts[1]
 
 
 def _dense_ranges(rows: Rows, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
@@ -205,8 +232,10 @@ def _moments(columns: np.ndarray) -> np.ndarray:
     return np.column_stack([means * unit, deviations * unit])
 
 
-def _quantile_cuts(columns: np.ndarray, resolution: int) -> np.ndarray:
+def _by_sorting(columns: np.ndarray, resolution: int) -> np.ndarray:
+    """For each column: its cuts, its median, and the part of it that is missing."""
     columns.sort()
     n_present = (columns == columns).sum(axis=1)
     ranks = (even_steps(resolution) * (n_present[:, None] - 1)).astype(np.int64)
-    return cuts_above(columns, n_present, ranks)
+    medians = np.nan_to_num(columns[np.arange(len(columns)), np.maximum(n_present - 1, 0) // 2])
+    return np.column_stack([cuts_above(columns, n_present, ranks), medians, 1 - n_present / columns.shape[1]])

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallyfly.base import limits
 from tallyfly.encoders import wiring
-from tallyfly.encoders.tuples import TupleEncoder
+from tallyfly.encoders.tuples import ALL_WIRES, TupleEncoder
 from tallyfly.errors import require, require_at_most
 from tallyfly.planning.design import MOST_VOTE, TALLY_ENTRIES, Design, Shape, compact, power_of_two
 from tallyfly.planning.importance import MOST_CUTS
@@ -20,6 +20,9 @@ from tallyfly.plans.readout import Readout
 from tallyfly.rows.labels import Label
 
 _PILOT_RAMS = 64
+_SPARE = 1.1  # wires kept for each column, as weights are rounded
+_MOST_MISSING_WIRES = ALL_WIRES // 4
+_UNKNOWN_MISSING_WIRES = 3
 
 
 class TupleDesign(Design):
@@ -80,11 +83,14 @@ class TupleDesign(Design):
         return bool(self.params["image_shape"] and self.params["n_rams"] and not self.params["mapping"])
 
     @property
+    def _is_free(self) -> bool:
+        """Whether the wires may go to any feature, as often as suits."""
+        return bool(self.params["n_rams"]) and not self.params["mapping"] and not self._windowed
+
+    @property
     def _weighs(self) -> bool:
         """Whether informative features get more of the wires."""
-        return (
-            self.knows_importance and bool(self.params["n_rams"]) and not self.params["mapping"] and not self._windowed
-        )
+        return self.knows_importance and self._is_free
 
     @cached_property
     def _thresholds(self) -> np.ndarray:
@@ -112,6 +118,36 @@ class TupleDesign(Design):
         step = -(-self._thresholds.shape[1] // MOST_CUTS)
         cuts = self._thresholds[:, ::step]
         return self.importance(np.resize(cuts, (self.summary.n_features, cuts.shape[1])))
+
+    def _weights(self, shape: Shape, n_wires: int) -> tuple[int, ...] | None:
+        """Each feature's part of the wires. In a private plan, which is small, each column has one if all can."""
+        is_even = not self._weighs and self.column_sizes.max() == 1
+        if not self._is_free or (is_even and not self.hints.epsilon):
+            return None
+        weights = self._importance**shape.emphasis if self._weighs else self.weights_by_rule
+        one_each = 1 / self.column_sizes
+        if self.hints.epsilon and n_wires >= round(one_each.sum()):
+            reserved = one_each * min(_SPARE, n_wires / one_each.sum())
+            weights = reserved + weights / weights.sum() * max(n_wires - reserved.sum(), 0)
+        return wiring.whole_weights(weights)
+
+    @cached_property
+    def _missing_levels(self) -> tuple[int, ...]:
+        """A missing value reads as the median."""
+        if self.params["thermometer"] is None:
+            return (0,)
+        return compact((self._thresholds < self.summary.medians[:, None]).sum(axis=1))
+
+    @cached_property
+    def _missing_wires(self) -> tuple[int, ...]:
+        """Some wires tell it apart. If training shows no missing value, their RAMs find nothing and so say nothing."""
+        if not self._is_free or self.params["thermometer"] is None or self.hints.epsilon:
+            return (0,)
+        parts = self.summary.missing_parts
+        if parts is None:
+            return (_UNKNOWN_MISSING_WIRES,)
+        deviations = np.sqrt(parts * (1 - parts))  # of being missing; at most a half
+        return compact(np.ceil(2 * deviations * _MOST_MISSING_WIRES - 1e-9).astype(np.int64))
 
     def _sizes(self, shape: Shape, mapping: Any, pilot: bool) -> tuple[int, int | None]:
         """The tuple size, and the number of RAMs."""
@@ -156,8 +192,11 @@ class TupleDesign(Design):
             ignore_zero=params["ignore_zero"],
             mapping=mapping,
             owners=owners,
-            weights=wiring.whole_weights(self._importance**shape.emphasis) if self._weighs else None,
+            weights=self._weights(shape, total_rams * tuple_size),
+            dealt=self._is_free and bool(self.hints.epsilon),
             thresholds=self._listed_thresholds,
+            missing_levels=self._missing_levels,
+            missing_wires=self._missing_wires,
             **memory_fields(params, tuple_size, min(shape.width, widest)),
         )
 

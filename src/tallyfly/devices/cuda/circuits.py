@@ -50,11 +50,13 @@ class TuplesOnGpu:
             self._columns[len(used)] = upload(columns)
         kinds = map(np.dtype, (np.uint8, np.float32, np.float64))
         self._thresholds = {dtype: upload(circuit.thresholds_for(dtype)) for dtype in kinds}
-        salts, depth = upload(circuit.salts.ravel()), circuit.salts.shape[1]
+        self._if_missing = upload(circuit.if_missing)
+        salts = upload(circuit.salts.ravel())
+        depth = circuit.salts.shape[1]
         self._memory = salts, depth, encoder.width or 1, circuit.kept, encoder.ignore_zero
 
     def encode(self, workspace: Workspace, columns: Any, out: Any) -> None:
-        wiring = self._columns[len(columns)], self._thresholds[columns.dtype]
+        wiring = self._columns[len(columns)], self._thresholds[columns.dtype], self._if_missing
         tuple_codes(workspace.stream, columns, *wiring, *self._memory, out)
 
 

@@ -14,11 +14,13 @@ from tallyfly.kernels.cuda.launching import launch_over
 
 
 @helper
-def _word(values: Any, row: int, columns: Any, thresholds: Any, w: int) -> Any:
+def _word(values: Any, row: int, columns: Any, thresholds: Any, if_missing: Any, w: int) -> Any:
     word = np.uint32(0)
     for bit in range(min(32, len(columns) - 32 * w)):
         at = np.uint32(32 * w + bit)
-        word = np.uint32(word | np.int64(values[columns[at], np.uint32(row)] > thresholds[at]) << bit)
+        value = values[columns[at], np.uint32(row)]
+        lit = value > thresholds[at] if value == value else if_missing[at]
+        word = np.uint32(word | np.int64(lit) << bit)
     return word
 
 
@@ -35,6 +37,7 @@ def _codes(
     values: Any,
     columns: Any,
     thresholds: Any,
+    if_missing: Any,
     salts: Any,
     depth: int,
     width: int,
@@ -51,14 +54,16 @@ def _codes(
             continue
         if not depth:
             for w in range(n_words):
-                out[w * n_rams + ram, row] = np.int32(_word(values, row, columns[ram], thresholds[ram], w))
+                out[w * n_rams + ram, row] = np.int32(
+                    _word(values, row, columns[ram], thresholds[ram], if_missing[ram], w)
+                )
             continue
-        low = _word(values, row, columns[ram], thresholds[ram], 0)
+        low = _word(values, row, columns[ram], thresholds[ram], if_missing[ram], 0)
         for slot in range(ram * depth, (ram + 1) * depth):
             h = _mix(np.uint32(salts[slot] ^ low))
             lit = low != 0
             for w in range(1, n_words):  # taken afresh for each probe, as registers cannot hold any number of them
-                word = _word(values, row, columns[ram], thresholds[ram], w)
+                word = _word(values, row, columns[ram], thresholds[ram], if_missing[ram], w)
                 h = _mix(np.uint32(h ^ word))
                 lit = lit | (word != 0)
             bucket = np.int64(h) * (width >> kept) >> 32
