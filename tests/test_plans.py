@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,11 +15,13 @@ small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 @small
 def test_the_fingerprint_covers_only_what_decides_counts(make, digits):
     X, y = digits[:2]
+    make = partial(make, additive=True)
     plan = tf.make_plan(make(), X, y)
     assert (
         tf.make_plan(make(bleach=2, n_jobs=1, class_prior="uniform"), X, y, public=True).fingerprint == plan.fingerprint
     )
     for other in (
+        tf.make_plan(make(additive=False), X, y),
         tf.make_plan(make(random_state=1), X, y),
         tf.make_plan(make(), X + 1, y),
         tf.make_plan(make(), X, y + 1),

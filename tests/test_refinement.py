@@ -36,7 +36,7 @@ def test_any_split_gives_the_pooled_weights_exactly(model, table, seed, by_class
 
 @small
 def test_refinement_is_more_accurate(make, digits):
-    model = make(refine_rounds=15).fit(*digits[:2])
+    model = make(refine_rounds=15, additive=False).fit(*digits[:2])
     assert model.score(*digits[2:]) > model.set_params(refine_rounds=0).score(*digits[2:])
 
 
@@ -76,7 +76,7 @@ def test_what_cannot_be_refined_is_refused(digits):
         tf.WiSARDClassifier(n_rams=4, memory="bloom", refine_rounds=1).fit(X, y)
     plan = tf.make_plan(tf.WiSARDClassifier(2, n_rams=4), X, y, public=True)
     with pytest.raises(tf.TallyflyError, match="noisy"):
-        tf.refine(plan.merge([plan.estimator().fit(X, y).share("a", epsilon=1e9)]), [(X, y)])
+        tf.refine(plan.merge([plan.estimator().fit(X, y).share("a", epsilon=1e9, ledger=False)]), [(X, y)])
 
 
 def test_a_refined_dict_outlives_an_interrupted_batch(digits, monkeypatch):

@@ -21,6 +21,7 @@ _TINY = 1e-300  # a deviation whose inverse is finite
 _FAR = 1e6  # deviations: further than any threshold need be
 
 _IMAGE_REGIONS = 16
+_FEW_REGIONS = 9
 _CROSS = ((0, 1), (1, 0), (0, -1), (-1, 0))
 _CORNERS = ((1, 1), (1, -1), (-1, -1), (-1, 1))
 
@@ -30,6 +31,7 @@ _TIMED_SHARE = 0.06  # of tuples, which do
 _MIXED_SHARE = 0.15  # of tuples, which read several channels
 _CHANCES = 6  # drawn for each tuple and each bit
 _LONE_SHARE = 0.35  # of bits, which read a value and not a difference
+_SIGN_SHARE = 0.3  # of differences, which only ask which value is the larger, so no bounds are too loose for them
 _OCTAVES = (-9.0, 0.5)  # thresholds span these, so that loose bounds or an outlier in the sample do little harm
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall evenly, and in step with no number of channels
 
@@ -43,8 +45,8 @@ class _Stencil(NamedTuple):
     is_lone: bool = False  # whether a bit reads its point alone, or takes it from the centre
 
 
-_RIDGES = _Stencil(_CROSS, 1 / 14, 0.1)
-_HOLLOWS = _Stencil(_CORNERS, 1 / 28, -0.4)
+_RIDGES = _Stencil(_CROSS, 1 / 14, 0.15)
+_HOLLOWS = _Stencil(_CORNERS, 1 / 28, -1e-6)  # only which value is the larger, so no bounds are too loose for it
 _SHADES = _Stencil(_CROSS, 1 / 28, 0.0, is_lone=True)
 
 
@@ -66,17 +68,10 @@ class _Bit(NamedTuple):
 
 
 def image_terms(shape: Sequence[int], summary: Summary, *, most_terms: int = MOST_PAIRED_TERMS) -> ImageTerms:
-    """Fixed stencils, which see more than random ones. Each channel's edges have a tuple, and its shade has a bit."""
+    """Fixed stencils, which tell classes apart better than random ones do."""
     grid = Grid.of_image(tuple(shape), summary.n_features)
     room = _room(most_terms)
-    n_shades = -(-grid.n_channels // TUPLE_SIZE)
-    n_edges = max(0, min(max(2, grid.n_channels), room - n_shades))
-    stencils = []
-    for number in range(n_edges):
-        channel = number * grid.n_channels // n_edges
-        stencils.append(((_RIDGES, _HOLLOWS)[number % 2], [channel] * TUPLE_SIZE))
-    for number in range(min(n_shades, room)):
-        stencils.append((_SHADES, _channels_in_turn(number, grid)))
+    stencils = _stencils(grid, room)
     n_regions = min(_IMAGE_REGIONS, room // len(stencils))
     tuples = []
     for stencil, channels in stencils:
@@ -144,6 +139,20 @@ def _scales(grid: Grid, summary: Summary) -> list[_Scale]:
     return scales
 
 
+def _stencils(grid: Grid, room: int) -> list[tuple[_Stencil, list[int]]]:
+    """Each with the channels of its bits. Where room is short, tuples are given up sooner than regions."""
+    most = max(1, room // _FEW_REGIONS)
+    if grid.n_channels == 1:
+        return [(stencil, [0] * TUPLE_SIZE) for stencil in (_RIDGES, _HOLLOWS, _SHADES)[:most]]
+    n_shades = min(-(-grid.n_channels // TUPLE_SIZE), room)  # a bit for each channel
+    stencils = [(_SHADES, _channels_in_turn(number, grid)) for number in range(n_shades)]
+    n_edges = min(grid.n_channels, most - n_shades)  # a tuple for each
+    for number in range(n_edges):
+        channel = number * grid.n_channels // n_edges
+        stencils.append(((_RIDGES, _HOLLOWS)[number % 2], [channel] * TUPLE_SIZE))
+    return stencils
+
+
 def _stencil_bits(stencil: _Stencil, channels: list[int], grid: Grid) -> list[_Bit]:
     reach = max(1, round(stencil.reach * math.sqrt(grid.height * grid.width)))
     down = min(reach, (grid.height - 1) // 2)
@@ -162,7 +171,7 @@ def _drawn_bit(channel: int, length: int, scale: _Scale, chances: list[float]) -
     offset = math.copysign(float(f"{size:.2g}"), for_sign - 0.5)  # rounded, so that every machine writes the same
     if for_kind >= _LONE_SHARE and length > 1:
         other = (step + 1 + int(for_lag * (length - 1))) % length
-        return _Bit(channel, (0, step), (0, other), offset)
+        return _Bit(channel, (0, step), (0, other), 0.0 if for_anchor < _SIGN_SHARE else offset)
     anchor = scale.rest if for_anchor < 0.5 else 0.0
     if not scale.low <= anchor + offset < scale.high:  # the bit would never change
         offset = -offset

@@ -49,9 +49,6 @@ class MomentNoise(NamedTuple):
     sums: Noise = Noise()
     products: Noise = Noise()
 
-    def __bool__(self) -> bool:
-        return bool(self.sums.variance)
-
     def plus(self, other: "MomentNoise") -> "MomentNoise":
         return MomentNoise(*(mine.plus(theirs) for mine, theirs in zip(self, other, strict=True)))
 
@@ -96,6 +93,10 @@ class Moments:
         return min(max(sum(self.class_rows.tolist()), 0), limits.MAX_ROWS)
 
     @property
+    def is_noisy(self) -> bool:
+        return not all(noise.is_negligible for noise in self.noise)
+
+    @property
     def squares(self) -> np.ndarray:
         return self.products.diagonal() if self.layout.is_paired else self.products
 
@@ -122,7 +123,7 @@ class Moments:
         require(n_rows <= MOST_ROWS, f"moments hold at most {MOST_ROWS:,} rows")
         total.sums = combine(self.sums, other.sums)
         total.products = combine(self.products, other.products)
-        if total.noise:  # which the rows do not bound
+        if total.is_noisy:  # which the rows do not bound
             largest = max(np.abs(total.sums).max(), np.abs(total.products).max())
             require(largest < limits.MAX_NOISY_COUNT, "the noisy moments would be too large to hold")
         return total

@@ -15,6 +15,8 @@ from tallyfly.base import limits, threads
 from tallyfly.base.records import Within
 from tallyfly.errors import require
 
+MOST_EPSILON = 20  # past these, noise protects no one
+MOST_DELTA = 1e-3
 MAX_NOISE_SCALE = 1e13
 _ROUNDING = 1 + 1e-9  # covers OpenDP's outward rounding
 _LARGEST_CONVERTED_EPSILON = 100  # OpenDP's conversion from zCDP overflows a little above this
@@ -65,6 +67,11 @@ class Noise(NamedTuple):
     def deviation(self) -> float:
         return math.sqrt(self.variance)
 
+    @property
+    def is_negligible(self) -> bool:
+        """Whether it is all but certain to be 0. Noise is whole numbers, and this leaves 1 a chance under 1e-20."""
+        return self.deviation < 0.03
+
     def bound(self, n_summed: int, chance: float) -> float:
         """The sum of the noise in `n_summed` counts is further than this from 0 with at most this chance.
 
@@ -81,6 +88,10 @@ class Privacy:
     epsilon: Annotated[float, Within(above=0, most=1e300)]
     delta: Annotated[float, Within(least=0, below=1)] = 0.0
     rows_per_person: RowsPerPerson | None = None  # None: protects a row
+
+    @property
+    def protects(self) -> bool:
+        return self.epsilon <= MOST_EPSILON and self.delta <= MOST_DELTA
 
     def scale(self, sensitivity: Sensitivity) -> float:
         """The Laplace scale, or the Gaussian's standard deviation."""

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tallyfly.base import container, files
+from tallyfly.base.docstrings import documented
 from tallyfly.base.matching import MISSING, canonical, name_key, tidy
 from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning, require
 from tallyfly.rows.arrays import array_rows, is_frame
@@ -46,7 +47,19 @@ _MOST_LABELS_TIMES_COLUMNS = 2**17
 
 @dataclass(repr=False)
 class Survey:
-    """It reveals each column's values and roughly how they fall among the classes, but not which share a row."""
+    """A summary of each column of one party's table, for making a plan. `a + b` is that of both tables.
+
+    It reveals each column's values and how they fall among the classes, though not which of them share a row. Get one
+    from `survey`, or from `load`.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tf.survey(X[:70], y[:70]) + tf.survey(X[70:], y[70:])
+    <Survey of 150 rows and 4 columns>
+    """
 
     profiles: list[Profile]
     n_rows: int = 0
@@ -58,24 +71,22 @@ class Survey:
 
     @property
     def classes(self) -> tuple[Label, ...]:
+        """The classes among its labels."""
         return choose_classes(self.label_counts, self.label_kind)
 
-    def limit_counting_by_class(self) -> None:
-        """Gives it up if a part of the rows lacks it, or if the counts would be too many."""
-        most = min(_MOST_LABELS, _MOST_LABELS_TIMES_COLUMNS // len(self.profiles))
-        if not self.by_class or len(self.label_counts) > most:
-            self.by_class = False
-            for profile in self.profiles:
-                profile.forget_classes()
-
     def to_bytes(self) -> bytes:
+        """The survey's file."""
         return survey_file.write(vars(self))
 
+    @documented()
     def save(self, path: files.Path) -> None:
+        """Writes the survey, which only its owner can then read."""
         files.write(path, self.to_bytes())
 
     @classmethod
+    @documented()
     def from_container(cls, opened: container.Container) -> "Survey":
+        """For tallyfly's own use. See `tallyfly.load`."""
         return cls(**survey_file.read(opened))
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -85,6 +96,7 @@ class Survey:
         return f"<Survey of {self.n_rows:,} rows and {len(self.profiles):,} columns>"
 
 
+@documented(X="surveyed")
 def survey(
     X: Any,
     y: Any = None,
@@ -95,7 +107,21 @@ def survey(
     categorical: Iterable[str] = (),
     **reading: Any,
 ) -> Survey:
-    """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column."""
+    """Surveys a data frame or array with its labels `y`, or a frame or file with its `label` column.
+
+    Returns
+    -------
+    Survey
+        For `make_plan(surveys=...)`.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> tf.make_plan(tf.WiSARDClassifier(), surveys=[tf.survey(X, y)]).classes
+    (0, 1, 2)
+    """
     options = Reading(**reading)
     choices = Choices(ignore, keep, categorical)
     named = _has_names(X)
@@ -152,7 +178,7 @@ def profile_table(
             n_labelled_na += count_na(piece.fields[-1])
             piece = piece.where(_count_labels(found, piece.fields[-1], isinstance(table, MemoryTable)))
         found.n_rows += len(piece.fields[0])
-        found.limit_counting_by_class()
+        _limit_counting_by_class(found)
         labels = _row_labels(piece.fields[-1]) if found.by_class else None
         for at, fields in zip(used, piece.fields, strict=False):
             profiles[at].read(fields, labels)
@@ -189,6 +215,15 @@ def _count_labels(found: Survey, fields: Fields, typed: bool) -> np.ndarray:
     if typed and fields.array.null_count < len(fields):
         found.label_kind = _LABEL_KINDS.get(fields.array.type)
     return np.array([tidy(text) not in MISSING for text in fields.texts])[fields.positions]
+
+
+def _limit_counting_by_class(found: Survey) -> None:
+    """Gives it up if a part of the rows lacks it, or if the counts would be too many."""
+    most = min(_MOST_LABELS, _MOST_LABELS_TIMES_COLUMNS // len(found.profiles))
+    if not found.by_class or len(found.label_counts) > most:
+        found.by_class = False
+        for profile in found.profiles:
+            profile.forget_classes()
 
 
 def _row_labels(fields: Fields) -> RowLabels:
@@ -267,5 +302,5 @@ def _absorb(total: Survey, part: Survey) -> Survey:
     total.label_kind = total.label_kind if total.label_kind == part.label_kind else None
     total.label_counts += part.label_counts
     total.by_class &= part.by_class
-    total.limit_counting_by_class()
+    _limit_counting_by_class(total)
     return total

@@ -6,14 +6,13 @@ from tallyfly.engines.flower.messages import Content, Refusal, Refused, field, p
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.engines.flower.permission import permitted_plan, require_classes
-from tallyfly.errors import BudgetError, TallyflyError, require
+from tallyfly.errors import BudgetError, DrownedError, TallyflyError, require
 from tallyfly.jobs.fitting import answer_round
 from tallyfly.jobs.party import PartyJob
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.making import merged_model
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.share import Share
-from tallyfly.sums.tally_payload import TallyKind
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.surveys import fit_to_send
 
@@ -29,9 +28,11 @@ def survey(config: NodeConfig, labelled: bool) -> bytes:
 def share(config: NodeConfig, request: Content) -> bytes:
     plan = permitted_plan(config, request.get("plan", b""))
     try:
-        return _job(config, plan).share_on_request().to_bytes()
+        return _job(config, plan).share_on_request(config.expected_rows).to_bytes()
     except BudgetError as error:
         raise Refused(Refusal.BUDGET, str(error)) from None
+    except DrownedError as error:
+        raise Refused(Refusal.DROWNED, str(error)) from None
 
 
 def _job(config: NodeConfig, plan: Plan) -> PartyJob:
@@ -49,16 +50,16 @@ def product(config: NodeConfig, request: Content) -> bytes:
         raise Refused(Refusal.BAD_REQUEST, str(error)) from None
     answer = answer_round(OwnTable.of(config), model, support, direction)
     # This is the roll call, repeated in each round, since the table is read again each time.
-    if _job(config, plan).share_on_request().contributions[0] not in model.contributions:
+    if _job(config, plan).share_on_request(config.expected_rows).contributions[0] not in model.contributions:
         raise Refused(Refusal.CHANGED)
     return pack_table(answer)
 
 
 def _model_to_refine(plan: Plan, total: Share, max_counts: int) -> Classifier:
-    require(isinstance(total.header.kind, TallyKind), "it is not a sum of tallies")
+    total.require_adds_to(plan.fingerprint, plan.payload_kind)
     if total.header.extent.n_cells * plan.n_classes > max_counts:
         raise Refused(Refusal.TOO_LARGE)
     require(plan.classifies, "a novelty model cannot be refined")
-    model = merged_model(plan, [total])
+    model = merged_model(plan, [total], will_refine=True)
     assert isinstance(model, Classifier)
     return model

@@ -46,13 +46,13 @@ class _Solved(NamedTuple):
 
 def solve(circuit: TermCircuit, moments: Moments) -> AdditivePart:
     n_classes = moments.layout.n_classes
-    present = np.flatnonzero((moments.class_rows > 0) | bool(moments.noise))  # noise may hide a small class
+    present = np.flatnonzero((moments.class_rows > 0) | moments.is_noisy)  # noise may hide a small class
     weights = np.zeros((circuit.n_terms, n_classes))
     baseline = np.zeros(n_classes)
     class_rows = np.maximum(moments.class_rows, 0).astype(np.float64)
     if len(present) < 2:
         nothing = np.zeros(circuit.n_terms)
-        return AdditivePart(weights, baseline, nothing, nothing, class_rows + bool(moments.noise), 0.0)
+        return AdditivePart(weights, baseline, nothing, nothing, class_rows + moments.is_noisy, 0.0)
 
     with blas.one_thread():
         if isinstance(circuit, CurveCircuit):
@@ -70,7 +70,7 @@ def solve(circuit: TermCircuit, moments: Moments) -> AdditivePart:
 
 def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> _Solved:
     steps = circuit.encoder.steps
-    if moments.noise:
+    if moments.is_noisy:
         table = noisy_curves.NoisyTable(circuit, moments)
         rows = table.rows
         found, class_means = noisy_curves.solve(table)
@@ -99,7 +99,7 @@ def _of_values(circuit: TermCircuit, moments: Moments, present: np.ndarray) -> _
     scatter = Scatter(moments, present)
     if not moments.layout.is_paired:
         found = discriminant.with_variances(scatter, moments)
-    elif moments.noise:
+    elif moments.is_noisy:
         found = spectral.solve(spectral.NoisyScatter(moments, present))
     else:
         has_one_scale = not isinstance(circuit, ValueCircuit)
