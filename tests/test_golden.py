@@ -37,6 +37,8 @@ ENCODERS = {
     "hashed": tuples(tuple_size=40, width=96, ignore_zero=True),
     "weighted": tuples(weights=tuple(range(1, 13))),
     "windowed": tuples(image_shape=(3, 4), window=2),
+    "dealt": tuples(weights=tuple(range(1, 13)), dealt=True, missing_levels=(2,), missing_wires=(20,)),
+    "half balanced": fly(balance=0.5),
     "sketch": tuples(memory="count-min", width=50, depth=3),
     "dict": tuples(memory="dict", width=None, tuple_size=33),
 }
@@ -48,6 +50,8 @@ DIGESTS = {
     "hashed": "036f8e843ecd7cb4",
     "weighted": "4bece6645a862645",
     "windowed": "141f1fe9003a735e",
+    "dealt": "4d9673d029ae62b9",
+    "half balanced": "302c3c3d92dbada9",
     "sketch": "2c9da07cbb3671f2",
     "dict": "fa466c924c47c437",
 }

@@ -71,6 +71,34 @@ def test_a_frame_with_no_names_is_surveyed_as_an_array():
         tf.survey(X, categorical=[1])
 
 
+def test_surveys_weigh_features_as_a_sample_does():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 3, 900)
+    told = np.where(rng.random(900) < 0.7, y, rng.integers(0, 3, 900))
+    frame = pd.DataFrame(
+        {
+            "a_noise": rng.random(900),
+            "b_number": told + rng.random(900),
+            "c_date": pd.Timestamp("2020-01-01") + pd.to_timedelta(100 * told + rng.integers(0, 99, 900), "D"),
+            "d_truth": told == 0,
+            "e_kind": np.where(told == 1, "x", rng.choice(["y", "z"], 900)),
+            "f_missing": np.where(told == 2, np.nan, rng.random(900)),
+        }
+    )
+    surveys = [tf.survey(frame[y == label], y[y == label]).to_bytes() for label in range(3)]
+    weights = np.array(tf.make_plan(tf.WiSARDClassifier(), surveys=surveys).encoder.weights)
+    tried = np.array(tf.make_plan(tf.WiSARDClassifier(14), frame, y).encoder.weights)
+    assert weights.argmin() == 0 and np.corrcoef(weights, tried)[0, 1] > 0.98
+
+
+def test_a_sum_with_an_older_survey_goes_without_counts_by_class():
+    older = tf.load(ROOT / "tests/fixtures/format-1/birds.survey")
+    newer = tf.survey(ROOT / "tests/fixtures/format-1/birds.csv", label="species")
+    assert newer.by_class and not tf.load((newer + older).to_bytes()).by_class
+    plans = (tf.make_plan(tf.FlyNNClassifier(), surveys=pair) for pair in ([newer, older], [older, older]))
+    assert len({plan.fingerprint for plan in plans}) == 1
+
+
 def test_a_survey_resolves_a_narrow_column():
     X = 48.85 + np.random.default_rng(0).normal(0, 0.01, (20_000, 1))
     cuts = tf.make_plan(tf.WiSARDClassifier(3, 3), surveys=tf.survey(X), classes=[0]).encoder.thresholds[0]
@@ -85,11 +113,13 @@ def test_a_survey_holds_no_names():
         tf.make_plan(tf.WiSARDClassifier(), surveys=survey, keep="who")
 
 
-@pytest.mark.parametrize("spoil", ["n_text", "counts", "keys", "labels"])
+@pytest.mark.parametrize("spoil", ["n_text", "counts", "keys", "labels", "by class"])
 def test_a_survey_that_does_not_add_up_is_refused(spoil):
     survey = tf.survey(*labelled(birds()))
     if spoil == "labels":
         survey.label_counts["Auk"] += 1
+    elif spoil == "by class":
+        survey.profiles[1].numbers_by_class.counts[0, 0] += 1000
     elif spoil == "n_text":
         survey.profiles[0].n_text += 1
     else:
