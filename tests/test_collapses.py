@@ -150,8 +150,9 @@ def test_surveys_leave_room_for_columns_that_matter_only_together(kind):
 @pytest.mark.parametrize("case", ["incomes", "unit vectors"])
 def test_loose_bounds_cost_little(kind, source, case):
     if case == "incomes":
-        X = np.random.default_rng(0).lognormal(10.5, 0.6, (3000, 3))
-        y = X[:, 0] + X[:, 1] > 80_000
+        X = np.random.default_rng(0).lognormal(10.5, 0.6, (3000, 4))
+        y = X[:, 0] + X[:, 1] > 60_000 + X[:, 3] / 2
+        X = X[:, :3]
         bounds = 0, 1e7
     else:
         X, y = blobs(3000, 128, 10, spread=4)
@@ -232,7 +233,7 @@ def small_private_plan(source, n_numbers, **params):
     columns = {name: {"bounds": [0, 1]} for name in X} | {"region": {"categories": [f"r{i}" for i in range(30)]}}
     given = {
         "schema": {"schema": {"columns": columns}},
-        "sample": {"X": X.assign(region=[f"r{i % 30}" for i in range(300)]), "y": X["x0"] > 0.5, "public": True},
+        "sample": {"X": X.assign(region=[f"r{i % 30}" for i in range(300)]), "y": X["x0"].to_numpy() > 0.5, "public": True},
     }[source]
     return tf.make_plan(tf.WiSARDClassifier(**params), **given, classes=[False, True], epsilon=1.0, expected_rows=1000)
 

@@ -16,6 +16,7 @@ from tallyfly.plans.families import FamilyName
 from tallyfly.plans.readout import Readout
 
 _CELLS = 2**15
+N = 0.0
 _FEW_FEATURES = 40
 _MANY_FEATURES = 80
 _FAR = 2  # times as far from the centre as any value that the plan has seen
@@ -79,7 +80,16 @@ class FlyDesign(Design):
         width = max(8, min(width, TALLY_ENTRIES // (units * self.n_classes)))
         offset = self._by_width(0.4, 0.0)
         scale = not self.same_units or self._is_ruled_by_tails  # scaling pixels would only magnify the dullest
-        return Shape(units, width, emphasis=0.5 if scale else 0.0, scale=scale, offset=offset)
+        return Shape(units, width, emphasis=0.5 if scale else self._emphasis_of_pixels, scale=scale, offset=offset)
+
+    @property
+    def _emphasis_of_pixels(self) -> float:
+        """Where most features tell something, weighing them only distorts the row. A trial finds out for itself."""
+        importance = self.summary.importance
+        if importance is None:
+            return 0.0
+        part_that_tells = importance.mean() ** 2 / np.mean(importance**2)
+        return round(max(0.5 - float(part_that_tells), 0.0), 2)
 
     def variations(self) -> list[tuple[str, list[Any]]]:
         variations: list[tuple[str, list[Any]]] = []
@@ -162,7 +172,7 @@ class FlyDesign(Design):
         elif self.is_auto("scale"):
             gains *= self._stretches
         if self._weighs and shape.emphasis:
-            gains *= np.sqrt(self._importance)
+            gains *= np.round(self._importance**shape.emphasis, 6)
         elif self.is_auto("scale") and not self.knows_importance and self.family == "fly":
             gains *= np.sqrt(self.weights_by_rule)
         scaled = np.minimum(spreads * gains, MAX_ACTIVATION)
@@ -197,8 +207,8 @@ class FlyDesign(Design):
         scaling = self._scaling(shape)
         n_cells, n_active = self._sizes(shape, pilot)
         wired = None
-        if self._wideness and self.is_auto("fan_in") and self.family == "fly":
-            wired = _varied_features(scaling.spreads, self._by_width(0.0, 0.05))
+        if self.is_auto("fan_in") and self.family == "fly":
+            wired = _varied_features(scaling.spreads, self._by_width(N, 0.05))
         spreads = scaling.spreads if wired is None else scaling.spreads[wired]
         fan_in = self.either("fan_in", self._fan_in(shape, len(spreads)))
         offset = float(self.either("offset", shape.offset) or 0)

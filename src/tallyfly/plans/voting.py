@@ -18,7 +18,7 @@ from tallyfly.sums.noisy_tally import NoisyTally
 
 _DOUBT = 0.01  # keeps the log-odds of no vote, and of all votes, finite
 _SLACK_ROWS = 3  # a class of a row or two is not made up in full, as so few rows say little
-_BAYES_PART = 0.75  # a small class's bayes votes also vary more, so making them up in full would favour it
+_BAYES_RESTRAINT = 0.35  # a small class's bayes votes also vary more, so making them up in full would favour it
 _CELLS_READ = 2**15  # cells are wired at random, so the first of them speak for the rest
 _ENTRIES_READ = 2**19
 _SLOWINGS = np.geomspace(1e-12, 1, 160)
@@ -117,7 +117,7 @@ def _voting(readout: Readout, tally: CountTable, n_units: int) -> Voting:
     kept = (rows + _SLACK_ROWS) / (rows.max() + _SLACK_ROWS)
     if readout.kind == "bayes":
         own = company.bayes_votes(kept, readout.pseudo_counts(tally).max()) + 1e-9
-        boosts = 1 + _BAYES_PART * (own.max() / own - 1)
+        boosts = own.max() / own - _BAYES_RESTRAINT * (1 - own / own.max())
         return Voting(readout, readout.rule(tally), n_units, rows, boosts, own * n_units)
     readout = _unsaturated(readout, tally, company)
     own = company.decay_votes(kept * (1 - readout.decay))
