@@ -13,6 +13,7 @@ from tallyfly.base.limits import MAX_NOISY_ENTRIES, MAX_ROWS
 from tallyfly.encoders.fly import FlyEncoder
 from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.planning.hints import Hints
+from tallyfly.planning.importance import hedged
 from tallyfly.planning.noise import NoiseLevel
 from tallyfly.planning.summary import Summary
 from tallyfly.planning.trial import Trial
@@ -20,6 +21,7 @@ from tallyfly.plans.families import FamilyName
 from tallyfly.plans.parameters import seed_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Readout
+from tallyfly.rows.column import in_feature_order
 
 Readouts = tuple[Readout, ...]
 TALLY_ENTRIES = MAX_NOISY_ENTRIES  # the most cells × classes in a usual shape
@@ -62,6 +64,31 @@ class Design(ABC):
     def is_fair_sample(self) -> bool:
         """Whether the sizes that suit the sample will suit all the rows."""
         return self.trial is not None and self.n_rows <= (self.trial.reach or self.n_rows)
+
+    @property
+    def knows_importance(self) -> bool:
+        return self.trial is not None or self.summary.importance is not None
+
+    @cached_property
+    def column_sizes(self) -> np.ndarray:
+        """For each feature, how many its column has: a category has one for each value."""
+        columns = self.summary.columns
+        if not columns:
+            return np.ones(self.summary.n_features, np.int64)
+        sizes = [column.n_features for column in in_feature_order(columns)]
+        return np.repeat(sizes, sizes)
+
+    @property
+    def weights_by_rule(self) -> np.ndarray:
+        """Of features about which nothing is known. A column of many categories must not crowd out the numbers."""
+        return 1 / np.sqrt(self.column_sizes)
+
+    def importance(self, cuts: np.ndarray) -> np.ndarray:
+        """Of each feature. A trial judges it by these [feature, cut] thresholds."""
+        if self.trial:
+            return self.trial.importance(cuts)
+        assert self.summary.importance is not None
+        return hedged(self.summary.importance)
 
     def is_auto(self, name: str) -> bool:
         return self.params.get(name, "auto") == "auto"
