@@ -167,9 +167,9 @@ class Classifier(Model):
 
     def _settings_in_effect(self) -> Settings:
         """A model without weights must not report rounds."""
-        if self.weights or not self.settings.refine_rounds:
-            return self.settings
-        return self.settings.changed({"refine_rounds": 0})
+        if self.settings.refine_rounds and not self.weights:
+            return self.settings.changed({"refine_rounds": 0})
+        return self.settings
 
     def _collected(self, each_span: Callable[[Device, Rows, Emit], None], X: Features, finish: Finish) -> np.ndarray:
         rows = self._arranged(X)
