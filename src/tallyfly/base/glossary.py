@@ -87,7 +87,7 @@ _WITHOUT_REFIT = {
         "bool or 'auto'",
         "Whether to keep moments too, and blend their additive part with the cells. 'auto' does, but not where a "
         "published rule is chosen (`mapping`, `memory`, `readout`, `decay`, `bleach`), a first `partial_fit` makes the "
-        "plan, features pass 4,096, or `max_share_bytes` has no room.",
+        "plan, features pass 4,096, or a byte or privacy budget is better spent on cells.",
     ),
     "readout": Meaning(
         "'decay', 'bleach', 'bayes' or 'auto'",
