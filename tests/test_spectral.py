@@ -99,3 +99,10 @@ def test_with_every_direction_lost_it_still_beats_a_guess():
 def test_nothing_but_noise_is_little_worse_than_a_guess(class_rows, deviation):
     scores, labels = on_new_rows(class_rows, deviation)
     assert -scores[np.arange(len(labels)), labels].mean() < np.log(4) + 0.05
+
+
+def test_noise_that_hides_the_classes_sizes_leaves_none_out_of_the_question():
+    terms, labels = rows_of([50] * 12, 1)
+    drowned = solved(terms, labels, 12, 200).class_rows
+    assert drowned.max() < 10 * drowned.min()
+    assert solved(terms, labels, 12, 0.1).class_rows == pytest.approx([50] * 12, abs=2)

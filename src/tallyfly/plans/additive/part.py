@@ -105,4 +105,5 @@ def _of_values(circuit: TermCircuit, moments: Moments, present: np.ndarray) -> _
         has_one_scale = not isinstance(circuit, ValueCircuit)
         found = discriminant.with_covariance(scatter, scatter.sphere_ridge(has_one_scale))
     spreads = np.sqrt(scatter.total_variances())
-    return _Solved(discriminant.with_heavy_tails(found), scatter.rows, scatter.mean, spreads)
+    rows = spectral.likely_rows(moments) if moments.is_noisy else scatter.rows
+    return _Solved(discriminant.with_heavy_tails(found), rows, scatter.mean, spreads)

@@ -8,6 +8,7 @@ direction is √(eigenvalue² − edge²). A weaker direction is lost among the 
 from typing import Any
 
 import numpy as np
+from scipy.special import erfcx
 
 from tallyfly.plans.additive.discriminant import SPHERE_ROWS, Discriminant, Scatter, weighed
 from tallyfly.sums.moments import Moments
@@ -112,3 +113,15 @@ def _updated(belief: Any, seen: Any, doubt: Any) -> Any:
     """A positive amount, believed to within its own size, after it is seen with noise of variance `doubt`."""
     gain = belief**2 / (belief**2 + doubt + _TINY)
     return np.maximum(belief + gain * (seen - belief), _LEAST_BELIEF * np.minimum(belief, np.sqrt(doubt)))
+
+
+def likely_rows(moments: Moments) -> np.ndarray:
+    """Each class's expected rows, given its noisy count, were classes' sizes exponential about their mean.
+
+    So a class whose count the noise has made negative is rare only as far as the noise can tell.
+    """
+    counts = moments.class_rows.astype(np.float64)
+    deviation = moments.noise.class_rows.deviation
+    mean = max(counts.mean(), deviation / np.sqrt(len(counts)))
+    centres = counts / deviation - deviation / mean  # of normal distributions, which are cut off at 0
+    return np.maximum(deviation * (centres + np.sqrt(2 / np.pi) / erfcx(-centres / np.sqrt(2))), 1)
