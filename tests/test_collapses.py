@@ -233,7 +233,11 @@ def small_private_plan(source, n_numbers, **params):
     columns = {name: {"bounds": [0, 1]} for name in X} | {"region": {"categories": [f"r{i}" for i in range(30)]}}
     given = {
         "schema": {"schema": {"columns": columns}},
-        "sample": {"X": X.assign(region=[f"r{i % 30}" for i in range(300)]), "y": X["x0"].to_numpy() > 0.5, "public": True},
+        "sample": {
+            "X": X.assign(region=[f"r{i % 30}" for i in range(300)]),
+            "y": X["x0"].to_numpy() > 0.5,
+            "public": True,
+        },
     }[source]
     return tf.make_plan(tf.WiSARDClassifier(**params), **given, classes=[False, True], epsilon=1.0, expected_rows=1000)
 
