@@ -47,7 +47,7 @@ def from_surveys(model, X, y, schema):
 def with_noise(model, X, y, schema):
     plan = tf.make_plan(model, schema=schema, expected_rows=len(X), expected_parties=PARTIES, **PRIVACY)
     fitted = [plan.estimator().fit(*own) for own in parties_of(X, y)]
-    return plan.merge([own.share(f"party {i}", **PRIVACY) for i, own in enumerate(fitted)])
+    return plan.merge([own.share(f"party {i}", **PRIVACY, ledger=False) for i, own in enumerate(fitted)])
 
 
 def boosting(model, X, y, schema):
