@@ -183,6 +183,8 @@ def test_the_operator_hears_that_a_stored_share_was_sent(fed):
         (lambda frame: frame.assign(species="Dodo"), {}, "no row that party 'a' could use"),
         (lambda frame: frame[:0], {}, "no row that party 'a' could use"),
         (lambda frame: frame.assign(who="NA"), {"person": "who"}, "a person in 'who'"),
+        (lambda frame: frame.assign(who=["7", "007"] * 60), {"person": "who"}, "written in one way"),
+        (lambda frame: frame.assign(mass_g="4,123"), {}, "'mass_g'.*decimal"),
         (lambda frame: frame.assign(patient=np.arange(120) // 4), {}, "names 30 people.*protect_rows"),
     ],
 )

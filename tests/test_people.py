@@ -16,6 +16,7 @@ from tallyfly.rows.arrays import array_rows
 from tallyfly.rows.people import admit, person_key, person_spelling
 from tallyfly.tables import repeats
 from tallyfly.tables.batches import Batches
+from tallyfly.tables.columns import identifiers
 from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.holdout import NEWEST_HASHING, Holdout
@@ -162,3 +163,24 @@ def test_ids_that_have_lost_digits_cannot_split_a_table():
     frame = pd.DataFrame({"n": range(20), "x": 1, "who": np.arange(20, dtype=np.float32) + 10**8, "y": 0})
     with pytest.raises(tf.TallyflyError, match=r"row 0, column 'who'.*may have been rounded"):
         held_out(frame, PLAN, NEWEST_HASHING, "who")
+
+
+@pytest.mark.parametrize(
+    "name", ["patient_nbr", "email", "full_name", "uuid", "study_id", "donor_id", "Patient Hospital No", "hashed_mrn"]
+)
+def test_people_are_known_by_many_names(name):
+    assert identifiers.names_people(name)
+
+
+@pytest.mark.parametrize(
+    "name", ["number of children", "num_patients", "site_id", "hospital", "patient_age", "zip code"]
+)
+def test_other_names_are_not_peoples(name):
+    assert not identifiers.names_people(name)
+
+
+def test_a_survey_of_few_rows_holds_no_id_whatever_the_order_of_its_name():
+    ids = {name: range(1001, 1013) for name in ("number_nhs", "number_patient", "no_record", "patient_nbr")}
+    frame = pd.DataFrame(ids | {"contact": [f"07700 9001{i:02}" for i in range(12)], "age": [30, 41, 52] * 4})
+    with pytest.warns(tf.TallyflyWarning):
+        assert [profile.name for profile in tf.survey(frame).profiles if not profile.left_out] == ["age"]

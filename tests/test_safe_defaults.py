@@ -284,3 +284,52 @@ def test_saving_a_table_again_moves_no_row_across():
 def test_a_model_that_recorded_no_split_accepts_any():
     folder = ROOT / "tests/fixtures/format-1"
     assert 0 < rows_scored(folder / "table.tally", folder / "birds.csv", "--holdout", 0.5) < 80
+
+
+def test_a_code_for_no_value_is_part_of_a_split_by_rows():
+    pd.DataFrame(np.where(X < 0.3, -999, X), columns=list("abcd")).assign(y=Y).to_csv("t.csv", index=False)
+    split = "--holdout", 0.3
+    ok("fit", "t.csv", "--label", "y", *split, "--missing", -999, "-o", "m.tally")
+    assert "--missing -999" in refused("score", "m.tally", "t.csv", *split)
+    assert rows_scored("m.tally", "t.csv", *split, "--missing", -999) == 300 - tf.load("m.tally").class_count_.sum()
+
+
+def test_a_class_that_is_wholly_held_out_is_still_a_class():
+    labels = np.where(np.arange(300) < 290, Y, 3 + np.arange(300) % 10)
+    pd.DataFrame(X, columns=list("abcd")).assign(y=labels).to_csv("t.csv", index=False)
+    ok("fit", "t.csv", "--label", "y", "--holdout", 0.5, "-o", "m.tally")
+    assert 0 in tf.load("m.tally").class_count_ and rows_scored("m.tally", "t.csv", "--holdout", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("column", "doubtful", "telling"), [("w", "1.100", "0,5"), ("day", "01/02/2024", "31/01/2024")]
+)
+def test_rows_that_settled_how_others_are_read_cannot_be_private(column, doubtful, telling):
+    bounds = {"w": [0, 2000], "day": ["2020-01-01", "2030-01-01"]}[column]
+    schema = {"label": "y", "classes": [0, 1], "columns": {column: {"bounds": bounds}}}
+    plan = tf.make_plan(tf.WiSARDClassifier(), schema=schema, epsilon=1, expected_rows=5000)
+    frame = pd.DataFrame({column: [doubtful] * 9 + [telling], "y": [0, 1] * 5})
+    model = plan.estimator().fit(frame[[column]], frame.y)
+    assert model.share("a", None).parties == ("a",)
+    for each in (model, tf.load(model.to_bytes()), plan.estimator().fit(frame[[column]], frame.y, groups=range(10))):
+        with pytest.raises(tf.TallyflyError, match="worked out from the rows"):
+            each.share("a", 1)
+    with pytest.raises(tf.TallyflyError, match="could have"):
+        tf.read_table(frame, plan)
+    assert plan.estimator().fit(*tf.read_table(frame, plan, decimal=",", date_order="dmy")).share("a", 1).is_private
+
+
+def test_a_second_draw_is_paid_for_though_its_record_first_failed(monkeypatch):
+    ledger, replace_file = tf.Ledger(), os.replace
+    first = small_model().share("a", 1)
+    next(ledger.path.parent.rglob("*.share")).unlink()
+
+    def failing(draft, target):
+        if target == str(ledger.path):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        replace_file(draft, target)
+
+    with monkeypatch.context() as patch, pytest.raises(tf.TallyflyError):
+        patch.setattr(os, "replace", failing)
+        small_model().share("a", 1, budget=2)
+    assert small_model().share("a", 1, budget=2) != first and ledger.spent("a") == (2, 0)

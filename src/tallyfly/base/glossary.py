@@ -126,8 +126,8 @@ _TABLES = {
     "allow_unknown": Meaning(_NAMES, "Columns whose values may be mostly unknown to the plan."),
     "reading": Meaning(
         "dict",
-        "`encoding`, `separator`, `sheet`, `decimal`, `date_order` and `missing`, as in docs/tables.md. For a private "
-        "share, give `infer=False`.",
+        "`encoding`, `separator`, `sheet`, `decimal`, `date_order` and `missing`, as in docs/tables.md. A private "
+        "share needs `infer=False`, the default under a plan that was sized for one.",
     ),
 }
 _SHARING = {

@@ -38,10 +38,11 @@ def fit(
         settings = parsed(Settings(model.value), assignments)
         chosen = Choices(ignore, keep, category)
         if sources.is_one_table:
-            rows, labels = steps.read_sample(sources.paths[0], reading, settings, label, chosen, sources.selection)
-            plan = plan_from(Basis.of_sample(settings, rows, labels), settings)
+            rows, labels, found = steps.read_sample(data[0], reading, settings, label, chosen, sources.selection)
+            declared = found if len(found) > 1 else None  # a rare class may be wholly among the rows held out
+            plan = plan_from(Basis.of_sample(settings, rows, labels), settings, declared)
             fitted = new_model(plan, settings).fit(rows, labels)
-            fitted.split = split_of(sources.selection)
+            fitted.split = split_of(sources.selection, reading.missing)
         else:
             fitted = sources.fit(settings, chosen)
         listings.show_columns(fitted.plan, listings.beside_json(as_json))

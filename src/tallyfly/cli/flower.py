@@ -44,13 +44,22 @@ def run(
 
 
 @app.command()
-def node(settings: Annotated[Path, Argument(metavar="NODE.toml", help="What this party allows.")]) -> None:
+def node(
+    settings: Annotated[Path, Argument(metavar="NODE.toml", help="What this party allows.")],
+    check: Annotated[bool, Option("--check", help="Only check the settings and the table.")] = False,
+) -> None:
     """Answer a coordinator on another host, until stopped."""
     from tallyfly.cli import talk
     from tallyfly.engines.flower import launch
+    from tallyfly.engines.flower.node_config import NodeConfig
+    from tallyfly.engines.flower.readiness import require_ready
 
     with talk.showing_notes():
-        launch.serve(settings, talk.say)
+        if check:
+            require_ready(NodeConfig.load(settings))
+            talk.say(f"{settings} is ready.")
+        else:
+            launch.serve(settings, talk.say)
 
 
 @app.command("app")

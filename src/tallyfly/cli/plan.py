@@ -60,7 +60,7 @@ def plan(
         else:
             require(len(sources) == 1, "a plan takes one sample table; for several tables, survey each")
             require(sources[0].suffix.lower() not in (".toml", ".json"), f"if {sources[0]} is a schema, say --schema")
-            rows, labels = steps.read_sample(sources[0], reading, settings, label, chosen, Selection())
+            rows, labels, _ = steps.read_sample(sources[0], reading, settings, label, chosen, Selection())
             basis = Basis.of_sample(settings, rows, labels, public)
             basis.require_enough_rows(settings, "sample")
             label = None  # the sample's labels carry their name

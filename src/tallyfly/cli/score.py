@@ -38,7 +38,7 @@ def score(
         model = settings.apply(steps.open_file(model_file, "model"), assignments)
         if not isinstance(model, Classifier):
             raise InvalidValueError(f"{model_file} is a novelty model, which has no classes to score; use predict")
-        holdout = None if fraction is None else held_out_rows(model, fraction, person, party)
+        holdout = None if fraction is None else held_out_rows(model, fraction, person, reading.missing, party)
         if holdout is None and any(split and split.fraction for split in model.splits().values()):
             talk.say("note: every row is scored, also any that the model learned; --holdout scores those kept back")
         selection = Selection(person, holdout, allow_unknown=allow_unknown or ())

@@ -59,8 +59,8 @@ def selection(fraction: float | None, person: str | None, allow_unknown: list[st
 
 def read_sample(
     data: Path, reading: Reading, settings: Settings, label: str | None, chosen: Choices, rows: Selection
-) -> tuple[Rows, np.ndarray | None]:
-    """A table with no plan yet, in memory."""
+) -> tuple[Rows, np.ndarray | None, np.ndarray]:
+    """A table with no plan yet, in memory, and the classes of all its rows, held out or not."""
     table = open_table(data, reading, [*filter(None, [label]), *rows.names])
     if label and not settings.family.classifies:
         chosen = chosen.ignoring(label)
@@ -70,7 +70,7 @@ def read_sample(
         batches = sample_batches(table, label, chosen, rows, settings.reads_by_position, advance)
     sample = labelled_rows(talk.watched(batches, f"Reading {data}"), batches.label)
     say_held_out(batches.report)
-    return sample
+    return *sample, batches.classes
 
 
 def require_label(label: str | None, settings: Settings, names: Sequence[str]) -> None:

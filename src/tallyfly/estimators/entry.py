@@ -1,13 +1,15 @@
 """The ways to an estimator that start from a plan or a file."""
 
+import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
 from tallyfly.base import files
 from tallyfly.base.docstrings import documented
-from tallyfly.errors import InvalidFileError, require
+from tallyfly.errors import InvalidFileError, TallyflyWarning, require
 from tallyfly.estimators.bloom_filter import FlyBloomFilter
 from tallyfly.estimators.flynn import FlyNNClassifier
 from tallyfly.estimators.wisard import WiSARDClassifier
@@ -25,6 +27,10 @@ AnyEstimator = WiSARDClassifier | FlyNNClassifier | FlyBloomFilter
 Held = TypeVar("Held")
 Shares = ShareSource | Iterable[ShareSource]
 
+_GUESSED = (
+    "the decimal mark or the order of dates was worked out from the rows; for a private share, give `decimal=` or "
+    "`date_order=`, with `infer=False`"
+)
 _ESTIMATORS: dict[str, type[AnyEstimator]] = {
     kind.family: kind for kind in (WiSARDClassifier, FlyNNClassifier, FlyBloomFilter)
 }
@@ -109,5 +115,10 @@ def read_table(
     held = getattr(held, "plan_", held)
     require(isinstance(held, Plan), f"read_table needs a plan or a fitted model, not a {type(held).__name__}")
     selection = Selection(allow_unknown=[allow_unknown] if isinstance(allow_unknown, str) else allow_unknown)
-    rows, y = gather(Batches.open(source, held, Reading(**reading), selection, "if present", label))
+    options = Reading(**reading)
+    if held.sized_for_epsilon and "infer" not in reading:  # a private share will follow
+        options = replace(options, infer=False)
+    rows, y = gather(Batches.open(source, held, options, selection, "if present", label))
+    if rows.is_guessed and held.is_public and "infer" not in reading:
+        warnings.warn(_GUESSED, TallyflyWarning, stacklevel=2)
     return rows.as_listed(), y

@@ -1,6 +1,7 @@
 """Counting one party's parts under a plan, here or on workers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from tallyfly.errors import require
@@ -30,7 +31,8 @@ def count(
         sent = plan.to_bytes(), settings_for_tasks(model.settings, runner.n_jobs)
         tally, report = runner.total(_count_part, parts, _add_counted, *sent)
         model = new_model(plan, settings, tally)
-    model.split = split_of(report.selection)
+    model.has_guessed_rows = report.is_guessed
+    model.split = split_of(report.selection, report.missing)
     return model, report
 
 
@@ -44,7 +46,8 @@ def _count_into(model: Model, parts: Sequence[Part], rows_per_person: int | None
         persons = None if rows_per_person is None else chunk.persons
         model.learn(rows_under(model.plan, model.device, chunk.X), chunk.y, persons, rows_per_person)
 
-    return _feed_in_turn(parts, model.plan, take, advance)
+    report = _feed_in_turn(parts, model.plan, take, advance)
+    return replace(report, is_guessed=model.has_guessed_rows)  # a part may hand over a frame that is not yet read
 
 
 def _feed_in_turn(parts: Sequence[Part], plan: Plan, take: Take, advance: Progress) -> Report:

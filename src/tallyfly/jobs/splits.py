@@ -1,6 +1,7 @@
 """Recording how a party split its table, and scoring only by a split that was used."""
 
 import warnings
+from collections.abc import Sequence
 
 from tallyfly.base.matching import listed, name_key
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
@@ -11,22 +12,29 @@ from tallyfly.tables.holdout import Holdout
 from tallyfly.tables.selection import Selection
 
 
-def split_of(selection: Selection) -> Split:
-    if selection.holdout is None:
+def split_of(selection: Selection, missing: Sequence[str]) -> Split:
+    holdout = selection.holdout
+    if holdout is None:
         return Split()
-    return Split(selection.holdout.fraction, selection.person, selection.holdout.hashing)
+    return Split(holdout.fraction, selection.person, holdout.hashing, _codes(selection.person, missing))
 
 
-def held_out_rows(model: Model, fraction: float, person: str | None, party: str | None) -> Holdout:
+def _codes(person: str | None, missing: Sequence[str]) -> tuple[str, ...]:
+    return () if person else tuple(sorted(set(missing)))
+
+
+def held_out_rows(
+    model: Model, fraction: float, person: str | None, missing: Sequence[str], party: str | None
+) -> Holdout:
     """Refuses a split that would give rows which the model learned. One that was not recorded is taken on trust."""
     asked = Holdout(fraction, held_out=True)
+    wanted = Split(fraction, person, missing=_codes(person, missing))
     splits = _splits(model, party)
-    matching = {who: split for who, split in splits.items() if split and _is_same(split, fraction, person)}
+    matching = {who: split for who, split in splits.items() if split and _is_same(split, wanted)}
     unrecorded = [who for who, split in splits.items() if split is None]
     if not matching and not unrecorded:
-        wanted = _in_words(Split(fraction, person))
         raise InvalidValueError(
-            f"no party used {wanted}, so rows that the model learned would be scored; {_used(splits)}"
+            f"no party used {_in_words(wanted)}, so rows that the model learned would be scored; {_used(splits)}"
         )
     valid_for = list(matching) or unrecorded
     if len(valid_for) < len(splits):
@@ -46,8 +54,9 @@ def _splits(model: Model, party: str | None) -> dict[str, Split | None]:
     return named
 
 
-def _is_same(split: Split, fraction: float, person: str | None) -> bool:
-    return split.fraction == fraction and name_key(split.person or "") == name_key(person or "")
+def _is_same(used: Split, wanted: Split) -> bool:
+    same_person = name_key(used.person or "") == name_key(wanted.person or "")
+    return same_person and (used.fraction, used.missing) == (wanted.fraction, wanted.missing)
 
 
 def _used(splits: dict[str, Split | None]) -> str:
@@ -61,4 +70,5 @@ def _in_words(split: Split) -> str:
     if not split.fraction:
         return "no holdout"
     by_person = f"with `person={split.person!r}`" if split.person else "without `person=`"
-    return f"`holdout={split.fraction:g}` {by_person}"
+    codes = "".join(f", `missing={code!r}`" for code in split.missing)
+    return f"`holdout={split.fraction:g}` {by_person}{codes}"

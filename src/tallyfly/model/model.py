@@ -26,6 +26,11 @@ from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.tally import Tally
 
 Features = Rows | np.ndarray
+_GUESSED = (
+    "the decimal mark or the order of dates in this model's rows was worked out from the rows themselves, so one row "
+    "could move more counts than the noise covers; convert such text to numbers and dates first, or read the table "
+    "with read_table, giving `decimal=` or `date_order=`"
+)
 
 
 class Model:
@@ -43,6 +48,7 @@ class Model:
         self.tally = tally or Tally(plan.layout)
         self.contributions = contributions  # the parties merged in; empty for a party's own model
         self.split: Split | None = None  # of its own rows; None if it has none, or if that was not recorded
+        self.has_guessed_rows = False  # see `Rows.is_guessed`
         self.n_forgotten = 0  # rows taken out of the parties' sum, who cannot be told apart in it
         self._people: People | None = None
         self._released = Released()
@@ -117,6 +123,7 @@ class Model:
         sums = self.sums()
         if sender.privacy is None:
             return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
+        require(not self.has_guessed_rows, _GUESSED)
         sender = sender.protecting(self._people.rows_per_person if self._people else None)
         wanted = sender.release_of(self.plan, self.plan.payload_kind.digest(sums))
 
@@ -187,6 +194,7 @@ class Model:
 
     def _learn(self, admission: Admission, labels: np.ndarray | None) -> None:
         self._count(admission.rows, None if labels is None else admission.of(labels), 1)
+        self.has_guessed_rows |= admission.rows.is_guessed
         self._people = admission.commit()
         self.split = Split()
 
@@ -220,6 +228,8 @@ class Model:
         extras = self._released.to_arrays(self._digest)
         if self._people:
             extras["rows_per_person"] = np.array([self._people.rows_per_person], np.int64)
+        if self.has_guessed_rows:
+            extras["has_guessed_rows"] = np.array([True])
         if self.contributions and not self._only_private_shares:
             extras["has_clear_rows"] = np.array([True])
         return extras
@@ -227,6 +237,7 @@ class Model:
     def _restore(self, extras: container.Arrays) -> None:
         self._released = Released.from_arrays(extras, self._digest)
         self._only_private_shares &= "has_clear_rows" not in extras
+        self.has_guessed_rows = "has_guessed_rows" in extras
         if "rows_per_person" in extras:
             most = container.array(extras, "rows_per_person", np.int64, 1)[0]
             self._people = People(checked("rows_per_person", most), remembered=False)

@@ -130,6 +130,7 @@ class NoveltyFilter(Model):
 
         tally.change(np.array([len(rows)]), write, undoable=False)
         self._set_tally(tally)
+        self.has_guessed_rows |= rows.is_guessed
         self._recovering = recovering
         return novelty
 

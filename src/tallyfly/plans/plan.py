@@ -194,8 +194,8 @@ class Plan:
 
     @documented()
     def save(self, path: files.Path) -> None:
-        """Writes the plan, for `tallyfly.load`."""
-        files.write(path, self.to_bytes(), public=True)
+        """Writes the plan, for `tallyfly.load`. Unless it is public, only its owner can read it."""
+        files.write(path, self.to_bytes(), public=self.is_public)
 
     @classmethod
     @documented()

@@ -30,6 +30,7 @@ class Rows:
 
     columns: Columns | None = None  # what the features were made from, if that had names
     is_sparse = False
+    is_guessed = False  # whether some rows settled how others were read, as by showing the decimal mark
 
     def __init__(self, table: Any, dtype: np.dtype) -> None:
         self._table, self.dtype = table, np.dtype(_working_type(dtype))
@@ -161,7 +162,8 @@ class ColumnRows(Rows):
 
     columns: Columns
 
-    def __init__(self, values: np.ndarray, columns: Columns) -> None:
+    def __init__(self, values: np.ndarray, columns: Columns, is_guessed: bool = False) -> None:
+        self.is_guessed = is_guessed
         order = feature_order(columns)
         super().__init__(np.broadcast_to(0, (values.shape[1], len(order))), values.dtype)
         levels = np.array([level for c in columns for level in range(len(c.categories)) or [-1]])
@@ -201,6 +203,7 @@ class _KeptRows(Rows):
         self._all, self._kept = rows, kept
         self.n_rows, self.n_features, self.dtype = len(kept), rows.n_features, rows.dtype
         self.is_sparse = rows.is_sparse
+        self.is_guessed = rows.is_guessed
 
     def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
         return self._all.block(self._kept[rows], features, check)

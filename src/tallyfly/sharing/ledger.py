@@ -89,21 +89,28 @@ class Ledger:
         """
         from filelock import FileLock  # it brings in asyncio, which only this needs
 
-        stored = self._shares / f"{wanted.key}.share"
         with files.access("keep the ledger", self.path):
             self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             self._shares.mkdir(0o700, exist_ok=True)
             lock = FileLock(self.path.with_name(self.path.name + ".lock")).acquire()
         with lock:
             releases = self.releases()
-            if wanted in releases and stored.exists():
-                return Share.open(stored)
+            n_draws = releases.count(wanted)
+            for earlier in range(n_draws):
+                if (paid_for := self._path_of(wanted, earlier)).exists():
+                    return Share.open(paid_for)
             self._require_budget(releases, wanted, budget)  # also if on record: with its share lost, it is drawn anew
             if not self.path.exists():  # shares with no ledger beside them would mean that it was lost
                 self._write(releases)
+            stored = self._path_of(wanted, n_draws)
             share = Share.open(stored) if stored.exists() else self._stored(draw(), stored)
             self._write([*releases, wanted])
             return share
+
+    def _path_of(self, release: Release, n_earlier_draws: int) -> Path:
+        """Each draw has a name of its own, so that one which was never recorded cannot pass for an earlier one."""
+        suffix = f"-{n_earlier_draws}" if n_earlier_draws else ""
+        return self._shares / f"{release.key}{suffix}.share"
 
     def _stored(self, share: Share, path: Path) -> Share:
         files.write(path, share.to_bytes())

@@ -13,3 +13,4 @@ class Split:
     fraction: Annotated[float, Within(least=0, below=1)] = 0.0  # 0: every row was counted
     person: str | None = None  # the column whose ids were hashed, if not each row's values
     hashing: Hashing = "exact"
+    missing: tuple[str, ...] = ()  # the party's own codes for no value, which change a row's hash

@@ -57,8 +57,9 @@ class Batch(NamedTuple):
         def join(arrays: Sequence[Any]) -> Any:
             return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
+        is_guessed = any(part.X.is_guessed for part in parts)
         return cls(
-            ColumnRows(join([part.X.values for part in parts]), parts[0].X.columns),
+            ColumnRows(join([part.X.values for part in parts]), parts[0].X.columns, is_guessed),
             join([part.y for part in parts]),
             join([part.class_numbers for part in parts]),
             join([part.persons for part in parts]),
@@ -70,7 +71,7 @@ class Batch(NamedTuple):
         def cut(array: np.ndarray | None) -> Any:
             return None if array is None else array[..., rows]
 
-        X = ColumnRows(cut(self.X.values), self.X.columns)
+        X = ColumnRows(cut(self.X.values), self.X.columns, self.X.is_guessed)
         return Batch(X, cut(self.y), cut(self.class_numbers), cut(self.persons), cut(self.carried), self.done)
 
 
@@ -210,6 +211,8 @@ class Batches(BatchSource):
             self._n_other_side,
             self._n_unusable,
             self.table.n_empty_rows,
+            self.table.reading.missing,
+            self.table.has_guessed,
             {name_key(found.column): found for found in self._repeats},
         )
 
@@ -245,7 +248,8 @@ class Batches(BatchSource):
             numbers = found[is_labelled].astype(np.int32)
             y = self.classes[numbers]
         remaining = iter(piece.fields)
-        X = ColumnRows(np.array([reader.read(next(remaining)) for reader in self._readers]), self.columns)
+        values = np.array([reader.read(next(remaining)) for reader in self._readers])
+        X = ColumnRows(values, self.columns, self.table.has_guessed)
         carried = np.array([_carried(next(remaining)) for _ in self._selection.carry], object).reshape(-1, len(X))
         persons = self._persons(next(remaining)) if self._selection.person else None
         self._repeats = [found.including(next(remaining).array) for found in self._repeats]

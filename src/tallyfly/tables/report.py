@@ -33,6 +33,8 @@ class Report:
     n_other_side: int = 0  # those that the holdout left out
     n_unusable: int = 0  # those that a lenient reading skipped for having no value, or no sure person
     n_empty: int = 0  # blank lines between the first row and the last
+    missing: tuple[str, ...] = ()  # the reading's own codes for no value
+    is_guessed: bool = False  # see `Rows.is_guessed`
     repeats: dict[str, Repeats] = field(default_factory=dict)  # by the keys of names that suggest a person's id
 
     def __add__(self, other: "Report") -> "Report":
@@ -52,6 +54,7 @@ class Report:
             n_other_side=self.n_other_side + other.n_other_side,
             n_unusable=self.n_unusable + other.n_unusable,
             n_empty=self.n_empty + other.n_empty,
+            is_guessed=self.is_guessed or other.is_guessed,
             repeats=repeats,
         )
 

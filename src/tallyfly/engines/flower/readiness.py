@@ -1,17 +1,28 @@
 """Faults that are the same for every plan are for the operator to find before the node connects."""
 
+from itertools import islice
+
 import numpy as np
+import pyarrow as pa
 
 from tallyfly.base.matching import MISSING, TRUTH, label_matcher, listed, loose, tidy
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.errors import require
-from tallyfly.rows.people import person_spelling
 from tallyfly.sharing.share import Share
+from tallyfly.tables.columns.dates import parse_date
+from tallyfly.tables.columns.faults import Ambiguous, Unreadable
+from tallyfly.tables.columns.fields import holds
 from tallyfly.tables.columns.identifiers import names_people
+from tallyfly.tables.columns.numbers import parse_number
 from tallyfly.tables.columns.policy import LENIENT
+from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Piece, Table
+from tallyfly.tables.persons import PersonReader
 from tallyfly.tables.repeats import Repeats, require_one_row_each
+
+_TEXTS_TRIED = 1000
+_DOUBTFUL_PART = 0.1  # fewer are slips, which cost little
 
 
 def require_ready(config: NodeConfig) -> None:
@@ -30,8 +41,37 @@ def require_usable_table(config: NodeConfig) -> None:
     table = OwnTable.of(config).inferring_nothing().open()
     table.read_by(LENIENT)
     _require_some_usable_row(config, table)
+    if config.privacy:
+        _require_settled_conventions(config, table)
     if config.privacy and not config.person and not config.protect_rows:
         _require_no_repeated_people(config, table)
+
+
+def _require_settled_conventions(config: NodeConfig, table: Table) -> None:
+    """A private node would read 4,123 as thousands and 01/02/2024 as missing, with no error."""
+    for piece in islice(table.pieces(table.find(config.columns) or range(len(table.names))), 1):
+        for fields in piece.fields:
+            if not pa.types.is_string(fields.array.type):
+                continue
+            is_doubtful = table.separator == ";" or holds(fields.array, b",")
+            decimal = config.reading.decimal or (None if is_doubtful else ".")
+            texts = fields.texts[:_TEXTS_TRIED]
+            doubts = {at: doubt for at, text in enumerate(texts) if (doubt := _doubt(text, decimal, config.reading))}
+            if len(doubts) > _DOUBTFUL_PART * len(texts):
+                position, doubt = min(doubts.items())
+                raise fields.refusal(position, f"{doubt}, under [reading]")
+
+
+def _doubt(text: str, decimal: str | None, reading: Reading) -> str | None:
+    for parse, convention in ((parse_number, decimal), (parse_date, reading.date_order)):
+        try:
+            parse(tidy(text), convention)
+            return None
+        except Ambiguous as doubt:
+            return str(doubt)
+        except Unreadable:
+            continue
+    return None
 
 
 def _require_no_repeated_people(config: NodeConfig, table: Table) -> None:
@@ -46,18 +86,21 @@ def _require_no_repeated_people(config: NodeConfig, table: Table) -> None:
 def _require_some_usable_row(config: NodeConfig, table: Table) -> None:
     aside = table.find(list(filter(None, [config.label, config.person])))
     features = table.find(config.columns) or [at for at in range(len(table.names)) if at not in aside]
-    n_usable = sum(_n_usable(config, piece, len(features)) for piece in table.pieces(features + aside))
+    persons = PersonReader(LENIENT)
+    if config.person:
+        persons.set_aside_doubtful(piece.fields[0] for piece in table.pieces(aside[-1:]))
+    n_usable = sum(_n_usable(config, piece, len(features), persons) for piece in table.pieces(features + aside))
     needs = ["a value in its columns"]
     if config.label:
         needs.append(f"one of {listed(config.classes)} in {config.label!r}" if config.classes else "a label")
     if config.person:
-        needs.append(f"a person in {config.person!r}")
+        needs.append(f"a person in {config.person!r}, written in one way")
     require(
         n_usable, f"{table.title} has no row that party {config.party!r} could use: each needs {' and '.join(needs)}"
     )
 
 
-def _n_usable(config: NodeConfig, piece: Piece, n_features: int) -> int:
+def _n_usable(config: NodeConfig, piece: Piece, n_features: int, persons: PersonReader) -> int:
     usable = np.zeros(len(piece.fields[0]), bool)
     for fields in piece.fields[:n_features]:
         if usable.all():
@@ -67,8 +110,7 @@ def _n_usable(config: NodeConfig, piece: Piece, n_features: int) -> int:
         labels = piece.fields[n_features]
         usable &= np.array(_are_labels(config, labels.texts))[labels.positions]
     if config.person:
-        persons = piece.fields[-1]
-        usable &= np.array([bool(person_spelling(text)) for text in persons.ids])[persons.positions]
+        usable &= persons.read(piece.fields[-1]) != ""
     return int(usable.sum())
 
 

@@ -14,23 +14,31 @@ _PERSON = "patient|person|subject|participant|customer|client|user|member|employ
 _RELATED = "mother|father|parent|spouse|partner|child|guardian|contact|kin|owner|holder|pt|pat"
 _PART_OF_NAME = "first|last|full|given|family|middle|maiden|birth|legal|preferred|nick|sur|fore|[fl]"
 _OF_A_NAME = rf"({_PERSON}|{_RELATED}|{_PART_OF_NAME}|of|next|s|\d)"
-_NUMBER = "id|no|nr|num|number"
+_NUMBER = "id|no|nr|nbr|num|number|uid|uuid"
+_REGISTER = "nhs|passport|medical record|social security|insurance"
 _PERSONS_ID = (
-    rf"({_PERSON}|pt|pat|subj) ?({_NUMBER}|identifier)|id (of )?({_PERSON})"
-    r"|id|uid|mrn|ssn|usubjid|(nhs|passport|medical record|social security) (no|number)"
+    rf"({_PERSON}|pt|pat|subj) ?({_NUMBER}|identifier)|({_NUMBER}) ({_PERSON})|id of ({_PERSON})"
+    rf"|id|uid|mrn|ssn|usubjid|({_REGISTER}) (no|nbr|number)|(no|nbr|number) ({_REGISTER})"
 )
 _PERSONAL = re.compile(
     rf"({_OF_A_NAME} ?)*names?( ?{_OF_A_NAME})*|{_PERSONS_ID}|uuid|guid|vorname|nachname|pr[eé]nom|apellidos?"
     r"|e ?mail address|address e ?mail|(phone|telephone|mobile|fax) (no|number)|(no|number) (phone|telephone)"
     r"|(home |street )?address( (home|street|line))?( ?\d)?|unnamed 0|index level \d"
 )
-_NAMES_PEOPLE = re.compile(rf"{_PERSONS_ID}|({_PERSON}) ?(code|key|name|uuid|ref|hash)|.* ({_PERSON}) ?id|pid|eid")
+_ANYONE = rf"{_PERSON}|{_RELATED}|subj|cust|donor|case|study|resident|citizen|applicant|volunteer|pupil|driver|baby"
+_KEY = rf"{_NUMBER}|identifier|code|key|name|ref|hash|hashed"
+_NAMES_PEOPLE = re.compile(
+    rf"{_PERSONS_ID}|(.* )?({_ANYONE})( .*)? ({_KEY})|({_KEY})( .*)? ({_ANYONE})|({_PERSON})[a-z]*(id|code|key|name)"
+    r"|(.* )?(mrn|ssn)( .*)?|hospital (no|nbr|number)|pid|eid|uuid|guid|(full )?name|e ?mail( address)?"
+)
+_COUNTS_PEOPLE = re.compile(r"(no|num|number) (of .*|.*s|children)")
 _NAME_WORD = re.compile(r"(.* )?([a-z]*name|nom|nombre|initials|e?mail|address|street)( ?\d)?( .*)?")
 _PHONE_WORD = re.compile(r"(.* )?([a-z]*phone|tel|telefon|mobile|cell|fax)( ?\d)?( .*)?")
 _ID_WORD = re.compile(r"id .*|.* id")
 _CONTACT = re.compile(
     r"[^@\s]+@[^@\s]+\.[^@\s]+"
     r"|\+\d[\d ()./-]{7,}|(\d ?)?\(\d{2,5}\)[\d .-]{6,}|(\d[ .-])?\d{3}[ .-]\d{2,3}[ .-]\d{4}|0\d+( \d{2,}){2,}"
+    r"|0\d{2,4} \d{6,8}"
 )
 _FULL_NAME = re.compile(r"[^\W\d_]+([,.' -]{1,2}[^\W\d_]+){1,4}\.?")
 _SHORTEST_PHONE = 10**5
@@ -38,6 +46,7 @@ _NOTES = re.compile(r"(remark|comment|note)s?|free text")
 _SOMEONE = re.compile(_PERSON)
 _SUGGESTIVE = re.compile(r"(.* )?(id|name|e ?mail|phone|telephone)")
 _COUNTER = re.compile(r"(.* )?(id|no|nr|num|number|key|code)|index|row|case")
+_FEW_PEOPLE = 10
 FEW = 20  # distinct values; no more than these is a category, whatever its name
 _LONG = 40  # characters
 _LONGEST_NAME = 200
@@ -51,12 +60,15 @@ def _words(name: str) -> str:
 def names_people(name: str) -> bool:
     """Whether a column of this name may say whose each row is."""
     words = _words(name)
-    return bool(_NAMES_PEOPLE.fullmatch(words) or _SOMEONE.fullmatch(words))
+    return bool(_NAMES_PEOPLE.fullmatch(words) or _SOMEONE.fullmatch(words)) and not _COUNTS_PEOPLE.fullmatch(words)
 
 
 def least_people(name: str) -> int:
-    """The fewest different values that make such a column an id: `student` may hold just yes and no."""
-    return 3 if _SOMEONE.fullmatch(_words(name)) else 1
+    """The fewest different values that make such a column an id: `student` may hold yes and no, `study_id` a few."""
+    words = _words(name)
+    if _SOMEONE.fullmatch(words):
+        return 3
+    return 1 if re.fullmatch(_PERSONS_ID, words) else _FEW_PEOPLE
 
 
 def reason_in_name(name: str) -> str:

@@ -49,21 +49,36 @@ class Conventions:
         self._decimals = _Evidence(arrays, DECIMAL_EVIDENCE, [b".", b","])
         self._orders = _Evidence(arrays, ORDER_EVIDENCE, [b"/", b"-"])
         self._arrays = arrays
+        self.has_guessed = False  # whether some rows have settled how others are read
 
     def decimal(self, column: int) -> str | None:
         if self._reading.decimal:
             return self._reading.decimal
-        if self._reading.infer and (own := self._decimals.of(column)):
-            return _only(own)
-        if self._reading.infer and (others := self._decimals.of(None)):
-            return None if self._separator == "," and "," in others else _only(others)
         # Semicolons are the sign of a decimal comma. Elsewhere 1.234 is the usual decimal, but 1,234 could be either.
-        return None if self._separator == ";" or holds(self._arrays[column], b",") else "."
+        unaided = None if self._separator == ";" or holds(self._arrays[column], b",") else "."
+        shown = self._decimal_shown(column, unaided)
+        if shown == unaided:
+            return unaided
+        return self._guessed(shown)
 
     def date_order(self, column: int) -> str | None:
         if self._reading.date_order or not self._reading.infer:
             return self._reading.date_order
-        return _only(self._orders.of(column) or self._orders.of(None))
+        return self._guessed(_only(self._orders.of(column) or self._orders.of(None)))
+
+    def _decimal_shown(self, column: int, otherwise: str | None) -> str | None:
+        if own := self._decimals.of(column):
+            return _only(own)
+        if others := self._decimals.of(None):
+            return None if self._separator == "," and "," in others else _only(others)
+        return otherwise
+
+    def _guessed(self, shown: str | None) -> str | None:
+        """Without `infer`, other rows can only put a value in doubt."""
+        if shown is None or not self._reading.infer:
+            return None
+        self.has_guessed = True
+        return shown
 
 
 def _only(options: set[str]) -> str | None:

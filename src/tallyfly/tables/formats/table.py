@@ -59,6 +59,12 @@ class Table(ABC):
         self.title = title
         self.names = list(names)
         self.reading = reading
+        self._conventions: Conventions | None = None
+
+    @property
+    def has_guessed(self) -> bool:
+        """Whether some of the rows read so far have settled how others are read."""
+        return self._conventions is not None and self._conventions.has_guessed
 
     @abstractmethod
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]: ...
@@ -84,7 +90,7 @@ class Table(ABC):
             if not len(raw.row_numbers):
                 continue
             arrays = [_without(self.reading.missing, self.policy.legible(plain(array))) for array in raw.arrays]
-            conventions = conventions or Conventions(arrays, self.separator, self.reading)
+            conventions = self._conventions = conventions or Conventions(arrays, self.separator, self.reading)
             fields = []
             for i, (array, at) in enumerate(zip(arrays, wanted, strict=True)):
                 decimal = partial(conventions.decimal, i)
