@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import naive
 import numpy as np
 import pytest
@@ -59,6 +61,8 @@ def test_the_published_flynn(digits):
 @given(flies(tf.FlyBloomFilter), matrices((1, 40), (4, 4), missing=True), st.sampled_from([0, 0.03, 1]), st.data())
 def test_a_stream_follows_the_published_filter(model, X, recovery, data):
     plan = tf.make_plan(model.set_params(decay=0.7, recovery=recovery), bounds=([-1] * 4, [1] * 4))
+    if plan.encoder.center == "columns" and recovery:  # which follows drift; see test_drift.py
+        plan = replace(plan, encoder=replace(plan.encoder, spreads=None))
     model, cut = plan.estimator(), data.draw(st.integers(0, len(X) - 1))
     cells = naive.fly_cells(plan.circuit, X)
     on_arrival, weights = naive.fly_bloom_stream(cells, plan.encoder.n_cells, 0.7, recovery)
@@ -134,7 +138,7 @@ def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):
 @pytest.mark.parametrize("recovery", [0, 0.2])
 def test_a_new_recovery_applies_only_to_later_rows(digits, recovery):
     X = digits[0][:200]
-    model = tf.FlyBloomFilter(512, 16, decay=0.7, recovery=0.01).fit(X[:150])
+    model = tf.FlyBloomFilter(512, 16, center=None, decay=0.7, recovery=0.01).fit(X[:150])
     cells = naive.fly_cells(model.plan_.circuit, X)
     weights = naive.fly_bloom_stream(cells[:150], 512, 0.7, 0.01)[1]
     on_arrival = naive.fly_bloom_stream(cells[150:], 512, 0.7, recovery, weights)[0]

@@ -14,6 +14,7 @@ from tallyfly.encoders.base import Circuit, Encoder, Positive
 from tallyfly.encoders.draws import Purpose
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cells import N_ALARMS
+from tallyfly.kernels.cpu.drift import LEAST_SPREAD, MOST_SPREAD
 from tallyfly.kernels.cpu.features import LARGEST, standardise
 from tallyfly.kernels.cpu.fly import fly_winners, tiling_for
 from tallyfly.kernels.cpu.fly_sparse import sparse_winners
@@ -24,6 +25,7 @@ from tallyfly.kernels.cpu.select import winner_take_all
 N_OFFSETS = 64
 MAX_ACTIVATION = 1e30  # keeps the offsets within float32
 Reach = Annotated[float, Within(least=0, most=LARGEST)]
+Spread = Annotated[float, Within(least=LEAST_SPREAD, most=MOST_SPREAD)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,7 @@ class FlyEncoder(Encoder):
     centres: tuple[float, ...] = (0.0,)  # one for each feature, or one for all
     gains: tuple[float, ...] = (1.0,)
     reaches: tuple[Reach, ...] = (LARGEST,)  # scaled values are clipped to ± these
+    spreads: tuple[Spread, ...] | None = None  # unscaled; a filter with recovery moves a drifting stream back to them
 
     @property
     def n_wired(self) -> int:
@@ -60,6 +63,7 @@ class FlyEncoder(Encoder):
             f"fan_in={self.fan_in} is more than the {self.n_wired} feature(s) of X",
         )
         require_at_most(self.n_cells * self.fan_in, limits.MAX_WIRES, "n_cells × fan_in")
+        require(self.spreads is None or len(self.spreads) in (1, self.n_features), "each feature must have a spread")
         for values in (self.centres, self.gains, self.reaches):
             require(len(values) in (1, self.n_features), "there must be a centre, a gain and a reach for each feature")
             require(np.isfinite(values).all(), "the features' values are too large to centre and scale")
@@ -209,6 +213,7 @@ def _narrowed(encoder: FlyEncoder) -> FlyCircuit | None:
         values if len(values) == 1 else tuple(values[i] for i in encoder.wired)
         for values in (encoder.centres, encoder.gains, encoder.reaches)
     )
+    encoder = replace(encoder, spreads=None)
     return FlyCircuit(
         replace(encoder, n_features=encoder.n_wired, wired=None, centres=centres, gains=gains, reaches=reaches)
     )

@@ -1,15 +1,18 @@
 """A model that tells how new a row is: the fly Bloom filter."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
-from tallyfly.base import container
+from tallyfly.base import container, threads
 from tallyfly.devices import batching
 from tallyfly.devices.device import LabelsOf
+from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.errors import require
 from tallyfly.kernels.cpu.novelty import counts_on_arrival, novelty_to_others
+from tallyfly.model.drift import Drift
 from tallyfly.model.model import Features, Model
 from tallyfly.model.recovery import Recovering
 from tallyfly.rows.blocks import Rows
@@ -22,17 +25,24 @@ from tallyfly.sums.tally import Tally
 
 _LEAST_LOG = -600.0  # of a weight; a result that underflows takes far longer
 _RECOVERING_DECAY = 0.5  # "auto" with recovery, where a weight's past cannot be rescaled
+_LEAST_FLAGGED = 50  # of the rows that a stream's threshold is taken from, if it has so many
 
 
 class NoveltyFilter(Model):
     threshold: float | None = None  # of `scores`, below which a row is an outlier
     _recovering: Recovering | None = None
+    _drift: Drift | None = None
 
     def fit(
         self, X: Features, labels: np.ndarray | None = None, persons: Any = None, rows_per_person: int | None = None
     ) -> Self:
-        self.learn(X, None, persons, rows_per_person)
-        self.calibrate(X)
+        if self._follows_drift:
+            admission = self._admitted(X, persons, rows_per_person)
+            self._calibrate_on_arrival(self._observe(admission.rows))
+            self._people = admission.commit()
+        else:
+            self.learn(X, None, persons, rows_per_person)
+            self.calibrate(X)
         return self
 
     def observe(self, X: Features) -> np.ndarray:
@@ -88,6 +98,22 @@ class NoveltyFilter(Model):
         self.threshold = threshold
         self._only_private_shares = False  # it is an exact statistic of some rows
 
+    def _calibrate_on_arrival(self, novelty: np.ndarray) -> None:
+        """From a stream's last rows, as they arrived. Earlier ones may lie where it no longer is."""
+        contamination = self.settings["contamination"]
+        wanted = max(1 / self.settings["recovery"], _LEAST_FLAGGED / contamination)
+        n_recent = math.ceil(min(wanted, len(novelty) / 2))  # the first half met a filter that was still empty
+        self.set_threshold(float(np.quantile(-novelty[-n_recent:], contamination)))
+
+    @property
+    def _fly(self) -> FlyCircuit:
+        assert isinstance(self.plan.circuit, FlyCircuit)
+        return self.plan.circuit
+
+    @property
+    def _follows_drift(self) -> bool:
+        return self._depends_on_order and self._fly.encoder.spreads is not None
+
     @property
     def _depends_on_order(self) -> bool:
         return self._recovering is not None or self.settings["recovery"] > 0
@@ -109,19 +135,36 @@ class NoveltyFilter(Model):
             super()._learn(admission, None)
 
     def _each_batch(self, rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
-        device = self.device
-        for batch in batching.batches(self.plan.circuit, rows):
-            yield batch, device.encode(self.plan.circuit, rows, batch)
+        """With its cells, as the filter now stands."""
+        for batch in self._batches(rows):
+            if self._drift:
+                yield batch, self._cells(self._drift.undone(rows, batch))
+            else:
+                yield batch, self._cells(rows, batch)
+
+    def _batches(self, rows: Rows) -> list[slice]:
+        height = batching.batch_height(self._fly)
+        if self._follows_drift:  # the rows are then copied, in float64
+            height = min(height, max(1, batching.BATCH_BYTES // (8 * rows.n_features)))
+        return threads.even_spans(len(rows), 1, height, 1)
+
+    def _cells(self, rows: Rows, batch: slice | None = None) -> np.ndarray:
+        return self.device.encode(self._fly, rows, batch or slice(0, len(rows)))
 
     def _observe(self, rows: Rows) -> np.ndarray:
         """Works on copies, which for one class are small, so that a failure changes nothing."""
         recovering = self._recovering_copy()
+        drift = self._drift_copy()
         tally = self.tally.copy()
         novelty = np.empty(len(rows))
 
         def write(stripes: Stripes) -> None:
-            for batch, cells in self._each_batch(rows):
+            for batch in self._batches(rows):
                 n_seen = self.n_rows + batch.start
+                if drift:
+                    cells = self._cells(drift.follow(rows, batch, n_seen, self.settings["recovery"]))
+                else:
+                    cells = self._cells(rows, batch)
                 if recovering:
                     novelty[batch] = recovering.observe(cells, n_seen, self._recovering_decay)
                 else:
@@ -131,6 +174,7 @@ class NoveltyFilter(Model):
         tally.change(np.array([len(rows)]), write, undoable=False)
         self._set_tally(tally)
         self._recovering = recovering
+        self._drift = drift
         return novelty
 
     def _novelty_on_arrival(self, tally: CountTable, cells: np.ndarray, n_seen: int) -> np.ndarray:
@@ -157,10 +201,17 @@ class NoveltyFilter(Model):
         weights = self._recovering_decay ** self.tally.table[:, 0]
         return Recovering(weights, np.full(len(weights), self.n_rows), rate)
 
+    def _drift_copy(self) -> Drift | None:
+        if self._drift:
+            return self._drift.copy()
+        return Drift.none_yet(self._fly) if self._follows_drift else None
+
     def _extras(self) -> container.Arrays:
         extras = super()._extras()
         if self._recovering:
             extras |= self._recovering.at_rate(self.settings["recovery"], self.n_rows).to_arrays()
+        if self._drift:
+            extras |= self._drift.to_arrays()
         if self.threshold is not None:
             extras["threshold"] = np.array([self.threshold])
         return extras
@@ -173,3 +224,5 @@ class NoveltyFilter(Model):
         if "weights" in extras:
             rate = self.settings["recovery"]
             self._recovering = Recovering.from_arrays(extras, self.tally.n_cells, self.n_rows, rate)
+            if self._follows_drift:
+                self._drift = Drift.from_arrays(extras, self._fly)

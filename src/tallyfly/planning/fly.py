@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tallyfly.encoders.fly import MAX_ACTIVATION, FlyEncoder
+from tallyfly.kernels.cpu.drift import LEAST_SPREAD, MOST_SPREAD
 from tallyfly.kernels.cpu.features import LARGEST
 from tallyfly.planning.design import TALLY_ENTRIES, USUAL_ROWS, Design, Shape, compact, power_of_two
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
@@ -224,6 +225,8 @@ class NoveltyDesign(FlyDesign):
     def encoder(self, shape: Shape, pilot: bool = False) -> FlyEncoder:
         """Adds an alarm for rows far outside the range, whose direction alone may be that of a known outlier."""
         encoder = super().encoder(shape, pilot)
+        if encoder.center == "columns":
+            encoder = replace(encoder, spreads=compact(self._spreads_to_keep(shape)))
         with np.errstate(over="ignore"):
             extents = np.abs((np.array(self.summary.ranges) - encoder.centres) * encoder.gains).max(axis=0)
         has_offsets = self.is_auto("offset") and encoder.activation
@@ -232,6 +235,13 @@ class NoveltyDesign(FlyDesign):
         reaches = _FAR * np.maximum(extents, np.median(extents[extents > 0]))
         alarm = min(2 * encoder.fan_in * float(reaches.max()) + 4 * encoder.activation, 1e37)
         return replace(encoder, reaches=compact(reaches), alarm=alarm)
+
+    def _spreads_to_keep(self, shape: Shape) -> np.ndarray:
+        """In each feature's own unit. One that has never varied is given a typical one."""
+        scaling = self._scaling(shape)
+        varies = scaling.spreads > 0
+        typical = np.median(scaling.spreads[varies]) if varies.any() else 1.0
+        return np.clip(np.where(varies, scaling.spreads, typical) / scaling.gains, LEAST_SPREAD, MOST_SPREAD)
 
     def readouts(self, encoder: FlyEncoder) -> tuple[Readout, ...]:
         others = (readout for readout in super().readouts(encoder) if readout.kind != "decay")

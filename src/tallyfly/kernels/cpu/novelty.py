@@ -20,8 +20,10 @@ def counts_on_arrival(cells: np.ndarray, counts: np.ndarray, out: np.ndarray) ->
 @kernel
 def novelty_to_others(cells: np.ndarray, counts: np.ndarray, squares: np.ndarray, out: np.ndarray) -> None:
     """Each row's mean γ^count, with one count less if no cell is empty. squares[i] is γ^(2^i), while that matters."""
-    powers, most = tabulate_powers(squares), 2 ** len(squares) - 1
-    own, out[:] = np.ones(len(out), np.int64), 0
+    powers = tabulate_powers(squares)
+    most = 2 ** len(squares) - 1
+    own = np.ones(len(out), np.int64)
+    out[:] = 0
     for slot in range(len(cells)):
         for row in range(len(out)):
             own[row] &= counts[np.uint64(cells[slot, row])] > 0
@@ -53,6 +55,8 @@ def recovering_weights(
             weight = min(1.0, weights[cell] + recovery * (clock - as_of[cell]))
             total += weight
             if learn:
-                weights[cell], as_of[cell] = weight * decay, clock + 1
+                weights[cell] = weight * decay
+                as_of[cell] = clock + 1
         out[row] = total / len(cells)
-        clock += learn
+        if learn:
+            clock += 1
