@@ -98,7 +98,8 @@ _WITHOUT_REFIT = {
     "refine_rounds": Meaning("int", "Rounds of refinement in `fit`. On a refined model, 0 turns back to the readout."),
     "recovery": Meaning(
         "float",
-        "What other cells regain with each row. Above 0, the filter cannot share or forget. A change applies to later "
+        "What other cells regain with each row. Above 0, and with `center='columns'`, the filter also follows each "
+        "column's centre and spread, so a stream may drift. It then cannot share or forget. A change applies to later "
         "rows.",
     ),
     "contamination": Meaning("float", "The fraction of ordinary rows that `predict` flags."),
