@@ -1,6 +1,7 @@
 """Accuracy and calibration on images and signals, for each way of making a plan. Needs --data."""
 
 import gzip
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.model_selection import train_test_split
 import tallyfly as tf
 
 PARTIES = 4
+FASHION = Path("/usr/share/datasets/fashion-mnist")  # where Debian's dataset-fashion-mnist puts it
 
 
 def fashion_mnist(folder):
@@ -93,12 +95,13 @@ def figures(way, data, shape, bounds, n_seeds):
 if __name__ == "__main__":
     options = arguments(
         __doc__,
-        seeds={"type": int, "default": 3},
-        fashion={"type": Path, "help": "the folder of Fashion-MNIST's four .gz files"},
+        seeds={"type": int, "default": 2},
+        fashion={"type": Path, "default": FASHION, "help": "Fashion-MNIST's four .gz files, if there are any"},
         ways={"nargs": "+", "default": [""], "help": "rows that contain one of these"},
     )
+    warnings.simplefilter("ignore", tf.TallyflyWarning)  # the small sets have too few rows for the noise
     sets = {"MNIST": (dataset("mnist", options.data), {"image_shape": (28, 28)}, (0, 255))}
-    if options.fashion:
+    if options.fashion.is_dir():
         sets["Fashion-MNIST"] = fashion_mnist(options.fashion), {"image_shape": (28, 28)}, (0, 255)
     sets["digits"] = digits(), {"image_shape": (8, 8)}, (0, 16)
     sets["motionsense"] = dataset("motionsense", options.data), {"signal_shape": (6, 60)}, (-16, 16)

@@ -34,6 +34,12 @@ def test_the_tutorial(tmp_path):
     assert (tmp_path / "predictions.csv").read_text().startswith("patient,prediction,p_readmitted")
 
 
+def test_images_and_signals(capsys):
+    (code,) = blocks("docs/images-and-signals.md", "python")
+    exec(code, {})
+    assert float(capsys.readouterr().out) > 0.97
+
+
 def test_the_swarm_agrees(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["swarm.py"])
     runpy.run_path(str(ROOT / "examples/swarm.py"), run_name="__main__")

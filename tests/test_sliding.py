@@ -66,9 +66,11 @@ def test_any_wiring_that_the_record_accepts_gives_the_naive_terms(seed, is_image
     assert np.array_equal(terms_of(encoder, X), naive.sliding_terms(encoder, X))
 
 
-def test_a_patch_may_hold_more_places_than_a_byte_counts():
-    X = np.vstack([np.ones(1300), np.random.default_rng(0).standard_normal(1300)])
-    encoder = signal_terms((1, 1300), summary_of(X), 0, most_terms=90)
+def test_counts_may_pass_8_and_16_bits():
+    X = np.random.default_rng(0).normal([[0], [2], [9]], 1, (3, 9000))
+    lone_values = SlidingTuple(wires=tuple((step, step, 0.0) for step in range(4)))
+    fields = {"n_features": 9000, "centres": (0,), "gains": (1,), "tuples": (lone_values,), "square": 127**2}
+    encoder = SignalTerms(signal_shape=(1, 9000), **fields)
     assert np.array_equal(terms_of(encoder, X), naive.sliding_terms(encoder, X))
 
 

@@ -14,9 +14,10 @@ from tallyfly.kernels.cpu.vectors import SQUARE, convert, full, load, square_roo
 LANES = 32
 TUPLE_SIZE = 4
 N_ADDRESSES = 2**TUPLE_SIZE - 1  # address 0 is not counted
-HIGHEST_TERM = 127
+HIGHEST_TERM = 127  # of int8
 FRACTION_BITS = 32
 _MOST_ADDRESSES = 255  # that are counted at once, in bytes
+_MOST_RECENT = (2**16 - 1) // 9  # that are pooled in 16 bits, at the greatest weight, before they move to 32
 
 
 class Wiring(NamedTuple):
@@ -62,16 +63,18 @@ def _patch_start(patch: int, n_places: int, n_regions: int) -> int:
 @helper
 def _count(addresses: np.ndarray, n: int, seen: np.ndarray) -> None:
     """seen[address - 1] = how often it is among the first n."""
-    for address in range(1, N_ADDRESSES + 1, 3):  # three at a time share a load
-        a = b = c = full(np.uint8, 0, LANES)
+    for address in range(1, N_ADDRESSES + 1, 5):  # five at a time share a load
+        a = b = c = d = e = full(np.uint8, 0, LANES)
         for at in range(0, n * LANES, LANES):
             some = load(addresses, at, LANES)
             a = where(some == address, a + 1, a)
             b = where(some == address + 1, b + 1, b)
             c = where(some == address + 2, c + 1, c)
-        store(seen, (address - 1) * LANES, a)
-        store(seen, address * LANES, b)
-        store(seen, (address + 1) * LANES, c)
+            d = where(some == address + 3, d + 1, d)
+            e = where(some == address + 4, e + 1, e)
+        found = a, b, c, d, e
+        for i in range(5):
+            store(seen, (address - 1 + i) * LANES, found[i])
 
 
 @helper
@@ -92,9 +95,17 @@ def _pool(seen: np.ndarray, down: int, across: int, regions: np.ndarray, counts:
 
 
 @helper
+def _move(recent: np.ndarray, counts: np.ndarray) -> None:
+    for at in range(0, len(counts), LANES):
+        store(counts, at, load(counts, at, LANES) + convert(load(recent, at, LANES), np.int32))
+        store(recent, at, full(np.uint16, 0, LANES))
+
+
+@helper
 def _slide(tile: np.ndarray, wiring: Wiring, number: int, scratch: Any, counts: np.ndarray) -> None:
     """Counts one tuple's addresses, patch by patch."""
-    addresses, seen = scratch
+    addresses, seen, recent = scratch
+    n_recent = 0
     places = wiring.places[number]
     regions = wiring.regions[number]
     wires = _wire(wiring, number, 0), _wire(wiring, number, 1), _wire(wiring, number, 2), _wire(wiring, number, 3)
@@ -112,8 +123,13 @@ def _slide(tile: np.ndarray, wiring: Wiring, number: int, scratch: Any, counts: 
                     waiting += 1
                     if waiting == _MOST_ADDRESSES or (y == bottom - 1 and x == right - 1):
                         _count(addresses, waiting, seen)
-                        _pool(seen, down, across, regions, counts)
+                        if n_recent + waiting > _MOST_RECENT:
+                            _move(recent, counts)
+                            n_recent = 0
+                        _pool(seen, down, across, regions, recent)
+                        n_recent += waiting
                         waiting = 0
+    _move(recent, counts)
 
 
 @helper
@@ -147,13 +163,14 @@ def _untile(roots: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _tile_terms(tile: np.ndarray, wiring: Wiring, square: int, scratch: Any, out: np.ndarray) -> None:
-    addresses, seen, counts, factors, roots = scratch
+    for_sliding, counts, factors, roots = scratch
     regions = wiring.regions
     counts[:] = 0
-    first_term = 0
+    start = 0
     for number in range(len(regions)):
-        _slide(tile, wiring, number, (addresses, seen), counts[first_term * LANES :])
-        first_term += regions[number, 0] * regions[number, 1] * N_ADDRESSES
+        stop = start + regions[number, 0] * regions[number, 1] * N_ADDRESSES * LANES
+        _slide(tile, wiring, number, for_sliding, counts[start:stop])
+        start = stop
     _roots(counts, square, factors, roots)
     _untile(roots, out)
 
@@ -166,13 +183,14 @@ def sliding_terms(
     n_terms = out.shape[1]
     raw = aligned(X.shape[1] * LANES, X.dtype)
     tile = aligned(X.shape[1] * LANES, np.float32)
-    scratch = (
-        aligned(_MOST_ADDRESSES * LANES, np.uint8),
-        aligned(N_ADDRESSES * LANES, np.int32),
-        aligned(n_terms * LANES, np.int32),
-        aligned(LANES, np.int64),
-        aligned(n_terms * LANES, np.int8),
-    )
+    addresses = aligned(_MOST_ADDRESSES * LANES, np.uint8)
+    seen = aligned(N_ADDRESSES * LANES, np.uint16)
+    recent = aligned(n_terms * LANES, np.uint16)
+    recent[:] = 0
+    counts = aligned(n_terms * LANES, np.int32)
+    factors = aligned(LANES, np.int64)
+    roots = aligned(n_terms * LANES, np.int8)
+    scratch = (addresses, seen, recent), counts, factors, roots
     for first in range(0, len(X), LANES):
         fill_tile(X, first, raw, LANES)
         _scale(raw, centres, gains, tile)
