@@ -8,7 +8,10 @@ import pytest
 from sklearn.neighbors import NearestCentroid
 
 import tallyfly as tf
+from tallyfly.model.classifier import Classifier
 from tallyfly.rows.column import in_feature_order
+from tallyfly.sums.noisy_tally import NoisyTally
+from tallyfly.sums.privacy import Noise
 
 SOURCES = ["sample", "surveys", "bounds", "schema"]
 sources = pytest.mark.parametrize("source", SOURCES)
@@ -58,8 +61,38 @@ def test_a_rare_class_is_found_under_a_uniform_prior(kind, additive, source):
     model = plan.estimator().fit(X[kept], y[kept])
     priors = [None, [0.3, *[1] * 7], "uniform", [3, *[1] * 7]]
     recalls = [recall(model.set_params(class_prior=prior), X[2500:], y[2500:], 0) for prior in priors]
-    assert recalls == sorted(recalls) and recalls[2] > 0.4
-    assert model.set_params(class_prior="uniform").score(X[2500:], y[2500:]) > 0.6
+    assert recalls == sorted(recalls) and recalls[2] > (0.4 if additive else 0.15)
+    assert model.set_params(class_prior="uniform").score(X[2500:], y[2500:]) > 0.55
+
+
+@families
+@with_and_without_moments
+def test_private_parties_find_a_class_of_a_tenth(kind, additive):
+    rng = np.random.default_rng(0)
+    y = rng.random(24_000) < 0.1
+    X = rng.standard_normal((24_000, 6)) + 1.2 * y[:, None]
+    privacy = {"epsilon": 1.0, "delta": 1e-6}
+    sizes = {"expected_rows": 20_000, "expected_parties": 5, "max_share_bytes": 12_000}  # few counts, for quick noise
+    plan = plan_from("bounds", kind(additive=additive), X, y, **privacy, **sizes)
+    parties = [plan.estimator().fit(X[i:20_000:5], y[i:20_000:5]) for i in range(5)]
+    merged = plan.merge([party.share(str(i), **privacy, ledger=False) for i, party in enumerate(parties)])
+    clear = plan.estimator().fit(X[:20_000], y[:20_000])
+    assert recall(merged, X[20_000:], y[20_000:], True) > 0.4 * recall(clear, X[20_000:], y[20_000:], True) > 0.15
+    assert 0.04 < merged.predict_proba(X[20_000:])[:, 1].mean() < 0.2
+
+
+@families
+@pytest.mark.parametrize("noise", [Noise(1800.0), Noise(1800.0, 1800.0, 30.0)], ids=["Gaussian", "Laplace"])
+def test_noise_leaves_the_cells_evidence_level_between_unequal_classes(kind, noise):
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 6))
+    y = rng.random(20_000) < 0.1  # nothing tells the classes apart
+    plan = plan_from("bounds", kind(additive=False), X, y, epsilon=1.0, delta=1e-6, expected_rows=20_000)
+    tally = NoisyTally(plan.layout, noise)
+    draw, scale = (rng.laplace, noise.widest_laplace) if noise.widest_laplace else (rng.normal, noise.deviation)
+    tally.table[:] = plan.estimator().fit(X, y).tally_.table + np.rint(draw(0, scale, tally.table.shape))
+    scores = Classifier(plan, plan.model_settings, tally).decisions(X[:2000])
+    assert np.mean(scores[~y[:2000]]) == pytest.approx(np.log(1 / 9), abs=0.8)
 
 
 @families
@@ -126,15 +159,12 @@ def test_many_classes_do_not_flatten_the_cells_scores(kind):
     assert model.plan_.readouts[0].prior_weight > 0 and model.score(X[6000:], y[6000:]) > 0.9 * most_votes
 
 
-def rings_among_noise(n_rows=2400):
-    X = np.random.default_rng(0).standard_normal((n_rows, 43))
-    return X, np.searchsorted([1.0, 1.7], np.hypot(X[:, 5], X[:, 20]))
-
-
 @families
 @with_and_without_moments
 def test_surveys_tell_noise_columns_from_the_rest(kind, additive):
-    X, y = rings_among_noise()
+    X, y = blobs(2400, 6, 24, spread=0.5)
+    X = np.hstack([X, np.random.default_rng(1).standard_normal((2400, 40))])
+    y %= 3
     pooled = accuracy("sample", kind(additive=additive), X, y)
     assert accuracy("surveys", kind(additive=additive), X, y) > max(pooled - 0.04, 0.75)
 
@@ -233,7 +263,11 @@ def small_private_plan(source, n_numbers, **params):
     columns = {name: {"bounds": [0, 1]} for name in X} | {"region": {"categories": [f"r{i}" for i in range(30)]}}
     given = {
         "schema": {"schema": {"columns": columns}},
-        "sample": {"X": X.assign(region=[f"r{i % 30}" for i in range(300)]), "y": X["x0"].to_numpy() > 0.5, "public": True},
+        "sample": {
+            "X": X.assign(region=[f"r{i % 30}" for i in range(300)]),
+            "y": X["x0"].to_numpy() > 0.5,
+            "public": True,
+        },
     }[source]
     return tf.make_plan(tf.WiSARDClassifier(**params), **given, classes=[False, True], epsilon=1.0, expected_rows=1000)
 

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 
 import naive
@@ -163,6 +164,22 @@ def test_scores_equal_the_cpus(estimator):
         # Only the logarithm in bayes may differ, in its last bit.
         on_gpu, on_cpu = (model.set_params(**settings).responses(X[:4]) for model in (gpu, cpu))
         np.testing.assert_allclose(on_gpu, on_cpu, 1e-15 * (settings["readout"] == "bayes"))
+
+
+def test_missing_values_equal_naive():
+    X, y = table(12, 5)
+    X[::2, 1] = X[1::3, 3] = np.nan
+    plan = wisard(n_rams=6).fit(X, y).plan_
+    assert plan.circuit.asks_missing.any()
+    equal(plan.estimator(device="cuda").fit(X, y).tally_.export().dense(), naive.Model(plan, X, y).table())
+
+
+def test_a_fading_readout_equals_the_cpus():
+    X, y = table(24)
+    plan = wisard(additive=False).fit(X, y).plan_
+    plan = replace(plan, readouts=(replace(plan.readouts[0], most_rows=16), *plan.readouts[2:]))
+    on_gpu, on_cpu = (plan.estimator(device=device).fit(X, y).predict_proba(X) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-12)
 
 
 def test_rising_bleach():

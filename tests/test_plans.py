@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 import tallyfly as tf
 from tallyfly.errors import TallyflyWarning
+from tallyfly.kernels.cpu.counts import by_size
 
 small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 
@@ -117,3 +118,20 @@ def test_a_tally_too_large_for_memory_is_refused():
 def test_make_plan_refusals(given, cause):
     with pytest.raises(tf.TallyflyError, match=cause):
         tf.make_plan(tf.WiSARDClassifier(), **given)
+
+
+def test_counts_are_sorted_by_size_in_half_octaves():
+    counts = np.array([-3, 0, *range(1, 700), 2**40, 2**62])
+    n_counts, totals = by_size(counts)
+    sizes = [
+        count if count <= 16 else 7 + 2 * count.bit_length() + int(f"{count:b}"[1]) for count in counts[2:].tolist()
+    ]
+    np.testing.assert_array_equal(n_counts, np.bincount(sizes, minlength=len(n_counts)))
+    np.testing.assert_array_equal(totals, np.bincount(sizes, counts[2:], len(n_counts)))
+
+
+@small
+def test_a_chosen_decay_is_not_levelled(make, digits):
+    X, y = digits[0], np.minimum(digits[1], 2)
+    model = make(decay=0.9).fit(X[:600], y[:600])
+    np.testing.assert_array_equal(model.predict(X[600:]), model.responses(X[600:]).argmax(axis=1))

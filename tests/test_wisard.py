@@ -83,3 +83,16 @@ def test_what_a_memory_cannot_do_is_refused(digits):
         model.mental_images()
     with pytest.raises(tf.TallyflyError, match="bleach=2"):
         model.set_params(bleach=2).predict(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rams", [4, 200])  # with many wires, values are ranked first
+def test_missing_values_fall_in_the_naive_cells(dtype, n_rams):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 3)).astype(dtype)
+    X[rng.random(X.shape) < 0.3] = np.nan
+    X[0] = np.finfo(dtype).max
+    y = np.arange(150) % 2
+    model = tf.WiSARDClassifier(6, 8, n_rams=n_rams, additive=False).fit(X, y)
+    assert model.plan_.circuit.asks_missing.any() and model.plan_.encoder.missing_levels != (0,)
+    np.testing.assert_array_equal(model.tally_.export().dense(), naive.Model(model.plan_, X, y).table())

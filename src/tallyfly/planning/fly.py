@@ -16,7 +16,6 @@ from tallyfly.plans.families import FamilyName
 from tallyfly.plans.readout import Readout
 
 _CELLS = 2**15
-N = 0.0
 _FEW_FEATURES = 40
 _MANY_FEATURES = 80
 _FAR = 2  # times as far from the centre as any value that the plan has seen
@@ -208,7 +207,7 @@ class FlyDesign(Design):
         n_cells, n_active = self._sizes(shape, pilot)
         wired = None
         if self.is_auto("fan_in") and self.family == "fly":
-            wired = _varied_features(scaling.spreads, self._by_width(N, 0.05))
+            wired = _varied_features(scaling.spreads, self._by_width(0.01, 0.05))
         spreads = scaling.spreads if wired is None else scaling.spreads[wired]
         fan_in = self.either("fan_in", self._fan_in(shape, len(spreads)))
         offset = float(self.either("offset", shape.offset) or 0)

@@ -5,6 +5,7 @@ the prior. The tally tells by how much: thinning its counts gives the vote that 
 its own. A levelled readout makes up the difference, so that a class's size counts once, as its prior.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,13 +16,15 @@ from tallyfly.kernels.cpu.counts import by_size
 from tallyfly.plans.readout import Readout, Rule, is_noisy, prior_offsets
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.noisy_tally import NoisyTally
+from tallyfly.sums.privacy import Noise
 
 _DOUBT = 0.01  # keeps the log-odds of no vote, and of all votes, finite
 _SLACK_ROWS = 3  # a class of a row or two is not made up in full, as so few rows say little
 _BAYES_RESTRAINT = 0.35  # a small class's bayes votes also vary more, so making them up in full would favour it
-_CELLS_READ = 2**15  # cells are wired at random, so the first of them speak for the rest
-_ENTRIES_READ = 2**19
+_UNITS_READ = 32  # cells are wired at random, so the first of them speak for the rest
+_ENTRIES_READ = 2**18
 _SLOWINGS = np.geomspace(1e-12, 1, 160)
+_LAPLACE_STEPS = 6
 _OFFSET_DOUBT = 0.15  # how far, for each unit, an offset under noise is expected to be from 0
 
 
@@ -37,7 +40,7 @@ class _Company(NamedTuple):
         n_cells = tally.n_cells  # a dict's cells have no order, so all are read
         if not tally.grows:
             one_unit = n_cells // layout.k
-            n_cells = max(one_unit, min(_CELLS_READ, _ENTRIES_READ // layout.n_classes))
+            n_cells = max(one_unit, min(_UNITS_READ * one_unit, _ENTRIES_READ // layout.n_classes))
         n_counts, totals = by_size(tally.table[:n_cells].ravel())
         occurs = n_counts > 0
         return cls(totals[occurs] / n_counts[occurs] - 1, totals[occurs] / max(totals.sum(), 1))
@@ -113,7 +116,7 @@ def _voting(readout: Readout, tally: CountTable, n_units: int) -> Voting:
     if tally.layout.one_bit:  # its counts cannot be thinned, so its votes keep the classes' sizes in them
         readout = replace(readout, prior_weight=readout.prior_weight if readout.kind == "bayes" else 0.0)
         return Voting(readout, readout.rule(tally), n_units, rows)
-    company = _Company.in_tally(tally)
+    company = tally.remembered("company", lambda: _Company.in_tally(tally))
     kept = (rows + _SLACK_ROWS) / (rows.max() + _SLACK_ROWS)
     if readout.kind == "bayes":
         own = company.bayes_votes(kept, readout.pseudo_counts(tally).max()) + 1e-9
@@ -151,15 +154,18 @@ def _midway_shifts(readout: Readout, tally: NoisyTally) -> np.ndarray:
     Both means are sums over the counts, once each count's part in its own vote is taken out: a row's by leaving it
     out, and the noise's by Stein's lemma.
     """
-    table, variance = tally.table, tally.noise.variance
+    table = tally.table
     pseudo_counts = readout.pseudo_counts(tally)
     shares = tally.likely_rows / tally.likely_rows.sum()
+
+    def vote(counts: np.ndarray) -> np.ndarray:
+        return np.log1p(np.maximum(counts, 0) / pseudo_counts)
+
     sums = np.zeros((6, len(shares)))
     for span in threads.spans(len(table), max(1, _ENTRIES_READ // len(shares))):
         counts = table[span].astype(np.float64)
-        votes = np.log1p(np.maximum(counts, 0) / pseudo_counts)
-        fewer = np.maximum(counts - 1, 0) + pseudo_counts
-        own_part = counts * (votes - np.log(fewer / pseudo_counts)) + variance * (counts > 1) / fewer
+        votes = vote(counts)
+        own_part = counts * (votes - vote(counts - 1)) + _covariance_with_noise(vote, counts - 1, tally.noise)
         leads = votes - (votes * shares).sum(axis=1, keepdims=True)
         everyone = counts.sum(axis=1, keepdims=True)
         sums += [each.sum(axis=0) for each in (counts, leads, leads**2, counts * leads, everyone * leads, own_part)]
@@ -168,6 +174,17 @@ def _midway_shifts(readout: Readout, tally: NoisyTally) -> np.ndarray:
     weights = tally.likely_rows * float(tally.layout.k)
     own = (own_sums - usual * totals - own_parts * (1 - shares)) / weights
     pooled = (pooled_sums - usual * totals.sum() - own_parts + shares @ own_parts) / weights.sum()
-    own_variance = variance * (lead_squares - usual * lead_sums) / weights**2
+    own_variance = tally.noise.variance * (lead_squares - usual * lead_sums) / weights**2
     trust = _OFFSET_DOUBT**2 / (_OFFSET_DOUBT**2 + np.maximum(own_variance, 0) / 4)
     return -(usual + pooled + trust * (own - pooled) / 2)
+
+
+def _covariance_with_noise(vote: Callable[[np.ndarray], np.ndarray], counts: np.ndarray, noise: Noise) -> np.ndarray:
+    """Stein's lemma: the variance times the vote's slope, which for Laplace noise is taken one more draw away."""
+    gaussian_variance = noise.variance - noise.laplace_variance
+    covariance = gaussian_variance * (vote(counts + 1) - vote(counts - 1)) / 2
+    if scale := noise.widest_laplace:
+        for step, weight in zip(*np.polynomial.laguerre.laggauss(_LAPLACE_STEPS), strict=True):
+            rise = vote(counts + step * scale) - vote(counts - step * scale)
+            covariance += noise.laplace_variance * weight * rise / (2 * scale)
+    return covariance

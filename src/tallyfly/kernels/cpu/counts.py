@@ -84,20 +84,32 @@ def any_in_rows(counts: np.ndarray) -> np.ndarray:
     return found
 
 
+@helper
+def _size_of(count: int) -> int:
+    if count <= 16:
+        return count
+    halvings = 0
+    while count > 3:
+        count >>= 1
+        halvings += 1
+    return count + 9 + 2 * halvings
+
+
 @kernel
 def by_size(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many of the counts above 0 are of each size, and their sum. Past 16, a size spans half an octave."""
     n_counts = np.zeros(144, np.int64)
     totals = np.zeros(144)
-    for count in counts:
-        if count > 0:
-            size = np.int64(count)
-            halvings = 0
-            if size > 16:
-                while size > 3:
-                    size >>= 1
-                    halvings += 1
-                size += 9 + 2 * halvings
-            n_counts[size] += 1
-            totals[size] += count
+    small = np.zeros((8, 256), np.int64)  # with no branch on 0, and in turns, so that no addition waits for the last
+    for i in range(len(counts)):
+        count = max(np.int64(counts[i]), 0)
+        if count < 256:
+            small[np.uint64(i & 7), np.uint64(count)] += 1
+        else:
+            n_counts[_size_of(count)] += 1
+            totals[_size_of(count)] += count
+    for count in range(1, 256):
+        n = small[:, count].sum()
+        n_counts[_size_of(count)] += n
+        totals[_size_of(count)] += n * count
     return n_counts, totals
