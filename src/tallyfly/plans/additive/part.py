@@ -81,8 +81,10 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
         telling_rows = np.mean(rows * (1 - scatter.shares))  # what a class's contrast with the rest is worth
         ridge = curve_prior.precision(circuit, scatter.mean / steps) * (steps**2 / telling_rows)
         found = discriminant.with_covariance(scatter, ridge)
-    has_two = len(present) == 2
-    found = link.relinked(found, circuit, class_means, rows) if has_two else discriminant.with_heavy_tails(found)
+    if len(present) == 2:
+        found = link.relinked(found, circuit, class_means, rows)
+    elif not moments.is_noisy:  # noise has softened them already
+        found = discriminant.with_heavy_tails(found)
     mean = rows @ class_means / rows.sum()
     return _Solved(_centred(found, circuit, mean), rows, mean, mean)
 
@@ -105,4 +107,5 @@ def _of_values(circuit: TermCircuit, moments: Moments, present: np.ndarray) -> _
         has_one_scale = not isinstance(circuit, ValueCircuit)
         found = discriminant.with_covariance(scatter, scatter.sphere_ridge(has_one_scale))
     spreads = np.sqrt(scatter.total_variances())
-    return _Solved(discriminant.with_heavy_tails(found), scatter.rows, scatter.mean, spreads)
+    rows = spectral.likely_rows(moments) if moments.is_noisy else scatter.rows
+    return _Solved(discriminant.with_heavy_tails(found), rows, scatter.mean, spreads)
