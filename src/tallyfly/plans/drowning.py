@@ -26,7 +26,8 @@ def drowning(plan: Plan, privacy: Privacy, n_rows: int) -> str | None:
     clarity_if_sized = _clarity(class_rows, privacy, fewest_units, _FEWEST_CELLS_EACH)
     if clarity >= _DROWNED or clarity_if_sized < max(_DROWNED, _WORTH_RESIZING * clarity):
         return None
-    deviation = privacy.noise(layout.sensitivity).deviation
+    percent = plan.additive.split.cells if plan.additive else 100
+    deviation = privacy.noise(layout.sensitivity.for_part(percent)).deviation
     return (
         f"at `epsilon={privacy.epsilon:g}`, each of this plan's {layout.n_cells:,} cells gets noise of about "
         f"±{deviation:,.0f}, which would drown the counts of {n_rows:,} rows; {SIZE_IT}"
