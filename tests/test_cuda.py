@@ -322,7 +322,7 @@ def test_unwired_features_and_alarms_equal_the_cpus():
 
 
 def test_forgetting_may_not_leave_more_counts_than_rows():
-    plan = tf.make_plan(fly(n_cells=4, n_active=2, offset=0), bounds=([0] * 6, [1] * 6), classes=[0])
+    plan = tf.make_plan(fly(n_cells=4, n_active=2, offset=0, additive=False), bounds=([0] * 6, 1), classes=[0])
     X = np.random.default_rng(0).random((200, 6))
     with_cells = dict(zip(map(tuple, naive.fly_cells(plan.circuit, X).tolist()), X, strict=True))
     model = plan.estimator(device="cuda").fit([with_cells[0, 1], with_cells[0, 2]], [0, 0])

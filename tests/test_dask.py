@@ -48,7 +48,7 @@ def test_arrays_give_the_single_machine_model(client, digits, estimator):
     plan = tf.make_plan(estimator, X, y)
     model, local = tfd.fit(plan, *chunked(X, y), client=client), plan.estimator().fit(X, y)
     assert same_counts(model, local)
-    for method in ("predict", "predict_proba", "decision_function", "novelty"):
+    for method in ["predict", "predict_proba", "decision_function", *(["novelty"] if plan.has_cells else [])]:
         lazy = getattr(tfd, method)(model, da.from_array(X_test, ((200, 0, 297), 64)))
         np.testing.assert_array_equal(lazy.compute(scheduler=client), getattr(local, method)(X_test))
 
@@ -92,7 +92,7 @@ def test_a_killed_worker_changes_nothing(client, digits, tmp_path):
 
 def test_noise_is_drawn_once_on_the_client(client, digits):
     X, y, *_ = digits
-    plan = tf.make_plan(tf.WiSARDClassifier(n_rams=16, tuple_size=6), X, y, public=True)
+    plan = tf.make_plan(tf.WiSARDClassifier(n_rams=16, tuple_size=6, additive=False), X, y, public=True)
     model = tfd.fit(plan, *chunked(X, y), client=client)
     noise = model.share("p", epsilon=1.0).counts - model.share("p", None).counts
     assert 0.9 < noise.std() / (16 * 2**0.5) < 1.1

@@ -25,6 +25,13 @@ def test_the_readme(capsys):
     assert float(capsys.readouterr().out) > 0.88
 
 
+def test_the_explanation_sums_to_the_log_odds(capsys):
+    (code,) = blocks("docs/additive.md", "python")
+    exec(code, {})
+    explained, decided = map(float, capsys.readouterr().out.split())
+    assert explained == pytest.approx(decided)
+
+
 def test_the_tutorial(tmp_path):
     runpy.run_path(str(ROOT / "examples/make_clinics.py"))
     (tmp_path / "schema.toml").write_text(*blocks("docs/tutorial.md", "toml"))

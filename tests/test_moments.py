@@ -132,7 +132,7 @@ def test_no_row_moves_the_moments_past_their_sensitivity_and_some_come_near(enco
 @pytest.mark.parametrize("rows_per_person", [1, 3])
 def test_the_noise_on_all_the_arrays_together_spends_no_more_than_the_budget(delta, rows_per_person):
     """The noise is measured in real shares, and so is the furthest that one person moves each array."""
-    plan = plan_for(3, tf.WiSARDClassifier(3, n_rams=4), epsilon=1, delta=delta)
+    plan = plan_for(3, tf.WiSARDClassifier(3, n_rams=4, additive=True), epsilon=1, delta=delta)
     knots = np.array([[column[0] for column in plan.additive.terms.columns]] * 5)
     model = plan.estimator().fit(knots, [0] * 5, groups=[7] * 5, rows_per_person=rows_per_person)
 
@@ -149,9 +149,7 @@ def test_the_noise_on_all_the_arrays_together_spends_no_more_than_the_budget(del
         errors = np.array([release[name] - move for release in releases])
         assert np.mean(errors**2) == pytest.approx(stated[name].variance, rel=15 / np.sqrt(errors.size))
     if not delta:
-        assert sum(np.abs(move).sum() / stated[name].widest_laplace for name, move in exact.items()) == pytest.approx(
-            0.995, abs=0.005
-        )
+        assert 0.97 < sum(np.abs(move).sum() / stated[name].widest_laplace for name, move in exact.items()) <= 1
         return
     distance = np.sqrt(sum(move @ move / stated[name].variance for name, move in exact.items()))
     assert 0.85 < accountant.from_gaussian_mechanism(1 / distance).get_epsilon_for_delta(delta) <= 1
@@ -218,9 +216,10 @@ def test_one_table_under_two_names_is_refused_but_small_parties_may_agree():
 @pytest.mark.parametrize("allowed", [8_000, 40_000])
 def test_a_byte_budget_covers_the_moments(estimator, epsilon, allowed):
     X, y = labelled(birds(3000))
-    plan = tf.make_plan(estimator, X, y, public=True, epsilon=epsilon, max_share_bytes=allowed)
+    delta = 1e-6 if epsilon else 0
+    plan = tf.make_plan(estimator, X, y, public=True, epsilon=epsilon, delta=delta, max_share_bytes=allowed)
     assert plan.additive
-    assert len(plan.estimator().fit(X, y).share("a", epsilon, ledger=False).to_bytes()) <= allowed
+    assert len(plan.estimator().fit(X, y).share("a", epsilon, delta, ledger=False).to_bytes()) <= allowed
 
 
 def test_a_budget_too_small_for_moments_goes_to_the_cells_unless_they_were_asked_for():

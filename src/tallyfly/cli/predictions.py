@@ -6,7 +6,6 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from tallyfly.base import threads
 from tallyfly.base.matching import name_key
 from tallyfly.cli.sources import Sources
 from tallyfly.errors import require
@@ -22,8 +21,6 @@ from tallyfly.tables.batches import Batch
 from tallyfly.tables.csv_output import CsvOutput
 from tallyfly.tables.inputs import rows_under
 from tallyfly.tables.report import Report
-
-_PARTS_AT_ONCE = 2**22
 
 
 class Form(NamedTuple):
@@ -93,17 +90,5 @@ def _answers(model: Model, rows: Rows, form: Form) -> dict[str, np.ndarray]:
 
 
 def _effects(model: Classifier, rows: Rows) -> dict[str, np.ndarray]:
-    """On the log-odds of the second of two classes; with more, of the predicted class against the next likeliest."""
-    names = [column.name for column in explaining.columns_of(model.plan)]
-    headers = [*(f"effect_{name}" for name in names), "cells_effect", "baseline"]
-    effects = np.empty((len(rows), len(headers)))
-    for span in threads.spans(len(rows), max(1, _PARTS_AT_ONCE // (len(headers) * model.plan.n_classes))):
-        parts = model.explain(rows.subset(np.arange(span.start, span.stop)))
-        effects[span] = parts[:, :, 1] if model.plan.n_classes == 2 else _lead_of_likeliest(parts)
-    return dict(zip(headers, effects.T, strict=True))
-
-
-def _lead_of_likeliest(parts: np.ndarray) -> np.ndarray:
-    ranking = np.argsort(-parts.sum(axis=1), axis=1, kind="stable")[:, :2]
-    rows = np.arange(len(parts))
-    return parts[rows, :, ranking[:, 0]] - parts[rows, :, ranking[:, -1]]
+    names = [f"effect_{column.name}" for column in explaining.columns_of(model.plan)]
+    return dict(zip([*names, "cells_effect", "baseline"], model.effects(rows).T, strict=True))

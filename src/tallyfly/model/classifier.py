@@ -121,6 +121,10 @@ class Classifier(Model):
         """[row, column + 2, class]: each column's part of the scores, the cells', and the baseline."""
         return explaining.explain(self.plan, self.scorer(), self.device, self._arranged(X))
 
+    def effects(self, X: Features) -> np.ndarray:
+        """[row, column + 2]: the same parts, of one log-odds for each row."""
+        return explaining.effects(self.plan, self.scorer(), self.device, self._arranged(X))
+
     def importances(self) -> np.ndarray | None:
         """For each column; None if the scores are the cells' alone."""
         return explaining.importances(self.plan, self.blend) if self.blend else None

@@ -52,6 +52,22 @@ def explain(plan: Plan, scorer: Scorer, device: Device, rows: Rows) -> np.ndarra
     return _as_log_odds(parts)
 
 
+def effects(plan: Plan, scorer: Scorer, device: Device, rows: Rows) -> np.ndarray:
+    """[row, column + 2] parts of the second class's log-odds; with more classes, of the likeliest against the next."""
+    n_parts = len(columns_of(plan)) + 2
+    out = np.empty((len(rows), n_parts))
+    for span in threads.spans(len(rows), max(1, _VALUES_AT_ONCE // (n_parts * plan.n_classes))):
+        parts = explain(plan, scorer, device, rows.subset(np.arange(span.start, span.stop)))
+        out[span] = parts[:, :, 1] if plan.n_classes == 2 else _lead_of_likeliest(parts)
+    return out
+
+
+def _lead_of_likeliest(parts: np.ndarray) -> np.ndarray:
+    ranking = np.argsort(-parts.sum(axis=1), axis=1, kind="stable")[:, :2]
+    rows = np.arange(len(parts))
+    return parts[rows, :, ranking[:, 0]] - parts[rows, :, ranking[:, -1]]
+
+
 def _fill_columns(plan: Plan, blend: Blend, rows: Rows, out: np.ndarray) -> None:
     weights = blend.part.weights.T
     height = max(1, _VALUES_AT_ONCE // (plan.n_classes * max(blend.circuit.n_terms, rows.n_features)))

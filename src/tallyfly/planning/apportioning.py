@@ -14,10 +14,12 @@ from tallyfly.sums.moment_payload import BudgetSplit, sensitivities
 _LEANING_OF_TWO = 0.5
 _MOST_LEANING = 12.0
 _USUAL_DISTINCTNESS = 0.4  # of the additive part; see `blend.cells_weight`
+_WARINESS_OF_TWO = 0.2  # noisy cells misjudge a rare outcome's risk, so they count only where the curves fail
 
 _ROWS_PERCENT = 2
 _UNSIZED_CELLS_PERCENT = 30
 _LEAST_CELLS_PERCENT = 4
+_AMPLE_CELLS_PERCENT = 20
 _MOST_CELLS_PERCENT = 90
 _AMPLE_SIGNAL = 500.0  # deviations of noise in a class's rows, past which the curves have little left to gain
 _SUMS_PART_OF_CURVES = 0.8  # of the moments' budget; the products have the rest
@@ -37,7 +39,9 @@ def additive_of(outlook: Outlook, terms: Terms) -> Additive:
         return Additive(terms=terms, split=split, leaning=_clear_leaning(outlook, terms))
     cells = _cells_percent(outlook, terms)
     leaning = cells / (100 - cells) * _USUAL_DISTINCTNESS / blend.USUAL_SKILL  # each part weighs about what it spends
-    return Additive(terms=terms, split=_split(outlook, terms, cells), leaning=round(leaning, 2))
+    if outlook.n_classes == 2:
+        leaning *= _WARINESS_OF_TWO
+    return Additive(terms=terms, split=_split(outlook, terms, cells), leaning=float(f"{leaning:.2g}"))
 
 
 def _clear_leaning(outlook: Outlook, terms: Terms) -> float:
@@ -52,7 +56,7 @@ def _cells_percent(outlook: Outlook, terms: Terms) -> int:
     if not isinstance(terms, CurveTerms):
         return _LEAST_CELLS_PERCENT
     signal = outlook.noise_level(100).signal(len(terms.columns))
-    for_ample_rows = _UNSIZED_CELLS_PERCENT / (1 + (_AMPLE_SIGNAL / signal) ** 2)
+    for_ample_rows = _AMPLE_CELLS_PERCENT / (1 + (_AMPLE_SIGNAL / signal) ** 2)
     for_many_classes = _MOST_CELLS_PERCENT * (1 - _LEANING_OF_TWO / _clear_leaning(outlook, terms)) ** 2
     return round(max(_LEAST_CELLS_PERCENT, for_ample_rows, for_many_classes))
 

@@ -70,7 +70,7 @@ class Noise(NamedTuple):
     @property
     def is_negligible(self) -> bool:
         """Whether it is all but certain to be 0. Noise is whole numbers, and this leaves 1 a chance under 1e-20."""
-        return self.deviation < 0.03
+        return self.variance < 0.01 and self.widest_laplace < 0.02
 
     def bound(self, n_summed: int, chance: float) -> float:
         """The sum of the noise in `n_summed` counts is further than this from 0 with at most this chance.

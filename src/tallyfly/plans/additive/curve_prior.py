@@ -1,7 +1,7 @@
 """What is believed of a column's curve before its classes are seen: that it is smooth, and likely a slope."""
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, lapack
 
 from tallyfly.encoders.curves import CurveCircuit
 
@@ -20,7 +20,8 @@ def precision(circuit: CurveCircuit, mean: np.ndarray) -> np.ndarray:
     """The inverse of `covariance`."""
     inverse = np.zeros((circuit.n_terms, circuit.n_terms))
     for span, block in zip(circuit.spans, _blocks(circuit, mean), strict=True):
-        inverse[span, span] = np.linalg.inv(block)
+        root = lapack.dtrtri(lapack.dpotrf(block)[0])[0]  # squared, it stays positive however steep a slope may be
+        inverse[span, span] = root @ root.T
     return inverse
 
 
