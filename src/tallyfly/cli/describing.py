@@ -45,7 +45,8 @@ def reveals(held: Any) -> str:
     if kind == "survey":
         return (
             "This survey reveals, with no privacy, the column names, the rows in each class, and each column's values "
-            "with their counts (exact where there are few), though not which values share a row."
+            "with their counts (exact where there are few), also by class, though not otherwise which values share a "
+            "row."
         )
     if kind == "share":
         return f"This share reveals its parties' names and {_counts_reveal(held.contributions)}."
