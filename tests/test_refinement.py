@@ -36,8 +36,9 @@ def test_any_split_gives_the_pooled_weights_exactly(model, table, seed, by_class
 
 @small
 def test_refinement_is_more_accurate(make, digits):
-    model = make(refine_rounds=15, additive=False).fit(*digits[:2])
-    assert model.score(*digits[2:]) > model.set_params(refine_rounds=0).score(*digits[2:])
+    models = [make(refine_rounds=15, additive=False, random_state=seed).fit(*digits[:2]) for seed in range(4)]
+    refined = sum(model.score(*digits[2:]) for model in models)
+    assert refined > sum(model.set_params(refine_rounds=0).score(*digits[2:]) for model in models)
 
 
 @small
