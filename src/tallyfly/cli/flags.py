@@ -3,12 +3,21 @@
 import re
 
 _OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
-_RENAMED = {"categorical": "category", "classes": "class", "groups": "person"}
+_RENAMED = {
+    "by_cuts": "by_cut",
+    "by_values": "by_value",
+    "categorical": "category",
+    "classes": "class",
+    "groups": "person",
+}
 _FLAGS = frozenset(
     [
         "allow_noisy",
         "allow_unknown",
         "budget",
+        "by",
+        "by_cut",
+        "by_value",
         "category",
         "class",
         "date_order",
@@ -28,6 +37,7 @@ _FLAGS = frozenset(
         "missing",
         "party",
         "person",
+        "positive",
         "protect_rows",
         "public",
         "rows_per_person",

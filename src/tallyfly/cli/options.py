@@ -38,6 +38,7 @@ AllowUnknown = Annotated[
 ]
 Fraction = Annotated[float | None, Option("--holdout", metavar="F", help="The fraction of rows kept back, by hash.")]
 Person = Annotated[str | None, Option(metavar="COL", help="The column that says whose each row is.")]
+Positive = Annotated[str | None, Option(metavar="CLASS", help="Of two classes, the one that is the event.")]
 Delta = Annotated[float, Option(metavar="D", help="The δ of (ε, δ)-privacy.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Calibrate = Annotated[Path | None, Option(metavar="DATA", help="Ordinary rows, to set a novelty threshold on.")]

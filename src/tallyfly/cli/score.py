@@ -1,13 +1,11 @@
 """`tallyfly score`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from tallyfly.cli import options as o
 from tallyfly.tables.formats.options import Reading
-
-_MOST_CLASSES_SHOWN = 40
 
 
 @o.reads_tables
@@ -18,6 +16,16 @@ def score(
     fraction: o.Fraction = None,
     person: o.Person = None,
     party: Annotated[str | None, Option(metavar="NAME", help="Whose table it is, to check --holdout against.")] = None,
+    by: Annotated[
+        str | None, Option(metavar="COL", help="Also give the figures for each value of this column.")
+    ] = None,
+    by_values: Annotated[
+        list[str] | None, Option("--by-value", metavar="TEXT", help="One of --by's groups; the rest go together.")
+    ] = None,
+    by_cuts: Annotated[
+        list[float] | None, Option("--by-cut", metavar="X", help="Where one of --by's groups ends, if it is a number.")
+    ] = None,
+    positive: o.Positive = None,
     allow_unknown: o.AllowUnknown = None,
     assignments: o.Assignments = None,
     as_json: o.Json = False,
@@ -26,14 +34,16 @@ def score(
 ) -> None:
     """Judge a model on a table with labels, or on its held-out rows."""
     from tallyfly.cli import settings, steps, talk
-    from tallyfly.cli.scoring import Scorecard
-    from tallyfly.errors import InvalidValueError
+    from tallyfly.cli.scoring import show_results
+    from tallyfly.errors import InvalidValueError, require
+    from tallyfly.jobs.scoring import carried_for, evaluated, labelled_in
     from tallyfly.jobs.splits import held_out_rows
+    from tallyfly.judging.groups import Grouping
     from tallyfly.model.classifier import Classifier
     from tallyfly.tables.batches import Batches
-    from tallyfly.tables.inputs import rows_under
     from tallyfly.tables.selection import Selection
 
+    require(by or not (by_values or by_cuts), "--by-value and --by-cut need --by COL")
     with talk.showing_notes():
         model = settings.apply(steps.open_file(model_file, "model"), assignments)
         if not isinstance(model, Classifier):
@@ -41,33 +51,9 @@ def score(
         holdout = None if fraction is None else held_out_rows(model, fraction, person, reading.missing, party)
         if holdout is None and any(split and split.fraction for split in model.splits().values()):
             talk.say("note: every row is scored, also any that the model learned; --holdout scores those kept back")
-        selection = Selection(person, holdout, allow_unknown=allow_unknown or ())
+        grouping = Grouping.of(model.plan, by, by_values or (), by_cuts or ()) if by else None
+        selection = Selection(person, holdout, carried_for(grouping), allow_unknown or ())
         batches = Batches.open(data, model.plan, reading, selection, label=label)
-        card = Scorecard(model.classes.tolist())
-        for batch in talk.watched(batches, f"Scoring {data}"):
-            card.add(batch.class_numbers, model.probabilities(rows_under(model.plan, model.device, batch.X)))
-        results = card.results() | {"unlabelled": batches.report.n_unlabelled}
-        (talk.show_json if as_json else _show)(results)
-
-
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
-
-
-def _show(results: dict[str, Any]) -> None:
-    from tallyfly.cli.talk import show, show_table
-
-    show(f"rows               {results['rows']:,}")
-    show(f"accuracy           {results['accuracy']:.3f}  (majority baseline {results['majority_baseline']:.3f})")
-    show(f"balanced accuracy  {results['balanced_accuracy']:.3f}")
-    show(f"ROC AUC            {_figure(results['roc_auc'])}")
-    show()
-    figures = ("recall", "precision", "f1")
-    rows = [(c["class"], f"{c['rows']:,}", *(_figure(c[name]) for name in figures)) for c in results["per_class"]]
-    show_table(("class", "rows", "recall", "precision", "F1"), rows, "<>")
-    show()
-    classes = results["classes"]
-    if len(classes) > _MOST_CLASSES_SHOWN:
-        return show("The confusion matrix is too wide to show; --json has it.")
-    show("Confusion matrix: a row for each true class, a column for each predicted one.")
-    show_table(("", *classes), [(c, *row) for c, row in zip(classes, results["confusion_matrix"], strict=True)], "<>")
+        parts = labelled_in(talk.watched(batches, f"Scoring {data}"), model, grouping)
+        results = evaluated(model, parts, grouping, positive) | {"unlabelled": batches.report.n_unlabelled}
+        (talk.show_json if as_json else show_results)(results)

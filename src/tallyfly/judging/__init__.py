@@ -1,0 +1,1 @@
+"""How good a model is: figures with intervals, from rows or from counts that add up."""

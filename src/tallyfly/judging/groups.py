@@ -1,0 +1,84 @@
+"""The groups into which a column divides the rows that are scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tallyfly.base.matching import listed, loose, name_key, tidy
+from tallyfly.errors import require
+from tallyfly.plans.plan import Plan
+from tallyfly.rows.blocks import ColumnRows
+from tallyfly.rows.column import Column
+from tallyfly.rows.people import person_spelling
+
+MOST_GROUPS = 200
+MISSING = "(missing)"
+OTHER = "(other)"
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """By a plan's category, by bands of one of its numbers, by declared values, or by whatever values are met."""
+
+    name: str
+    column: Column | None = None  # the plan's, if the groups come from its values
+    cuts: tuple[float, ...] = ()
+    declared: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, plan: Plan, name: str, declared: Sequence[Any] = (), cuts: Sequence[float] = ()) -> "Grouping":
+        require(not (len(declared) and len(cuts)), "give one of `by_values=` and `by_cuts=`")
+        require(max(len(declared), len(cuts)) < MOST_GROUPS, f"there may be at most {MOST_GROUPS} groups")
+        column = next((each for each in plan.columns or () if name_key(each.name) == name_key(name)), None)
+        if len(cuts):
+            require(column and column.kind == "number", f"`by_cuts=` is for one of the plan's numbers, not {name!r}")
+            require(np.isfinite(np.asarray(cuts, float)).all(), "`by_cuts=` must be finite numbers")
+            return cls(column.name if column else name, column, cuts=tuple(sorted(set(map(float, cuts)))))
+        if column and column.is_indicator:
+            require(not len(declared), f"the plan declares the values of {name!r}; leave out `by_values=`")
+            return cls(column.name, column)
+        values = [tidy(str(value)) for value in declared]
+        is_each_once = len({*map(loose, [*values, OTHER])}) == len(values) + 1
+        require(is_each_once and all(values), f"`by_values=` must each name a group of its own, not {listed(values)}")
+        return cls(tidy(name), declared=tuple(sorted(values, key=loose)))
+
+    @property
+    def fixed(self) -> tuple[str, ...] | None:
+        """Every group's name, if they are known without looking at any row."""
+        if self.cuts:
+            between = [f"{low:g} to under {high:g}" for low, high in pairwise(self.cuts)]
+            return f"under {self.cuts[0]:g}", *between, f"{self.cuts[-1]:g} and over", MISSING
+        if self.column:
+            return *(self.column.categories or ("false", "true")), MISSING
+        return (*self.declared, OTHER) if self.declared else None
+
+    def of_features(self, rows: ColumnRows) -> np.ndarray:
+        """Each row's group, by name."""
+        assert self.column and self.fixed
+        values = rows.values[[each.name for each in rows.columns].index(self.column.name)]
+        numbers = np.searchsorted(self.cuts, values, "right") if self.cuts else values
+        return np.array(self.fixed, object)[np.where(np.isnan(values), -1, numbers).astype(np.int64)]
+
+    def of_texts(self, texts: np.ndarray) -> np.ndarray:
+        """Each row's group, by name."""
+        known = {loose(value): value for value in self.declared}
+        found = {}
+        for text in set(texts.tolist()):
+            spelling = person_spelling(text)
+            found[text] = known.get(loose(str(text)), OTHER) if known else spelling or MISSING
+        return np.array([found[text] for text in texts.tolist()], object)
+
+    def require_few(self, n_groups: int) -> None:
+        require(
+            n_groups <= MOST_GROUPS,
+            f"column {self.name!r} has more than {MOST_GROUPS} values, too many for `by=`; name those wanted with "
+            "`by_values=`, or divide a number with `by_cuts=`",
+        )
+
+    def in_order(self, names: Sequence[str]) -> list[str]:
+        if self.fixed:
+            return [name for name in self.fixed if name in names]
+        return sorted(names, key=lambda name: (name == MISSING, not name.isdigit(), name.zfill(20 * name.isdigit())))

@@ -1,0 +1,46 @@
+"""All that is known of how a model did on some rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallyfly.judging.estimate import Estimate
+from tallyfly.judging.ranking import Ranking
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    rankings: Sequence[Ranking]  # for each class
+    confusion: np.ndarray  # [true class, predicted class]
+    confusion_noise: np.ndarray | float = 0.0  # the variance in each entry
+    contest: Ranking | None = None  # with more than two classes; see `contests`
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.rankings[0].noise > 0
+
+    def from_confusion(self, value: float, gradient: np.ndarray) -> Estimate:
+        squares = gradient**2
+        return Estimate(
+            float(value), float((self.confusion * squares).sum()), float((self.confusion_noise * squares).sum())
+        )
+
+
+def log_odds_of(probabilities: np.ndarray) -> np.ndarray:
+    """Bins and histograms would blur probabilities near 1."""
+    with np.errstate(divide="ignore"):
+        return np.clip(np.log(probabilities) - np.log1p(-probabilities), -1e3, 1e3)
+
+
+def contests(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each row whose class is one of its two likeliest: whether it is the later one, and the log-odds of that.
+
+    These are a two-class problem, whose calibration slope is the factor by which all the scores should be scaled.
+    """
+    rows = np.arange(len(truth))
+    earlier, later = np.sort(np.argpartition(scores, -2, axis=1)[:, -2:], axis=1).T
+    with np.errstate(invalid="ignore"):
+        leads = scores[rows, later] - scores[rows, earlier]
+    is_settled = ((truth == earlier) | (truth == later)) & np.isfinite(leads)
+    return (truth == later)[is_settled], leads[is_settled]
