@@ -13,6 +13,10 @@ from tallyfly.tables.columns.fields import holds
 from tallyfly.tables.columns.numbers import DECIMAL_EVIDENCE
 from tallyfly.tables.formats.options import Reading
 
+# Every text whose reading a convention can change matches these. Other scripts have digits and marks of their own.
+_TWO_WAY_NUMBER = r"[.,]\d{3}(\D|$)|[^\x00-\x7f]"
+_TWO_WAY_DATE = r"[-/]|[^\x00-\x7f]"
+
 
 class _Evidence:
     def __init__(self, arrays: Sequence[pa.Array], patterns: Mapping[str, str], marks: Sequence[bytes]) -> None:
@@ -51,7 +55,7 @@ class Conventions:
         self._arrays = arrays
         self.has_guessed = False  # whether some rows have settled how others are read
 
-    def decimal(self, column: int) -> str | None:
+    def decimal(self, column: int, array: pa.Array) -> str | None:
         if self._reading.decimal:
             return self._reading.decimal
         # Semicolons are the sign of a decimal comma. Elsewhere 1.234 is the usual decimal, but 1,234 could be either.
@@ -59,12 +63,12 @@ class Conventions:
         shown = self._decimal_shown(column, unaided)
         if shown == unaided:
             return unaided
-        return self._guessed(shown)
+        return self._guessed(shown, array, _TWO_WAY_NUMBER)
 
-    def date_order(self, column: int) -> str | None:
+    def date_order(self, column: int, array: pa.Array) -> str | None:
         if self._reading.date_order or not self._reading.infer:
             return self._reading.date_order
-        return self._guessed(_only(self._orders.of(column) or self._orders.of(None)))
+        return self._guessed(_only(self._orders.of(column) or self._orders.of(None)), array, _TWO_WAY_DATE)
 
     def _decimal_shown(self, column: int, otherwise: str | None) -> str | None:
         if own := self._decimals.of(column):
@@ -73,11 +77,12 @@ class Conventions:
             return None if self._separator == "," and "," in others else _only(others)
         return otherwise
 
-    def _guessed(self, shown: str | None) -> str | None:
+    def _guessed(self, shown: str | None, array: pa.Array, two_way: str) -> str | None:
         """Without `infer`, other rows can only put a value in doubt."""
         if shown is None or not self._reading.infer:
             return None
-        self.has_guessed = True
+        if not self.has_guessed and pa.types.is_string(array.type):
+            self.has_guessed = bool(pc.any(pc.match_substring_regex(array, two_way)).as_py())
         return shown
 
 

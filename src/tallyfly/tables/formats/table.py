@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -93,8 +93,8 @@ class Table(ABC):
             conventions = self._conventions = conventions or Conventions(arrays, self.separator, self.reading)
             fields = []
             for i, (array, at) in enumerate(zip(arrays, wanted, strict=True)):
-                decimal = partial(conventions.decimal, i)
-                date_order = partial(conventions.date_order, i)
+                decimal = cache(partial(conventions.decimal, i, array))
+                date_order = cache(partial(conventions.date_order, i, array))
                 fields.append(Fields(array, self.names[at], raw.row_numbers, self.place, decimal, date_order))
             yield Piece(fields, raw.done)
 
