@@ -68,8 +68,8 @@ def test_an_estimator_has_its_familys_parameters(family):
 def test_the_scorer_can_be_read():
     estimator = tf.WiSARDClassifier(3, n_rams=4, readout="bayes").fit(X, Y)
     scorer = estimator.model_.scorer()
-    assert isinstance(scorer, VoteScorer) and scorer.readout.kind == "bayes"
-    expected = estimator.responses(X) * scorer.sharpness + scorer.offsets
+    assert isinstance(scorer, VoteScorer) and scorer.voting.readout.kind == "bayes"
+    expected = scorer.voting.evidence(estimator.responses(X)) * scorer.sharpness + scorer.offsets
     np.testing.assert_allclose(estimator.decision_function(X), expected)
     assert isinstance(tf.refine(estimator, [(X, Y)], 2).model_.scorer(), WeightScorer)
 

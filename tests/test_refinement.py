@@ -1,3 +1,5 @@
+from functools import partial
+
 import naive
 import numpy as np
 import pytest
@@ -34,7 +36,7 @@ def test_any_split_gives_the_pooled_weights_exactly(model, table, seed, by_class
     assert not merged.is_refined_
 
 
-@small
+@pytest.mark.parametrize("make", [partial(SMALL["fly"], n_cells=2048, n_active=64), SMALL["table"], SMALL["dict"]])
 def test_refinement_is_more_accurate(make, digits):
     model = make(refine_rounds=15, additive=False).fit(*digits[:2])
     assert model.score(*digits[2:]) > model.set_params(refine_rounds=0).score(*digits[2:])
