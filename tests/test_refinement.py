@@ -38,8 +38,9 @@ def test_any_split_gives_the_pooled_weights_exactly(model, table, seed, by_class
 
 @pytest.mark.parametrize("make", [partial(SMALL["fly"], n_cells=2048, n_active=64), SMALL["table"], SMALL["dict"]])
 def test_refinement_is_more_accurate(make, digits):
-    model = make(refine_rounds=15, additive=False).fit(*digits[:2])
-    assert model.score(*digits[2:]) > model.set_params(refine_rounds=0).score(*digits[2:])
+    models = [make(refine_rounds=15, additive=False, random_state=seed).fit(*digits[:2]) for seed in range(4)]
+    refined = sum(model.score(*digits[2:]) for model in models)
+    assert refined > sum(model.set_params(refine_rounds=0).score(*digits[2:]) for model in models)
 
 
 @small
