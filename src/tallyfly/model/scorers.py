@@ -76,7 +76,8 @@ class FadingScorer(Scorer):
         self.new.responses(device, rows, emit)
 
     def evidence(self, device: Device, rows: Rows, emit: Emit) -> None:
-        old, new = self.old, self.new
+        old = self.old
+        new = self.new
 
         def emit_both(span: slice, votes: np.ndarray, cells: np.ndarray) -> None:
             old_votes = np.empty(votes.shape)

@@ -93,7 +93,8 @@ class Voting:
 
     def offsets(self, prior: np.ndarray | None) -> np.ndarray:
         """What is added to sharpness × evidence, to give log-probabilities up to a constant."""
-        readout, rows = self.readout, self.class_rows
+        readout = self.readout
+        rows = self.class_rows
         for_noise = readout.sharpness * self.shifts
         if prior is None:
             return for_noise + prior_offsets(rows, rows, readout.prior_weight)

@@ -102,7 +102,7 @@ def by_size(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     totals = np.zeros(144)
     small = np.zeros((8, 256), np.int64)  # with no branch on 0, and in turns, so that no addition waits for the last
     for i in range(len(counts)):
-        count = max(np.int64(counts[i]), 0)
+        count = max(int(counts[i]), 0)
         if count < 256:
             small[np.uint64(i & 7), np.uint64(count)] += 1
         else:
