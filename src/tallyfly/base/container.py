@@ -21,6 +21,7 @@ _CHECKSUM_SIZE = 32
 _ARRAYS_HEADER_BYTES = 2**12  # room for safetensors' list of names and shapes
 Header = TypeVar("Header")
 Arrays = dict[str, np.ndarray]
+_IN_WORDS = {"sealed": "a sealed share", "unseal": "a keyholder's answer", "envelope": "a batch of envelopes"}
 
 
 class Container(NamedTuple):
@@ -28,9 +29,13 @@ class Container(NamedTuple):
     packed_header: bytes
     payload: bytes
 
+    @property
+    def what(self) -> str:
+        return _IN_WORDS.get(self.kind, f"a {self.kind}")
+
     def header(self, kind: str, schema: type[Header]) -> Header:
         if kind != self.kind:
-            raise InvalidFileError(f"it is a {self.kind}, not a {kind}")
+            raise InvalidFileError(f"it is {self.what}, not a {kind}")
         return records.decode(_expand(self.packed_header, limits.MAX_HEADER_BYTES), schema)
 
 
@@ -47,6 +52,12 @@ def _most_bytes(start: bytes) -> int:
     if is_json(start):
         return limits.MAX_HEADER_BYTES
     return limits.MAX_FILE_BYTES if start.startswith(MAGIC) else 0
+
+
+def kind_of(source: files.Source) -> str:
+    """What its first bytes say, unverified."""
+    start = files.read(source, lambda _: _PREFIX.size)[: _PREFIX.size].ljust(_PREFIX.size)
+    return _PREFIX.unpack(start)[2].rstrip(b"\0").decode(errors="replace")
 
 
 def wrap(kind: str, header: object, payload: bytes) -> bytes:

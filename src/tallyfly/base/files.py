@@ -13,6 +13,8 @@ from tallyfly.errors import FileAccessError, InvalidFileError, InvalidTypeError,
 
 Path = str | os.PathLike[str]
 Source = Path | bytes | bytearray | memoryview
+SECRET_KEY = b'{"format": "tallyfly secret key"'  # how its file starts
+_IRREPLACEABLE = {SECRET_KEY: "a secret key", b"SQLite format 3\0": "a keyholder's ledger, or another database"}
 _OWNER_ALONE = 0o600
 _ANYONE = 0o666  # less the umask
 
@@ -63,6 +65,7 @@ def replacing(path: Path, public: bool = False) -> Iterator[str]:
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device cannot be replaced
             yield os.fspath(path)
             return
+        require_replaceable(path)
         draft = os.path.join(os.path.dirname(target), f".tallyfly-{secrets.token_hex(8)}.tmp")
         try:
             os.close(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, _ANYONE if public else _OWNER_ALONE))
@@ -80,6 +83,37 @@ def replacing(path: Path, public: bool = False) -> Iterator[str]:
 def write(path: Path, data: bytes, public: bool = False) -> None:
     with replacing(path, public) as draft, open(draft, "wb") as file:
         file.write(data)
+
+
+def require_replaceable(path: Path) -> None:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return
+    with access("read", path), open(path, "rb") as file:
+        start = file.read(len(SECRET_KEY))
+    for magic, what in _IRREPLACEABLE.items():
+        if start.startswith(magic):
+            raise FileAccessError(f"cannot write {os.fspath(path)}: it is {what}; choose another name")
+
+
+def require_new(path: Path) -> None:
+    if os.path.lexists(path):
+        raise FileAccessError(f"cannot write {os.fspath(path)}: it exists, and is never overwritten; choose another name")
+
+
+def create(path: Path, data: bytes) -> None:
+    """A file for its owner alone, which takes the place of nothing."""
+    require_new(path)
+    with access("write", path):
+        descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY | getattr(os, "O_BINARY", 0), _OWNER_ALONE)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(descriptor)
+        except BaseException:
+            os.remove(path)
+            raise
+    sync_folder(os.path.dirname(os.path.abspath(path)))
 
 
 def sync_folder(path: Path) -> None:

@@ -115,6 +115,15 @@ def parse(text: bytes) -> Any:
         raise MismatchError(f"is not valid JSON: {error}") from None
 
 
+def format_of(text: bytes) -> object:
+    """What a JSON document says that it is; None for anything else."""
+    try:
+        document = parse(text)
+    except MismatchError:
+        return None
+    return document.get("format") if isinstance(document, dict) else None
+
+
 def parse_toml(text: bytes) -> dict[str, Any]:
     """Plain values, for `conform`. Some editors start a file with a byte order mark."""
     try:

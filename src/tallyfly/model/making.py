@@ -12,8 +12,11 @@ from tallyfly.model.novelty_filter import NoveltyFilter
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
-from tallyfly.sharing.contribution import total_noise
-from tallyfly.sharing.merge import ShareSource, add_up
+from tallyfly.sharing.contribution import Contribution, total_noise
+from tallyfly.sharing.gathering import total_under
+from tallyfly.sharing.sealing.opening import SentSource
+from tallyfly.sums.payload import Total
+from typing import Any
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.moment_payload import JointTotal
 from tallyfly.sums.moments import Moments
@@ -36,13 +39,17 @@ def new_model(
 
 def merged_model(
     plan: Plan,
-    shares: Iterable[ShareSource],
+    shares: Iterable[SentSource],
     max_rows: int | None = None,
     allow_noisy: bool = False,
     will_refine: bool = False,
 ) -> Model:
+    total, contributions = total_under(plan, shares, checked("max_rows", max_rows), allow_noisy)
+    return model_of_total(plan, total, contributions, will_refine)
+
+
+def model_of_total(plan: Plan, total: Total[Any], contributions: tuple[Contribution, ...], will_refine: bool) -> Model:
     kind = plan.payload_kind
-    total, contributions = add_up(shares, plan.fingerprint, kind, checked("max_rows", max_rows), allow_noisy)
     assert isinstance(total, TallyTotal | JointTotal)
     settings = plan.model_settings
     if "refine_rounds" in settings.chosen:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tallyfly.base import container
 from tallyfly.errors import require
 from tallyfly.plans.plan import Plan
-from tallyfly.sharing.contribution import Contribution, total_noise
+from tallyfly.sharing.contribution import Contribution, stated_rows, total_noise
 from tallyfly.sharing.split import Split
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.counts import Extent, RowCount
@@ -68,7 +68,7 @@ def read(opened: container.Container) -> Saved:
     extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
     n_forgotten = header.n_forgotten
     if not n_forgotten and extent.class_rows is not None:  # a file that does not say may still show it
-        n_forgotten = max(0, sum(part.about_rows for part in header.contributions) - sum(extent.class_rows))
+        n_forgotten = max(0, stated_rows(header.contributions) - sum(extent.class_rows))
     return Saved(
         header.plan,
         header.settings,

@@ -70,6 +70,8 @@ _RULES: dict[str, tuple[Any, str]] = {
     "rows_per_person": (RowsPerPerson | None, "a positive integer"),
     "budget": (Annotated[float, Within(above=0, most=1e300)] | None, "a total epsilon above 0, or None"),
     "max_rows": (Positive | None, "a positive integer or None"),
+    "min_parties": (Positive | None, "a positive integer or None"),
+    "max_total_rows": (Annotated[int, Within(least=1, most=limits.MAX_ROWS)] | None, "a positive integer or None"),
     "expected_rows": (Annotated[int, Within(least=1, most=limits.MAX_ROWS)] | None, "a positive integer or None"),
     "expected_parties": (Positive | None, "a positive integer or None"),
     "epsilon": (Annotated[float, Within(above=0, most=1e300)] | None, "finite and above 0, or None for no privacy"),

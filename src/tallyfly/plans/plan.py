@@ -1,7 +1,7 @@
 """The plan: everything that parties agree on before they count."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
@@ -15,6 +15,7 @@ from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 from tallyfly.errors import InvalidFileError, require, require_at_most
 from tallyfly.plans.additive.record import Additive
 from tallyfly.plans.families import FAMILIES, FamilyName
+from tallyfly.plans.protection import Protection
 from tallyfly.plans.readout import Kind, Readout
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.column import Column, Columns, in_feature_order
@@ -73,6 +74,7 @@ class Plan:
     encoder: AnyEncoder
     sized_for_epsilon: float | None = None  # the privacy that its sizes were chosen for, if any
     additive: Additive | None = None  # None: cells alone
+    protection: Protection = field(default_factory=Protection)
 
     def __post_init__(self) -> None:
         require(isinstance(self.encoder, FAMILIES[self.family].encoder_record), "the encoder is another family's")
@@ -104,6 +106,18 @@ class Plan:
         _ = self.payload_kind  # refuses sums of absurd size
         owners = getattr(self.encoder, "owners", None)
         require(not owners or max(owners) < self.n_classes, "a RAM belongs to a class that the plan lacks")
+        if self.protection.is_sealed:
+            self.protection.bits_for(self.payload_kind, self.protection.privacy)  # refuses what cannot be sealed
+        if self.protection.privacy:
+            self.require_public()
+
+    def require_public(self) -> None:
+        """For tallyfly's own use."""
+        require(
+            self.is_public,
+            f"this plan was made from {self.source} rows that were not declared public, so it reveals them whatever "
+            "the noise; make the plan from bounds or a schema, or from a sample with `public=True`",
+        )
 
     @property
     def classifies(self) -> bool:
@@ -156,6 +170,8 @@ class Plan:
         counted: list[Any] = [self.family, self.classes, aliases, columns, self.encoder]
         if self.additive:
             counted += [self.additive.terms, self.additive.split]
+        if self.protection:
+            counted.append(self.protection)
         return records.digest(counted)[:32]
 
     @cached_property
@@ -210,7 +226,8 @@ class Plan:
         """Adds shares up to a fitted estimator.
 
         Each party counts once. It refuses a share that no honest party could have made, one table under two names, and
-        a party whose noise drowns the rest; the `MergeError` has the `party`.
+        a party whose noise drowns the rest; the `MergeError` has the `party`. Sealed shares need each keyholder's
+        answer beside them, and several sums may be given at once.
 
         Returns
         -------

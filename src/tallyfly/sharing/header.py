@@ -6,12 +6,18 @@ from typing import Annotated, Any
 from tallyfly.base import records
 from tallyfly.base.records import Within
 from tallyfly.errors import require
-from tallyfly.sharing.contribution import Contribution, Digest
+from tallyfly.sharing.contribution import Contribution, Digest, opened_in
+from tallyfly.sharing.signing import Signature
 from tallyfly.sums.moment_payload import JointKind
 from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.tally_payload import TallyKind
 
 PAYLOAD_KINDS: dict[str, type[PayloadKind[Any]]] = {kind.tag: kind for kind in (TallyKind, JointKind)}
+
+
+def kind_named(tag: str) -> type[PayloadKind[Any]]:
+    require(tag in PAYLOAD_KINDS, f"it holds {tag!r}, which this tallyfly cannot read; upgrade")
+    return PAYLOAD_KINDS[tag]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +27,13 @@ class ShareHeader:
     layout: Any
     extent: Any
     contributions: Annotated[tuple[Contribution, ...], Within(least=1)]
+    signature: Signature | None = None  # of the rest of the header, and of the payload
 
     def __post_init__(self) -> None:
-        require(self.payload in PAYLOAD_KINDS, f"it holds {self.payload!r}, which this tallyfly cannot read; upgrade")
+        kind = kind_named(self.payload)
         require(len({part.party for part in self.contributions}) == len(self.contributions), "it lists a party twice")
-        kind = PAYLOAD_KINDS[self.payload]
+        are_whole = (each.n_parties == n_listed for each, n_listed in opened_in(self.contributions).items())
+        require(all(are_whole), "it lists only some of the parties of an opened sum")
         for name, record in (("layout", kind.layout_record), ("extent", kind.extent_record)):
             if not isinstance(value := getattr(self, name), record):
                 object.__setattr__(self, name, records.conform(value, record))

@@ -1,7 +1,7 @@
 """Adding many shares up, and vetting each party beside the rest."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -32,9 +32,10 @@ def add_up(
     kind: PayloadKind[Sums],
     max_rows: int | None = None,
     allow_noisy: bool = False,
+    vet: Callable[[Share], None] = lambda _: None,
 ) -> tuple[Total[Sums], tuple[Contribution, ...]]:
     """Adds each share as it is read, so that few are in memory at once. If some must be left out, starts again."""
-    adder = _Adder(fingerprint, kind)
+    adder = _Adder(fingerprint, kind, vet)
     offers = adder.add_all(list(sources))
     if not offers:
         raise MergeError("there are no shares to merge")
@@ -45,7 +46,7 @@ def add_up(
     if not allow_noisy:
         _require_no_drowning(chosen, kind)
     if len(chosen) < len(adder.added):
-        adder = _Adder(fingerprint, kind)
+        adder = _Adder(fingerprint, kind, vet)
         for before, now in zip(chosen, adder.add_all([offer.source for offer in chosen]), strict=True):
             if now.contributions != before.contributions:
                 raise MergeError(f"{before.title} changed while it was being merged")
@@ -53,7 +54,8 @@ def add_up(
 
 
 class _Adder(Generic[Sums]):
-    def __init__(self, fingerprint: str, kind: PayloadKind[Sums]) -> None:
+    def __init__(self, fingerprint: str, kind: PayloadKind[Sums], vet: Callable[[Share], None]) -> None:
+        self._vet = vet
         self._fingerprint = fingerprint
         self._kind = kind
         self._lock = threading.Lock()
@@ -66,6 +68,7 @@ class _Adder(Generic[Sums]):
     def _add(self, source: ShareSource) -> _Offer:
         share = Share.open(source)
         share.require_adds_to(self._fingerprint, self._kind)
+        self._vet(share)
         try:
             self._add_once(share)
         except InvalidFileError:  # it names the share already

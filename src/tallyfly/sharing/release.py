@@ -1,4 +1,4 @@
-"""Turning a party's sums into its share, clear or private."""
+"""Turning a party's sums into its share, clear, private or sealed."""
 
 import warnings
 from collections.abc import Callable
@@ -13,6 +13,14 @@ from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, require_party_name
 from tallyfly.sharing.ledger import Ledger, Release
 from tallyfly.sharing.share import Share
+from tallyfly.plans.public_key import PublicKey, public_keys
+from tallyfly.sharing.key import signer_of
+from tallyfly.sharing.sealing import consent
+from tallyfly.sharing.sealing.conditions import Conditions
+from tallyfly.sharing.sealing.opening import AnyShare
+from tallyfly.sharing.sealing.seal import Origin
+from tallyfly.sharing.sealing.sealed_share import SealedShare, sealed
+from tallyfly.sharing.signing import Signer, require_may_sign
 from tallyfly.sharing.split import Split
 from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Privacy
 
@@ -24,9 +32,11 @@ class Sender:
     party: str
     privacy: Privacy | None = None
     version: int = 0
-    ledger: Ledger | None = None  # None, with privacy: an experiment
+    ledger: Ledger | None = None  # None, with privacy or a seal: an experiment
     budget: float | None = None
     allow_noisy: bool = False
+    trusted: tuple[PublicKey, ...] = ()  # keyholders: with any, it seals or sends nothing
+    signer: Signer | None = None
 
     @classmethod
     def checked(
@@ -39,6 +49,8 @@ class Sender:
         ledger: Any = None,
         budget: Any = None,
         allow_noisy: Any = False,
+        trust: Any = None,
+        key: Any = None,
     ) -> "Sender":
         """The usual ledger is kept, unless `ledger` is another, or False."""
         party = checked("party", party)
@@ -48,35 +60,43 @@ class Sender:
         budget = checked("budget", budget)
         require_party_name(party)
         require(isinstance(ledger, Ledger | bool | None), "ledger must be a tallyfly.Ledger, or False")
+        book = ledger if isinstance(ledger, Ledger) else None
+        exact = cls(party, None, version, trusted=public_keys(trust, "trust"), signer=signer_of(key))
         if epsilon is None:
             require(not delta and budget is None, "`delta=` and `budget=` are for a private share, with `epsilon=`")
-            return cls(party, None, version)
+            return replace(exact, ledger=book or Ledger()) if exact.trusted and ledger is not False else exact
         privacy = Privacy(epsilon, delta)
         if ledger is False:
             require(budget is None, "an experiment keeps no ledger, so it has no `budget=`")
-            return cls(party, privacy, version)
+            return replace(exact, privacy=privacy)
         require(
             privacy.protects,
             f"epsilon={epsilon:g} with delta={delta:g} would protect no one: the most are {MOST_EPSILON:g} and "
             f"{MOST_DELTA:g}, unless `ledger=False` declares an experiment",
         )
-        book = ledger if isinstance(ledger, Ledger) else Ledger()
-        return cls(party, privacy, version, book, budget, checked("allow_noisy", allow_noisy))
+        allow_noisy = checked("allow_noisy", allow_noisy)
+        return replace(exact, privacy=privacy, ledger=book or Ledger(), budget=budget, allow_noisy=allow_noisy)
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether its share has neither noise nor a seal, and so is the same each time."""
+        return self.privacy is None and not self.trusted
 
     @property
     def is_experiment(self) -> bool:
-        return self.privacy is not None and self.ledger is None
+        return not self.is_clear and self.ledger is None
 
     def require_can_send(self, plan: Plan) -> None:
         """What can be refused before any row is read."""
+        protection = plan.protection
+        consent.require_trusted(protection, self.trusted)
+        require_may_sign(protection, self.party, self.signer.public if self.signer else None)
+        if protection.is_sealed:
+            consent.require_same_privacy(protection.privacy, self.privacy)
         if self.privacy is None:
             return
         plan.payload_kind.noise(self.privacy)
-        require(
-            plan.is_public,
-            f"this plan was made from {plan.source} rows that were not declared public, so it reveals them whatever "
-            "the noise; make the plan from bounds or a schema, or from a sample with `public=True`",
-        )
+        plan.require_public()
         entries = plan.layout.n_entries + plan.n_moments
         require(entries <= limits.MAX_NOISY_ENTRIES, f"{entries:,} counts are too many to add noise to; {SIZE_IT}")
 
@@ -88,15 +108,17 @@ class Sender:
         elif fault:
             raise DrownedError(f"{fault}; or spend it all the same with `allow_noisy=True`")
 
-    def protecting(self, rows_per_person: int | None) -> "Sender":
+    def protecting(self, plan: Plan, rows_per_person: int | None) -> "Sender":
         """For sums with at most so many rows of each person; None protects a row."""
         if self.privacy is None:
             return self
+        if fixed := plan.protection.privacy:
+            consent.require_covered(fixed, rows_per_person)
+            rows_per_person = fixed.rows_per_person
         return replace(self, privacy=replace(self.privacy, rows_per_person=rows_per_person))
 
     def release_of(self, plan: Plan, digest: str) -> Release:
         """What the ledger would record for the clear sums with this digest."""
-        assert self.privacy
         return Release(self.party, plan.fingerprint, self.version, self.privacy, digest)
 
     def release_of_any_sums(self, plan: Plan) -> Release:
@@ -105,12 +127,26 @@ class Sender:
         earlier = self.ledger.releases() if self.ledger else []
         return next((old for old in reversed(earlier) if replace(old, counts="") == wanted), wanted)
 
-    def spend(self, wanted: Release, draw: Callable[[], Share]) -> Share:
+    def spend(self, wanted: Release, draw: Callable[[], AnyShare]) -> AnyShare:
         return self.ledger.release(wanted, self.budget, draw) if self.ledger else draw()
 
-    def share_of(self, plan: Plan, sums: Any, split: Split | None, n_threads: int) -> Share:
-        """With privacy this is a new draw, so it belongs inside `spend`. All that it states comes from noisy sums."""
+    def share_of(self, plan: Plan, sums: Any, split: Split | None, n_threads: int) -> AnyShare:
+        """Unless it is clear, this is a new draw, so it belongs inside `spend`."""
         self.require_can_send(plan)
+        if plan.protection.is_sealed:
+            return self._sealed(plan, sums, split)
+        share = self._unsealed(plan, sums, split, n_threads)
+        return share.signed_by(self.signer) if self.signer else share
+
+    def _sealed(self, plan: Plan, sums: Any, split: Split | None) -> SealedShare:
+        assert self.privacy == plan.protection.privacy
+        key = self.signer.public if self.signer else None
+        origin = Origin(party=self.party, version=self.version, key=key, split=split)
+        vector = plan.payload_kind.to_vector(sums, self.privacy is not None)
+        return sealed(plan, Conditions.of_counts(plan, self.is_experiment), origin, vector, self.signer)
+
+    def _unsealed(self, plan: Plan, sums: Any, split: Split | None, n_threads: int) -> Share:
+        """With privacy, all that it states comes from noisy sums."""
         kind = plan.payload_kind
         if self.privacy:
             sums = kind.with_noise(sums, self.privacy, n_threads)

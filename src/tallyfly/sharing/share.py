@@ -1,6 +1,6 @@
 """A share: what a party sends, or the sum of what several sent."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from tallyfly.base import container, files
 from tallyfly.base.docstrings import documented
 from tallyfly.errors import MergeError, require
-from tallyfly.sharing.contribution import Contribution, total_noise
+from tallyfly.sharing.contribution import Contribution, stated_rows, total_noise
 from tallyfly.sharing.header import ShareHeader
 from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
+from tallyfly.sharing.signing import Signer, message_of
 from tallyfly.sums.payload import PayloadKind, Sums
 
 _PARTIES_SHOWN = 3
@@ -107,6 +108,16 @@ class Share:
         """For tallyfly's own use. The party's name, unless it is a sum over several."""
         return self.contributions[0].party if len(self.contributions) == 1 else None
 
+    @property
+    def message(self) -> bytes:
+        """For tallyfly's own use. What its party signs."""
+        return message_of("share", replace(self.header, signature=None), self.payload)
+
+    @documented()
+    def signed_by(self, signer: Signer) -> "Share":
+        """For tallyfly's own use. A signed copy."""
+        return replace(self, header=replace(self.header, signature=signer.sign(self.message)))
+
     def decode(self) -> Any:
         """For tallyfly's own use. The sums, checked against all that the header states."""
         kind = self.header.kind
@@ -118,7 +129,7 @@ class Share:
             return sums
 
     def _require_stated_rows(self, n_rows: int) -> None:
-        stated = sum(part.about_rows for part in self.contributions)
+        stated = stated_rows(self.contributions)
         if not any(part.privacy for part in self.contributions):
             require(n_rows == stated, "its parties' rows do not add up to its own")
             return

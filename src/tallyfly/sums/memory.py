@@ -69,6 +69,9 @@ class Memory:
     def require_can_be_private(self) -> None:
         pass
 
+    def require_can_be_sealed(self) -> None:
+        pass
+
     def require_can_be_refined(self) -> None:
         require(not self.by_class, "refinement needs one mapping for all classes")
 
@@ -90,6 +93,9 @@ class BloomMemory(Memory):
 
     def require_can_be_private(self) -> None:
         raise _needs_counts("a bloom memory has no counts to add noise to")
+
+    def require_can_be_sealed(self) -> None:
+        raise _needs_counts("a bloom memory has no counts to add under a mask")
 
     def require_can_be_refined(self) -> None:
         raise _needs_counts("a bloom memory cannot be refined")
@@ -114,3 +120,6 @@ class DictMemory(Memory):
 
     def require_can_be_private(self) -> None:
         raise InvalidValueError("a dict memory cannot be private, since its keys reveal rows; use `memory='table'`")
+
+    def require_can_be_sealed(self) -> None:
+        raise InvalidValueError("a dict memory cannot be sealed, since its size depends on the rows; use `memory='table'`")

@@ -17,7 +17,8 @@ from tallyfly.sums.moments import MomentLayout, MomentNoise, Moments
 from tallyfly.sums.payload import PayloadKind, Total
 from tallyfly.sums.plausibility import FALSE_ALARM, chance_of_equal
 from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
-from tallyfly.sums.tally_payload import TallyTotal
+from tallyfly.sums.tally_payload import TallyKind, TallyTotal
+from tallyfly.sums.vectors import Section, split
 
 Percent = Annotated[int, Within(least=1, most=97)]
 _PREFIX = "moments."
@@ -132,6 +133,9 @@ class JointKind(PayloadKind[JointSums]):
             name: packing.signed_from_planes(container.array(arrays, _PREFIX + name, np.uint8, None, size))
             for name, size in self.layout.moments.sizes.items()
         }
+        return self._checked(counts, flat, noise)
+
+    def _checked(self, counts: Counts, flat: dict[str, np.ndarray], noise: Noise | None) -> JointSums:
         moments = Moments.from_arrays(self.layout.moments, flat, self.moment_noise(noise))
         moment_checks.require_possible(moments)
         require(self._rows_agree(counts, moments), "its tally and its moments disagree about the number of rows")
@@ -161,6 +165,26 @@ class JointKind(PayloadKind[JointSums]):
 
     def new_total(self) -> JointTotal:
         return JointTotal(self)
+
+    def sections(self, is_noisy: bool) -> tuple[Section, ...]:
+        counts, *counted_rows = TallyKind(self.layout.tally).sections(is_noisy)
+        return counts._replace(sensitivity=self.sensitivity), *counted_rows, *self._moment_sections()
+
+    def _moment_sections(self) -> list[Section]:
+        term = self.layout.moments.bounds.largest
+        largest = {"class_rows": 1, "sums": term, "products": term**2}
+        sizes = self.layout.moments.sizes
+        return [Section(name, sizes[name], largest[name], each) for name, each in self.moment_sensitivities.items()]
+
+    def to_vector(self, sums: JointSums, is_noisy: bool) -> np.ndarray:
+        arrays = sums.moments.arrays()
+        of_moments = [arrays[section.name] for section in self._moment_sections()]
+        return np.concatenate([TallyKind(self.layout.tally).to_vector(sums.counts, is_noisy), *of_moments])
+
+    def from_vector(self, vector: np.ndarray, noise: Noise | None) -> JointSums:
+        start = len(vector) - sum(self.layout.moments.sizes.values())
+        counts = TallyKind(self.layout.tally).from_vector(vector[:start], noise)
+        return self._checked(counts, split(vector[start:], self._moment_sections()), noise)
 
 
 def exported(tally: CountTable, moments: Moments | None) -> Counts | JointSums:

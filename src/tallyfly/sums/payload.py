@@ -6,8 +6,11 @@ Sharing, merging and releasing know only these two interfaces, so a new kind of 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from tallyfly.base import container
 from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
+from tallyfly.sums.vectors import Section
 
 Sums = TypeVar("Sums")
 
@@ -91,3 +94,15 @@ class PayloadKind(ABC, Generic[Sums]):
 
     @abstractmethod
     def new_total(self) -> Total[Sums]: ...
+
+    @abstractmethod
+    def sections(self, is_noisy: bool) -> tuple[Section, ...]:
+        """Its arrays as one vector, for sealing. With noise, they are just what `with_noise` releases, and as it does."""
+
+    @abstractmethod
+    def to_vector(self, sums: Sums, is_noisy: bool) -> np.ndarray:
+        """Exact sums as int64, in the order of `sections`."""
+
+    @abstractmethod
+    def from_vector(self, vector: np.ndarray, noise: Noise | None) -> Sums:
+        """Refuses sums that no honest parties could have sent. No entry may reach `limits.MAX_NOISY_COUNT`."""

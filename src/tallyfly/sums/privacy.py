@@ -56,6 +56,9 @@ class Noise(NamedTuple):
             max(self.widest_laplace, other.widest_laplace),
         )
 
+    def times(self, n_draws: float) -> "Noise":
+        return Noise(self.variance * n_draws, self.laplace_variance * n_draws, self.widest_laplace)
+
     def rescaled(self, before: Sensitivity, after: Sensitivity) -> "Noise":
         """What the same parties add to sums of another sensitivity."""
         for_laplace = after.l1 / before.l1

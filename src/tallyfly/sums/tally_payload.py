@@ -1,7 +1,10 @@
 """A tally as a share's payload."""
 
-from tallyfly.base import container
-from tallyfly.sums import packing
+import numpy as np
+
+from tallyfly.base import container, limits
+from tallyfly.errors import require
+from tallyfly.sums import packing, plausibility
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.counts import Counts, Extent
 from tallyfly.sums.layout import Layout
@@ -10,6 +13,7 @@ from tallyfly.sums.payload import PayloadKind, Total
 from tallyfly.sums.plausibility import FALSE_ALARM, chance_of_equal
 from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
 from tallyfly.sums.tally import Tally
+from tallyfly.sums.vectors import Section
 
 
 class TallyTotal(Total[Counts]):
@@ -83,3 +87,29 @@ class TallyKind(PayloadKind[Counts]):
 
     def new_total(self) -> TallyTotal:
         return TallyTotal(self.layout)
+
+    def sections(self, is_noisy: bool) -> tuple[Section, ...]:
+        layout = self.layout
+        layout.memory.require_can_be_sealed()
+        counts = Section("counts", layout.n_entries, 1, self.sensitivity)
+        if is_noisy:
+            return (counts,)
+        return counts, Section("counted rows", layout.n_classes, 1, Sensitivity.of_ones(1))
+
+    def to_vector(self, sums: Counts, is_noisy: bool) -> np.ndarray:
+        table = sums.dense().ravel()
+        return table if is_noisy else np.append(table, sums.class_rows)
+
+    def from_vector(self, vector: np.ndarray, noise: Noise | None) -> Counts:
+        layout = self.layout
+        if noise:
+            table = vector.reshape(-1, layout.n_classes)
+            plausibility.require_within_noise(table, layout, noise)
+            return Counts.from_noisy(table, layout, noise)
+        require(vector.min() >= 0, "it has negative counts")
+        class_rows = vector[layout.n_entries :].copy()
+        require(class_rows.sum(dtype=np.float64) <= limits.MAX_ROWS, "it has too many rows")
+        places = np.flatnonzero(vector[: layout.n_entries])
+        counts = Counts(layout, class_rows, places, vector[places])
+        plausibility.require_possible(counts)
+        return counts
