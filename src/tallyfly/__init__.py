@@ -13,6 +13,12 @@ from tallyfly.errors import (
 )
 
 if TYPE_CHECKING:
+    from tallyfly.sharing.sealing.answer import Answer
+    from tallyfly.sharing.sealing.envelopes import Envelopes
+    from tallyfly.sharing.key import Key
+    from tallyfly.plans.public_key import PublicKey
+    from tallyfly.sharing.sealing.sealed_share import SealedShare
+    from tallyfly.estimators.federating import federate
     from tallyfly.estimators.additive import AdditiveClassifier
     from tallyfly.estimators.bloom_filter import FlyBloomFilter
     from tallyfly.estimators.entry import load, read_table
@@ -27,6 +33,12 @@ if TYPE_CHECKING:
     from tallyfly.tables.surveys import Survey, survey
 
 __all__ = [
+    "Answer",
+    "Envelopes",
+    "Key",
+    "PublicKey",
+    "SealedShare",
+    "federate",
     "AdditiveClassifier",
     "BudgetError",
     "FlyBloomFilter",
@@ -53,14 +65,20 @@ __all__ = [
 # Imported on first use: Numba and scikit-learn take over a second, which `tallyfly --help` must not pay.
 _HOMES = {
     "AdditiveClassifier": "estimators.additive",
+    "Answer": "sharing.sealing.answer",
+    "Envelopes": "sharing.sealing.envelopes",
     "FlyBloomFilter": "estimators.bloom_filter",
     "FlyHash": "estimators.flyhash",
     "FlyNNClassifier": "estimators.flynn",
+    "Key": "sharing.key",
     "Ledger": "sharing.ledger",
     "Plan": "plans.plan",
+    "PublicKey": "plans.public_key",
+    "SealedShare": "sharing.sealing.sealed_share",
     "Share": "sharing.share",
     "Survey": "tables.surveys",
     "WiSARDClassifier": "estimators.wisard",
+    "federate": "estimators.federating",
     "load": "estimators.entry",
     "make_plan": "estimators.make_plan",
     "read_table": "estimators.entry",

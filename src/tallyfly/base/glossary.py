@@ -148,11 +148,47 @@ _SHARING = {
     ),
     "budget": Meaning("float", "The total ε that the party allows itself. A second release needs it."),
     "allow_noisy": Meaning("bool", "Go ahead though noise would drown the counts."),
-    "shares": Meaning("list", "Shares, or their paths or bytes. Only a few are in memory at once."),
-    "max_rows": Meaning("int", "Refuse a party that claims more rows."),
+    "shares": Meaning("list", "Shares and keyholders' answers, or their paths or bytes. Only a few are in memory at once."),
+    "max_rows": Meaning("int", "Refuse a party that claims more rows; if they are sealed, a sum that has more."),
     "model": Meaning("classifier", "A fitted or merged model, with no private share in it."),
     "parties": Meaning("list of (X, y)", "Each party's rows: together, exactly those in the tally."),
     "rounds": Meaning("int", "The rounds of messages."),
+}
+_SEALING = {
+    "keyholders": Meaning(
+        "list of PublicKey",
+        "Two or more, or their paths. Shares are then sealed: the plan fixes `epsilon` and `delta`, and is sized for "
+        "the keyholders' noise, whatever the number of parties.",
+    ),
+    "party keys": Meaning(
+        "list of PublicKey", "In `make_plan`, each share must be signed by the one that has its party's name.", "parties"
+    ),
+    "min_parties": Meaning(
+        "int", "The fewest parties in a sum: 1 by default, but all of those listed if it is sealed with no noise."
+    ),
+    "planned rows_per_person": Meaning(
+        "int", "In a sealed plan, the noise hides a person with so many rows, and not only a row.", "rows_per_person"
+    ),
+    "max_total_rows": Meaning(
+        "int", "The most rows in one sealed sum, which sets the modulus: 100 × `expected_rows`, or else a billion."
+    ),
+    "trust": Meaning(
+        "PublicKey",
+        "A keyholder that the party trusts, or its path, or several. A sealed plan needs it, and a plan without that "
+        "keyholder is refused.",
+    ),
+    "key": Meaning("Key", "The party's secret key, or its path, to sign with."),
+    "key name": Meaning("str", "Its owner's: a keyholder's name, or exactly the name of a party.", "name"),
+    "key path": Meaning("path", "For a secret key, a file that does not exist yet.", "path"),
+    "key file": Meaning(_SOURCE, "For `Key.load`, a secret key's file.", "source"),
+    "passphrase": Meaning("str", "Locks the key's file. To open one, `$TALLYFLY_PASSPHRASE` stands in for it."),
+    "keyholder ledger": Meaning("path", "For `Key.load`, where the key's ledger has been moved to.", "ledger"),
+    "sealed plan": Meaning("Plan", "The plan that the parties count under.", "plan"),
+    "sealed shares": Meaning(
+        "list", "Sealed shares or `Envelopes`, or their paths or bytes. One is in memory at a time.", "shares"
+    ),
+    "rows by party": Meaning("dict", "In `federate`, each party's name and its (X, y), or (X, y, groups).", "parties"),
+    "secret keyholders": Meaning("list of Key", "In `federate`, the secret keys of the plan's keyholders.", "keyholders"),
 }
 _FILES = {
     "path": Meaning("path", "The file to write. It appears only when it is complete."),
@@ -169,6 +205,7 @@ _INTERNAL = {
     "opened": Meaning("Container", "A file whose checksum has been verified."),
     "plain model": Meaning("Model", "The model to wrap."),
     "wanted": Meaning("Release", "The party, plan, version, privacy and counts."),
+    "signer": Meaning("Signer", "A key's two halves."),
     "draw": Meaning("callable", "Makes the share, if none is stored."),
 }
 
@@ -181,6 +218,7 @@ SECTIONS = {
     "Planning": _PLANNING,
     "Tables": _TABLES,
     "Sharing": _SHARING,
+    "Signing and sealing": _SEALING,
     "Files": _FILES,
 }
 GLOSSARY = {name: meaning for section in (*SECTIONS.values(), _INTERNAL) for name, meaning in section.items()}

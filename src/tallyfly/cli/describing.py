@@ -5,12 +5,13 @@ from typing import Any
 
 from tallyfly.base import records
 from tallyfly.base.matching import listed
+from tallyfly.cli import describing_keys
 from tallyfly.model import explaining
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.column import Column
-from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.contribution import Contribution, stated_rows
 from tallyfly.sharing.share import Share
 from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.tally import Tally
@@ -34,12 +35,14 @@ _LONG_FIELDS = ("thresholds", "mapping", "owners", "weights", "wired", "centres"
 
 
 def kind_of_file(held: Any) -> str:
-    return {Plan: "plan", Survey: "survey", Share: "share"}.get(type(held), "model")
+    return {Plan: "plan", Survey: "survey", Share: "share", **describing_keys.KINDS}.get(type(held), "model")
 
 
 def reveals(held: Any) -> str:
     """One sentence."""
     kind = kind_of_file(held)
+    if kind in describing_keys.WHAT:
+        return describing_keys.reveals(held)
     if kind == "plan":
         return f"This plan reveals {_PLAN_REVEALS[held.source]}."
     if kind == "survey":
@@ -87,6 +90,8 @@ def column_in_words(column: Column) -> str:
 def facts(held: Any) -> dict[str, Any]:
     """All that `inspect` shows, as JSON can hold it."""
     kind = kind_of_file(held)
+    if kind in describing_keys.WHAT:
+        return {"kind": kind, "reveals": reveals(held), **describing_keys.facts(held)}
     details: Any = {"plan": _plan_facts, "survey": _survey_facts, "share": _share_facts, "model": _model_facts}[kind]
     return {"kind": kind, "reveals": reveals(held), **details(held)}
 
@@ -104,6 +109,7 @@ def _plan_facts(plan: Plan) -> dict[str, Any]:
         "encoder": encoder,
         "readout": plan.readouts[0].kind if plan.has_cells else None,
         "additive": plan.additive and {"terms": plan.additive.terms.kind, "n_terms": plan.additive.terms.n_terms},
+        **describing_keys.protection_facts(plan),
     }
 
 
@@ -132,11 +138,12 @@ def _profile_facts(profile: Profile, n_rows: int) -> dict[str, Any]:
 
 def party_facts(contributions: tuple[Contribution, ...], kind: PayloadKind[Any]) -> list[dict[str, Any]]:
     variances = [part.noise(kind).variance for part in contributions]
-    all_rows = sum(part.about_rows for part in contributions) or 1
+    all_rows = stated_rows(contributions) or 1
     all_variance = sum(variances) or 1
     return [
         asdict(part)
-        | {"part_of_rows": part.about_rows / all_rows, "part_of_noise": variance / all_variance}
+        | {"part_of_rows": None if part.opened else part.about_rows / all_rows}
+        | {"part_of_noise": variance / all_variance}
         | {"epsilon_if_replaced": part.privacy and part.privacy.if_replaced()[0]}
         for part, variance in zip(contributions, variances, strict=True)
     ]
@@ -149,6 +156,7 @@ def _share_facts(share: Share) -> dict[str, Any]:
         "private": share.is_private,
         "class_rows": share.header.extent.class_rows,
         "parties": party_facts(share.contributions, share.header.kind),
+        **describing_keys.signature_facts(share.header.signature, lambda: share.message, share.title),
     }
 
 

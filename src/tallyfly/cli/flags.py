@@ -3,7 +3,7 @@
 import re
 
 _OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
-_RENAMED = {"categorical": "category", "classes": "class", "groups": "person"}
+_RENAMED = {"categorical": "category", "classes": "class", "groups": "person", "keyholders": "keyholder", "parties": "party_key"}
 _FLAGS = frozenset(
     [
         "allow_noisy",
@@ -21,12 +21,17 @@ _FLAGS = frozenset(
         "holdout",
         "ignore",
         "keep",
+        "key",
+        "keyholder",
         "label",
         "ledger",
         "max_rows",
         "max_share_bytes",
+        "max_total_rows",
+        "min_parties",
         "missing",
         "party",
+        "party_key",
         "person",
         "protect_rows",
         "public",
@@ -34,6 +39,7 @@ _FLAGS = frozenset(
         "schema",
         "separator",
         "sheet",
+        "trust",
         "version",
     ]
 )
@@ -46,6 +52,8 @@ def with_flags(message: str) -> str:
 def _as_flag(name: str, value: str) -> str:
     if (name, value) == ("ledger", "False"):
         return "--experiment"
+    if (name, value) == ("epsilon", "None"):
+        return "--no-privacy"
     is_one_word = re.fullmatch(r"'[\w.,-]+'", value)
     value = value.strip("'") if is_one_word else value
     if name not in _FLAGS:  # an estimator's parameter

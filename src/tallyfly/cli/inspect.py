@@ -18,7 +18,7 @@ _WHAT = {
 
 
 def inspect(
-    file: Annotated[Path, Argument(metavar="FILE", help="A plan, survey, share or model.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="A plan, survey, share, model, key or answer.")],
     images: Annotated[
         Path | None, Option("--images", "--plot", metavar="FILE", help="Draw a WiSARD model's mental images.")
     ] = None,
@@ -27,7 +27,7 @@ def inspect(
     as_json: o.Json = False,
 ) -> None:
     """Say in plain words what a file holds and reveals."""
-    from tallyfly.cli import describing, listings, steps, talk
+    from tallyfly.cli import describing, describing_keys, listings, steps, talk
     from tallyfly.cli.plotting import save_curves, save_mental_images
     from tallyfly.errors import require
     from tallyfly.jobs.loading import open_any
@@ -37,7 +37,7 @@ def inspect(
         facts = describing.facts(held)
         if plan_file:
             plan = steps.open_file(plan_file, "plan")
-            is_its_plan = facts["kind"] == "share" and facts["fingerprint"] == plan.fingerprint
+            is_its_plan = facts["kind"].endswith("share") and facts["fingerprint"] == plan.fingerprint
             require(is_its_plan, f"{file} is not a share that was counted under {plan_file}")
             facts["classes"] = plan.classes
         if images:
@@ -50,10 +50,12 @@ def inspect(
             talk.say(f"Wrote {curves}.")
         if as_json:
             return talk.show_json(facts)
-        talk.show(f"{file} is {_WHAT[facts['kind']]}")
+        talk.show(f"{file} is {(_WHAT | describing_keys.WHAT)[facts['kind']]}")
         talk.show(facts["reveals"])
         talk.show()
         _show_summary(facts)
+        for line in describing_keys.lines(facts):
+            talk.show(line)
         if facts["kind"] in ("plan", "model"):
             talk.show()
             listings.show_columns(getattr(held, "plan", held), sys.stdout, most=None)
@@ -70,7 +72,7 @@ def _show_summary(facts: dict[str, Any]) -> None:
     from tallyfly.cli.talk import show
     from tallyfly.plans.families import FAMILIES
 
-    if "fingerprint" in facts:
+    if "fingerprint" in facts and "name" not in facts:
         show(f"Plan: {facts['fingerprint']}")
     if "family" in facts:
         show(f"For: a {FAMILIES[facts['family']].title} with {facts['encoder']['n_features']:,} features")

@@ -42,6 +42,8 @@ def _party_row(party: dict[str, Any]) -> tuple[object, ...]:
 
 
 def _rows_in_words(party: dict[str, Any]) -> str:
+    if party["opened"]:
+        return "sealed"
     if party["privacy"]:
         return f"about {party['estimated_rows']:,}"
     return f"at most {party['rows_sent']:,}" if party["rows"] is None else f"{party['rows']:,}"
@@ -57,7 +59,7 @@ def split_in_words(split: dict[str, Any] | None) -> str:
 
 def _privacy_in_words(party: dict[str, Any]) -> str:
     if not (privacy := party["privacy"]):
-        return "none: exact counts"
+        return "hidden only in an exact sum" if party["opened"] else "none: exact counts"
     most_rows = privacy["rows_per_person"]
     unit = f"person of up to {most_rows:,} row(s)" if most_rows else "row"
     words = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"

@@ -12,7 +12,7 @@ from tallyfly.tables.formats.options import Reading
 @o.reads_tables
 def merge(
     plan_file: o.PlanFile,
-    shares: Annotated[list[Path], Argument(metavar="SHARE...", help="The parties' shares.")],
+    shares: Annotated[list[Path], Argument(metavar="SHARE...", help="The parties' shares and, if sealed, the answers.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A model or, ending in .share, their sum.")],
     max_rows: Annotated[int | None, Option(metavar="N", help="Refuse a party that claims more rows.")] = None,
     allow_noisy: Annotated[bool, Option("--allow-noisy", help="Accept a share whose noise drowns the rest.")] = False,
@@ -33,6 +33,7 @@ def merge(
         as_share = output.suffix.lower() == ".share"
         require(not (as_share and (assignments or calibrate)), "--set and --calibrate are for a model, not for a share")
         plan = steps.open_file(plan_file, "plan")
+        require(not (as_share and plan.protection.parties), "this plan takes only signed shares, which a sum is not")
         model = settings.apply(merged_model(plan, shares, max_rows, allow_noisy), assignments)
         listings.show_parties(party_facts(model.contributions, plan.payload_kind), listings.beside_json(as_json))
         n_parties = len(model.contributions)

@@ -1,5 +1,6 @@
 """`tallyfly plan`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,15 @@ def plan(
     expected_rows: Annotated[int | None, Option(metavar="N", help="The rows of all parties together.")] = None,
     expected_parties: Annotated[int | None, Option(metavar="N", help="The number of parties.")] = None,
     max_share_bytes: Annotated[int | None, Option(metavar="N", help="The size that a share must fit.")] = None,
+    keyholders: Annotated[
+        list[Path] | None, Option("--keyholder", metavar="FILE", help="A keyholder's public key; two or more seal.")
+    ] = None,
+    party_keys: Annotated[
+        list[Path] | None, Option("--party-key", metavar="FILE", help="A party's public key; only these may send.")
+    ] = None,
+    min_parties: Annotated[int | None, Option(metavar="N", help="The fewest parties in a sum.")] = None,
+    rows_per_person: Annotated[int | None, Option(metavar="N", help="If sealed, hide a person with N rows.")] = None,
+    max_total_rows: Annotated[int | None, Option(metavar="N", help="The most rows in one sealed sum.")] = None,
     as_json: o.Json = False,
     *,
     reading: Reading,
@@ -38,6 +48,7 @@ def plan(
     from tallyfly.planning.basis import Basis
     from tallyfly.planning.hints import Hints
     from tallyfly.planning.planner import plan_from
+    from tallyfly.planning.protecting import protected_plan, protection_from
     from tallyfly.plans.settings import Settings
     from tallyfly.tables.columns.choosing import Choices, choose_classes
     from tallyfly.tables.selection import Selection
@@ -47,9 +58,10 @@ def plan(
         require(
             bool(sources) != bool(schema), "give a sample table, or surveys, or --schema FILE, and only one of them"
         )
-        steps.check_output(output, [*sources, schema])
+        steps.check_output(output, [*sources, schema, *(keyholders or ()), *(party_keys or ())])
         settings = parsed(Settings(model.value), assignments)
         hints = Hints.checked(expected_rows, expected_parties, epsilon, delta, max_share_bytes)
+        protection = protection_from(hints, keyholders, party_keys, min_parties, rows_per_person, max_total_rows)
         chosen = Choices(ignore, keep, category)
         if schema:
             require(chosen == Choices(), "columns can be ignored or kept only in a table with names, or in surveys")
@@ -65,7 +77,7 @@ def plan(
             basis.require_enough_rows(settings, "sample")
             label = None  # the sample's labels carry their name
         declared = choose_classes(dict.fromkeys(classes, 2), None) if classes else None
-        made = plan_from(basis, settings, declared, label, hints)
+        made = protected_plan(partial(plan_from, basis, settings, declared, label), hints, protection)
         listings.show_columns(made, listings.beside_json(as_json))
         steps.save(made, output, f"plan {made.fingerprint[:12]} for a {settings.family.title}", as_json)
 

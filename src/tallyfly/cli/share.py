@@ -31,6 +31,10 @@ def share(
     experiment: Annotated[bool, Option("--experiment", help="Keep no ledger: the rows are not real people's.")] = False,
     allow_noisy: Annotated[bool, Option("--allow-noisy", help="Spend ε even if noise would drown the counts.")] = False,
     version: Annotated[int, Option(metavar="N", help="A higher version replaces this party's earlier share.")] = 0,
+    trust: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="The public key of a keyholder that this party trusts.")
+    ] = None,
+    key_file: Annotated[Path | None, Option("--key", metavar="FILE", help="This party's secret key, to sign.")] = None,
     check: Annotated[bool, Option("--check", help="Write nothing; show how each column fits the plan.")] = False,
     label: o.Label = None,
     fraction: o.Fraction = None,
@@ -59,23 +63,27 @@ def share(
         raise InvalidValueError("--experiment keeps no ledger; leave out --ledger")
     if scheduler is not None and (check or rows_per_person is not None):
         raise InvalidValueError("--check and --rows-per-person read the files in one pass here; leave out --scheduler")
-    from tallyfly.cli import settings, steps, talk
+    from tallyfly.cli import describing_keys, keys, settings, steps, talk
     from tallyfly.cli.check import show_check
     from tallyfly.cli.sources import Sources
     from tallyfly.jobs.party import PartyJob
+    from tallyfly.plans.protection import Protection
     from tallyfly.sharing.ledger import Ledger
     from tallyfly.sharing.release import Sender
 
     with talk.showing_notes():
         book = Ledger(ledger)
         spending = {"ledger": False if experiment else book, "budget": budget, "allow_noisy": allow_noisy}
-        sender = Sender.checked(party or "anyone", epsilon, delta, version, **spending)
+        key = keys.open_key(key_file) if key_file else None
+        sender = Sender.checked(party or "anyone", epsilon, delta, version, trust=trust, key=key, **spending)
         may_hide_people = epsilon is not None and rows_per_person is None and not protect_rows
         selection = replace(steps.selection(fraction, person, allow_unknown), seek_people=may_hide_people)
         sources = Sources(data, scheduler, reading, selection, label)
         if output and not check:
-            steps.check_output(output, [plan_file, *sources.paths, book.path])
+            steps.check_output(output, [plan_file, *sources.paths, book.path, *(trust or ())])
         plan = steps.open_file(plan_file, "plan")
+        if check and not trust and not key:  # then only the table is checked
+            plan = replace(plan, protection=Protection())
         chosen = settings.under_plan(plan, plan.model_settings, assignments)
         job = PartyJob(plan, sources.parts, sources.title, sender, rows_per_person, chosen)
         if check or not output:
@@ -87,6 +95,8 @@ def share(
         if n_left_out := report.n_rows - sent.n_counted:
             talk.say(f"{n_left_out:,} rows are left out, beyond {rows_per_person} for their person.")
         steps.save(sent.share, output, f"the share of {party}, from {sent.n_counted:,} rows", as_json)
-        if sender.ledger:
+        for sentence in describing_keys.collusion(plan):
+            talk.say(sentence)
+        if sender.ledger and sender.privacy:
             spent, spent_delta = book.spent(sender.party)
             talk.say(f"In all, {party} has spent ε = {spent:g}, δ = {spent_delta:g}; the ledger is {book.path}.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tallyfly.base import files
 from tallyfly.base.matching import listed
 from tallyfly.cli import describing, talk
 from tallyfly.errors import FileAccessError, InvalidValueError, require
@@ -32,6 +33,7 @@ def check_output(output: Path, inputs: Iterable[Path | None], is_table: bool = F
     for source in filter(None, inputs):
         if os.path.isfile(output) and os.path.exists(source) and os.path.samefile(output, source):
             raise InvalidValueError(f"{output} is also an input, and would be lost; choose another name")
+    files.require_replaceable(output)
     if not is_table and output.suffix.lower() in _TABLES:
         raise InvalidValueError(f"{output} is named like a table, which this command does not write; choose another")
     if os.path.isdir(output) or not os.path.isdir(output.parent):
@@ -46,7 +48,7 @@ def open_file(path: Path, kind: str) -> Any:
     found = describing.kind_of_file(held)
     if (found, kind) == ("model", "plan"):
         return held.plan
-    advice = "; merge it first" if (found, kind) == ("share", "model") else ""
+    advice = "; merge it first" if found.endswith("share") and kind == "model" else ""
     require(found == kind, f"{path} is a {found}, not a {kind}{advice}")
     return held
 

@@ -24,7 +24,8 @@ from tallyfly.rows.column import Columns
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.key import Key
+from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sums.count_table import CountTable
 from tallyfly.tables.inputs import rows_on, rows_under
 
@@ -95,15 +96,17 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         ledger: Ledger | Literal[False] | None = None,
         budget: float | None = None,
         allow_noisy: bool = False,
-    ) -> Share:
+        trust: Any = None,
+        key: Key | files.Path | None = None,
+    ) -> AnyShare:
         """This party's counts, to send.
 
         A private release is recorded in the ledger. Asking for the same one again gives the same share, and any other
-        needs a `budget`. A merged model cannot share.
+        needs a `budget`. A merged model cannot share. Under a plan with keyholders, the share is sealed.
 
         Returns
         -------
-        Share
+        Share or SealedShare
             Save it, and send the file.
 
         Examples
@@ -116,7 +119,8 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         ('north',)
         """
         model = self.model_
-        sender = Sender.checked(party, epsilon, delta, version, ledger=ledger, budget=budget, allow_noisy=allow_noisy)
+        spending = {"ledger": ledger, "budget": budget, "allow_noisy": allow_noisy}
+        sender = Sender.checked(party, epsilon, delta, version, trust=trust, key=key, **spending)
         return model.share(sender)
 
     def to_bytes(self) -> bytes:

@@ -16,15 +16,17 @@ from tallyfly.jobs.loading import open_any
 from tallyfly.model.making import merged_model
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
-from tallyfly.sharing.merge import ShareSource
-from tallyfly.sharing.share import Share
+from tallyfly.plans.public_key import PublicKey
+from tallyfly.sharing.key import Key, KeyFile
+from tallyfly.sharing.sealing.envelopes import Envelopes
+from tallyfly.sharing.sealing.opening import Sent, SentSource
 
 if TYPE_CHECKING:  # it imports Arrow
     from tallyfly.tables.surveys import Survey
 
 AnyEstimator = WiSARDClassifier | FlyNNClassifier | AdditiveClassifier | FlyBloomFilter
 Held = TypeVar("Held")
-Shares = ShareSource | Iterable[ShareSource]
+Shares = SentSource | Iterable[SentSource]
 
 _ESTIMATORS: dict[str, type[AnyEstimator]] = {
     kind.family: kind for kind in (WiSARDClassifier, FlyNNClassifier, AdditiveClassifier, FlyBloomFilter)
@@ -40,22 +42,22 @@ def estimator_around(model: Model) -> AnyEstimator:
 
 
 def merged_estimator(plan: Plan, shares: Shares, max_rows: int | None, allow_noisy: bool) -> AnyEstimator:
-    sources: Any = [shares] if isinstance(shares, Share) or files.is_source(shares) else shares
+    sources: Any = [shares] if isinstance(shares, Sent) or files.is_source(shares) else shares
     require(isinstance(sources, Iterable), "merge takes a list of shares, or of their paths or bytes")
     return estimator_around(merged_model(plan, sources, max_rows, allow_noisy))
 
 
 @overload
-def load(source: files.Source) -> "Plan | Survey | Share | AnyEstimator": ...
+def load(source: files.Source) -> "Plan | Survey | Sent | Envelopes | PublicKey | Key | AnyEstimator": ...
 @overload
 def load(source: files.Source, kind: type[Held]) -> Held: ...
 @documented()
 def load(source: files.Source, kind: type = object) -> object:
-    """Opens a plan, a survey, a share or a model.
+    """Opens a plan, a survey, a share, a model, a key, envelopes or an answer.
 
     Returns
     -------
-    Plan, Survey, Share or estimator
+    Plan, Survey, Share, SealedShare, Envelopes, Answer, PublicKey, Key or estimator
         What the file holds.
 
     Examples
@@ -67,7 +69,9 @@ def load(source: files.Source, kind: type = object) -> object:
     >>> tf.load(plan.to_bytes()) == plan
     True
     """
-    opened = open_any(source)
+    opened: object = open_any(source)
+    if isinstance(opened, KeyFile):
+        opened = Key.load(source)
     held = estimator_around(opened) if isinstance(opened, Model) else opened
     if not isinstance(held, kind):
         raise InvalidFileError(f"{files.name_of(source)} holds a {type(held).__name__}, not a {kind.__name__}")

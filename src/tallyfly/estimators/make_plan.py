@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from tallyfly.base.docstrings import documented
@@ -11,6 +12,7 @@ from tallyfly.estimators.counting import TallyEstimator
 from tallyfly.planning.basis import Basis
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.planner import plan_from
+from tallyfly.planning.protecting import protected_plan, protection_from
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
@@ -19,7 +21,7 @@ from tallyfly.rows.labels import as_labels
 from tallyfly.tables.inputs import rows_on
 
 
-@documented(X="sample", epsilon="planned epsilon")
+@documented(X="sample", epsilon="planned epsilon", parties="party keys", rows_per_person="planned rows_per_person")
 def make_plan(
     estimator: TallyEstimator[Any],
     X: Any = None,
@@ -39,6 +41,11 @@ def make_plan(
     epsilon: float | None = None,
     delta: float = 0.0,
     max_share_bytes: int | None = None,
+    keyholders: Any = None,
+    parties: Any = None,
+    min_parties: int | None = None,
+    rows_per_person: int | None = None,
+    max_total_rows: int | None = None,
 ) -> Plan:
     """Settles an estimator's parameters into the plan that every party will count under.
 
@@ -72,6 +79,7 @@ def make_plan(
         require(listed is None or isinstance(listed, Iterable), f"{name} must be a list")
     require(not (checked("public", public) and surveys is not None), "a plan from surveys cannot be declared public")
     hints = Hints.checked(expected_rows, expected_parties, epsilon, delta, max_share_bytes)
+    protection = protection_from(hints, keyholders, parties, min_parties, rows_per_person, max_total_rows)
     settings = estimator.checked_settings()
     if surveys is not None:
         basis = Basis.of_surveys(settings, surveys, _choices(ignore, keep, categorical))
@@ -89,7 +97,7 @@ def make_plan(
             basis = Basis.of_schema(schema)
         else:
             basis = _sample_basis(settings, X, y, public)
-    return plan_from(basis, settings, classes, label, hints)
+    return protected_plan(partial(plan_from, basis, settings, classes, label), hints, protection)
 
 
 def _choices(ignore: Iterable[str], keep: Iterable[str], categorical: Iterable[str]) -> Any:

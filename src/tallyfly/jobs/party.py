@@ -13,13 +13,13 @@ from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.sharing.release import Sender
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 
 
 class Sent(NamedTuple):
-    share: Share
+    share: AnyShare
     report: Report
     n_counted: int  # fewer than the report's rows, if each person's were limited
 
@@ -36,6 +36,7 @@ class PartyJob:
 
     def __post_init__(self) -> None:
         self.sender.require_can_send(self.plan)
+        self.sender.protecting(self.plan, self.rows_per_person)  # refuses more than a sealed plan's noise hides
 
     def check(self, advance: Progress) -> Report:
         """What `share` would find in the table, not yet judged."""
@@ -56,7 +57,7 @@ class PartyJob:
         model, report = self.count()
         return Sent(model.share(self.sender), report, model.n_rows)
 
-    def share_on_request(self, expected_rows: int) -> Share:
+    def share_on_request(self, expected_rows: int) -> AnyShare:
         """For a party that answers others, who see every refusal. So none may depend on a private party's rows.
 
         A private release is then known by all but its sums: otherwise a repeat would tell, free of charge, whether
@@ -64,10 +65,10 @@ class PartyJob:
         """
         if self.sender.privacy is None:
             return self.share().share
-        sender = self.sender.protecting(self.rows_per_person)
+        sender = self.sender.protecting(self.plan, self.rows_per_person)
         drawn = []
 
-        def draw() -> Share:
+        def draw() -> AnyShare:
             sender.require_not_drowned(self.plan, expected_rows)
             model, _ = self.count()
             drawn.append(sender.share_of(self.plan, model.sums(), model.split, model.device.n_threads))

@@ -15,7 +15,7 @@ from tallyfly.model.recovery import Recovering
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.people import Admission
 from tallyfly.sharing.release import Sender
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.stripes import Stripes
 from tallyfly.sums.tally import Tally
@@ -43,7 +43,7 @@ class NoveltyFilter(Model):
         self._require_counts_alone("forget")
         super().forget(X)
 
-    def share(self, sender: Sender) -> Share:
+    def share(self, sender: Sender) -> AnyShare:
         self._require_counts_alone("share")
         return super().share(sender)
 

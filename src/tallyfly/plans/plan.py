@@ -49,6 +49,8 @@ class Plan:
         The classes, sorted; None for a novelty filter.
     columns : tuple or None
         The table's columns; None if it was made from arrays.
+    protection
+        Its `keyholders` and `parties`, as public keys, with `min_parties`, `privacy` and `max_total_rows`.
     encoder, readouts, additive
         The parameters, with 'auto' settled.
 

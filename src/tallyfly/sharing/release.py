@@ -86,13 +86,17 @@ class Sender:
     def is_experiment(self) -> bool:
         return not self.is_clear and self.ledger is None
 
-    def require_can_send(self, plan: Plan) -> None:
-        """What can be refused before any row is read."""
+    def require_agrees_with(self, plan: Plan) -> None:
+        """About keys, and about the privacy that a sealed plan fixes."""
         protection = plan.protection
         consent.require_trusted(protection, self.trusted)
         require_may_sign(protection, self.party, self.signer.public if self.signer else None)
         if protection.is_sealed:
             consent.require_same_privacy(protection.privacy, self.privacy)
+
+    def require_can_send(self, plan: Plan) -> None:
+        """What can be refused before any row is read."""
+        self.require_agrees_with(plan)
         if self.privacy is None:
             return
         plan.payload_kind.noise(self.privacy)

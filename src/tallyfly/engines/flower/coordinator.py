@@ -22,10 +22,21 @@ from tallyfly.planning.basis import Basis
 from tallyfly.planning.planner import plan_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
-from tallyfly.sharing.contribution import Contribution
+from functools import partial
+from typing import NamedTuple
+from tallyfly.engines.flower.opener import Opener
+from tallyfly.sharing.gathering import require_signed_share
+from tallyfly.sharing.sealing.envelopes import Envelopes
+from tallyfly.sharing.sealing.opening import open_share
 from tallyfly.sharing.merge import add_up
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.surveys import add_surveys
+
+
+class _Sent(NamedTuple):
+    party: str
+    version: int
+    is_noisy: bool
 
 
 def starting_point(config: RunConfig) -> Plan | Settings:
@@ -33,7 +44,10 @@ def starting_point(config: RunConfig) -> Plan | Settings:
     plan = _open_plan(config.plan) if config.plan else None
     settings = plan.model_settings if plan else Settings(str(config.model)).changed(config.set)
     settings.require_additive()
+    holders = [key.name for key in plan.protection.keyholders] if plan else []
+    require(set(config.keyholders) <= set(holders), f"keyholders must be among the plan's: {listed(holders) or 'none'}")
     if config.refine_rounds:
+        require(not holders, "refinement is not sealed, so a plan with keyholders cannot have refine_rounds")
         require(settings.family.classifies, "a novelty model cannot be refined")
         if plan:
             plan.require_can_be_refined()
@@ -68,9 +82,10 @@ class Coordinator:
         self._gather_shares(plan)
         model = self._refined(plan) if config.refine_rounds else self._merged(plan)
         model.save(config.output)
-        left_out = sorted(roster.faults.keys() - self._shares.keys())
+        merged = [part.party for part in model.contributions]
+        left_out = sorted(roster.faults.keys() - {*merged, *config.keyholders})
         absent = f", without {listed(left_out, 10)}" if left_out else ""
-        self._say(f"Wrote {config.output}: a model from {listed(sorted(self._shares), 10)}{absent}.")
+        self._say(f"Wrote {config.output}: a model from {listed(merged, 10)}{absent}.")
         return model
 
     @contextmanager
@@ -103,14 +118,22 @@ class Coordinator:
         self._say(f"Wrote {kept}: plan {plan.fingerprint}, from {len(surveys)} surveys.")
         return plan
 
-    def _checked(self, plan: Plan, source: files.Source) -> Contribution:
-        _, contributions = add_up(
-            [source], plan.fingerprint, plan.payload_kind, self._config.max_rows, allow_noisy=True
-        )
+    def _checked(self, plan: Plan, source: files.Source) -> _Sent:
+        if plan.protection.is_sealed:
+            return self._checked_seal(plan, source)
+        vet = partial(require_signed_share, plan)
+        _, contributions = add_up([source], plan.fingerprint, plan.payload_kind, self._config.max_rows, True, vet)
         require(len(contributions) == 1, "it is a sum of several")
-        return contributions[0]
+        part = contributions[0]
+        return _Sent(part.party, part.version, part.privacy is not None)
 
-    def _kept_shares(self, plan: Plan) -> dict[str, Contribution]:
+    def _checked_seal(self, plan: Plan, source: files.Source) -> _Sent:
+        envelopes = Envelopes.of(plan, [open_share(source)])
+        require(not envelopes.conditions.request, "it is not a share of counts")
+        origin = envelopes.origins[0]
+        return _Sent(origin.party, origin.version, envelopes.conditions.privacy is not None)
+
+    def _kept_shares(self, plan: Plan) -> dict[str, _Sent]:
         kept = {}
         for path in self._received.shares(plan.fingerprint):
             try:
@@ -134,7 +157,7 @@ class Coordinator:
                 part = self._checked(plan, field(reply, "share"))
                 require(part.party == party, f"it is from {part.party!r}")
                 require(party not in kept or kept[party].version <= part.version, "a higher version is kept")
-                require(not (part.privacy and self._config.refine_rounds), "its noise rules out refinement")
+                require(not (part.is_noisy and self._config.refine_rounds), "its noise rules out refinement")
                 files.write(path := self._received.share(plan.fingerprint, party), reply["share"])
                 self._shares[party] = path
                 self._say(f"Received the share of {party!r}.")
@@ -145,6 +168,8 @@ class Coordinator:
 
     def _merged(self, plan: Plan) -> Model:
         config = self._config
+        if plan.protection.is_sealed:
+            return merged_model(plan, Opener(plan, self._roster, self._received, self._say).to_merge(self._shares), config.max_rows)
         while True:
             self._roster.require_quorum(len(self._shares))
             try:

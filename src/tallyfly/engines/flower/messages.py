@@ -26,6 +26,10 @@ class Refusal(Enum):
     BUDGET = "its privacy budget does not allow this release"
     OTHER_PLAN = "its finished share was counted under another plan"
     CHANGED = "its table has changed since its share was counted"
+    UNTRUSTED = "the plan's keyholders, parties or privacy are not those that its operator agreed to"
+    NO_KEY = "it holds no key"
+    ONLY_A_KEY = "it only holds a key, so it belongs among the coordinator's keyholders"
+    WILL_NOT_OPEN = "it will not open this sum"
     FAILED = "it could not use its files; its operator's log says why"
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from tallyfly.engines.flower.messages import Content, Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.errors import TallyflyError, TallyflyWarning, require
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.sealing.opening import open_share
+from tallyfly.engines.flower import key_work
 
 
 def answer(config_path: Path, request: Content, say: Callable[[str], None]) -> Content:
@@ -19,7 +20,7 @@ def answer(config_path: Path, request: Content, say: Callable[[str], None]) -> C
         try:
             config = NodeConfig.load(config_path)
             reply["party"] = config.party.encode()
-            reply |= _answer(config, request)
+            reply |= _answer(config, request, say)
             if "share" in reply or "survey" in reply:
                 say(f"sent its {'share' if 'share' in reply else 'survey'}")
         except Exception as error:
@@ -29,14 +30,18 @@ def answer(config_path: Path, request: Content, say: Callable[[str], None]) -> C
     return reply
 
 
-def _answer(config: NodeConfig, request: Content) -> Content:
+def _answer(config: NodeConfig, request: Content, say: Callable[[str], None]) -> Content:
     if config.table and not (config.privacy or config.no_privacy):
         raise Refused(Refusal.NO_CONSENT, "set epsilon and budget, or no_privacy = true")
     kind = request.get("ask")
     if kind == b"hello":
         return {"refines": b"yes"} if config.allow_refinement else {}
-    if kind == b"survey" and not (config.table and config.no_privacy and config.columns):
-        raise Refused(Refusal.NO_SURVEYS, "a survey needs table, columns and no_privacy = true")
+    if kind == b"unseal":
+        return key_work.unseal(config, request, say)
+    if config.only_holds_a_key:
+        raise Refused(Refusal.ONLY_A_KEY)
+    if kind == b"survey" and not (config.table and config.no_privacy and config.columns and not config.trust):
+        raise Refused(Refusal.NO_SURVEYS, "a survey needs table, columns and no_privacy = true, and is never sealed")
     if kind == b"refine" and not config.allow_refinement:
         raise Refused(Refusal.NO_REFINEMENT)
     if kind not in (b"survey", b"share", b"refine"):
@@ -53,8 +58,8 @@ def _answer(config: NodeConfig, request: Content) -> Content:
 
 
 def _finished_share(config: NodeConfig, fingerprint: bytes | None) -> bytes:
-    share = Share.open(str(config.share))
-    require(share.parties == (config.party,), f"{share.title} is not the share of {config.party!r} alone")
+    share = open_share(str(config.share))
+    require(share.parties == (config.party,), f"{config.share} is not the share of {config.party!r} alone")
     if not (share.is_private or config.no_privacy):
         raise Refused(Refusal.NO_CONSENT, "the share has no noise, so it needs no_privacy = true")
     if config.plans and share.fingerprint not in config.plans:

@@ -12,6 +12,7 @@ from tallyfly.engines.flower import settings
 from tallyfly.engines.flower.settings import Location, Name
 from tallyfly.errors import require
 from tallyfly.sharing.contribution import require_party_name
+from tallyfly.sharing.key import Key
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
 from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Privacy, RowsPerPerson
@@ -72,21 +73,30 @@ class NodeConfig:
     protect_rows: bool = False
     expected_rows: Positive = _USUAL_ROWS
     allow_noisy: bool = False
+    trust: tuple[Location, ...] = ()
+    signing_key: Location | None = None
+    keyholder_key: Location | None = None
+    keyholder_ledger: Location | None = None
     max_counts: Positive
     network: Uplink | None = None
 
     @classmethod
     def load(cls, path: Path) -> "NodeConfig":
         with settings.opened(path) as written:
-            written.setdefault("max_counts", _MOST_NOISY_COUNTS if "epsilon" in written else _MOST_COUNTS)
+            draws_noise = "epsilon" in written or "keyholder_key" in written
+            written.setdefault("max_counts", _MOST_NOISY_COUNTS if draws_noise else _MOST_COUNTS)
+            if isinstance(written.get("trust"), str):
+                written["trust"] = [written["trust"]]
             return settings.as_record(written, cls, path)
 
     def __post_init__(self) -> None:
         require_party_name(self.party)
-        require(bool(self.share) != bool(self.table), "give either share, a finished share file, or table")
+        has_one_source = bool(self.share) != bool(self.table)
+        require(has_one_source or self.only_holds_a_key, "give either share, a finished share file, or table")
         self._require_clear_consent()
+        self._require_clear_sealing()
         require(
-            self.share or self.columns or self.plans, "list the columns and classes, or the plans, that may be used"
+            not self.table or self.columns or self.plans, "list the columns and classes, or the plans, that may be used"
         )
         for fingerprint in self.plans:
             is_whole = re.fullmatch("[0-9a-f]{32}", fingerprint)
@@ -111,6 +121,24 @@ class NodeConfig:
             "refinement needs a table and is not private, so allow_refinement cannot go with share or epsilon",
         )
 
+    def _require_clear_sealing(self) -> None:
+        require(self.table or not (self.trust or self.signing_key), "trust and signing_key are for a node with a table")
+        require(self.keyholder_key or not self.keyholder_ledger, "keyholder_ledger needs keyholder_key")
+        require(not (self.trust and self.allow_refinement), "refinement is not sealed, so it cannot go with trust")
+        require(
+            self.epsilon or self.plans or not self.trust,
+            "with no noise, a sealed share is hidden only among the plan's parties; confirm their keys, and put the "
+            "plan's fingerprint in plans",
+        )
+
+    @property
+    def only_holds_a_key(self) -> bool:
+        return bool(self.keyholder_key) and not self.share and not self.table
+
+    def keyholder(self) -> Key:
+        assert self.keyholder_key
+        return Key.load(self.keyholder_key, ledger=self.keyholder_ledger)
+
     @property
     def privacy(self) -> Privacy | None:
         if self.epsilon is None:
@@ -120,7 +148,7 @@ class NodeConfig:
         return Privacy(self.epsilon, self.delta, self.rows_per_person or 1)
 
     def sender(self) -> Sender:
-        ledger = Ledger(self.ledger) if self.epsilon else None
+        ledger = Ledger(self.ledger) if self.epsilon or self.trust else None
         return Sender.checked(
             self.party,
             self.epsilon,
@@ -129,6 +157,8 @@ class NodeConfig:
             ledger=ledger,
             budget=self.budget,
             allow_noisy=self.allow_noisy,
+            trust=self.trust,
+            key=self.signing_key,
         )
 
     @property

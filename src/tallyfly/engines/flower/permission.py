@@ -12,6 +12,28 @@ MAX_WIRES = 2**24  # the work for each row
 
 
 def permitted_plan(config: NodeConfig, data: bytes) -> Plan:
+    plan = _listed_plan(config, data)
+    _require_allowed(plan, config)
+    sender = config.sender()
+    try:
+        sender.require_agrees_with(plan)
+        sender = sender.protecting(plan, config.privacy.rows_per_person if config.privacy else None)
+    except TallyflyError as error:
+        raise Refused(Refusal.UNTRUSTED, str(error)) from None
+    try:
+        sender.require_can_send(plan)
+    except TallyflyError as error:
+        raise Refused(Refusal.NOT_PRIVATE, str(error)) from None
+    return plan
+
+
+def plan_to_open(config: NodeConfig, data: bytes) -> Plan:
+    if not config.keyholder_key:
+        raise Refused(Refusal.NO_KEY)
+    return _listed_plan(config, data)
+
+
+def _listed_plan(config: NodeConfig, data: bytes) -> Plan:
     if len(data) > MAX_PLAN_BYTES:
         raise Refused(Refusal.TOO_LARGE)
     try:
@@ -19,11 +41,8 @@ def permitted_plan(config: NodeConfig, data: bytes) -> Plan:
     except TallyflyError as error:
         raise Refused(Refusal.BAD_REQUEST, str(error)) from None
     _require_modest(plan, config.max_counts)
-    _require_allowed(plan, config)
-    try:
-        config.sender().protecting(config.rows_per_person).require_can_send(plan)
-    except TallyflyError as error:
-        raise Refused(Refusal.NOT_PRIVATE, str(error)) from None
+    if config.plans and plan.fingerprint not in config.plans:
+        raise Refused(Refusal.PLAN, f"its fingerprint is {plan.fingerprint}")
     return plan
 
 
@@ -37,8 +56,6 @@ def _require_modest(plan: Plan, max_counts: int) -> None:
 
 
 def _require_allowed(plan: Plan, config: NodeConfig) -> None:
-    if config.plans and plan.fingerprint not in config.plans:
-        raise Refused(Refusal.PLAN, f"its fingerprint is {plan.fingerprint}")
     if config.columns:
         allowed = set(map(name_key, config.columns))
         if others := [column.name for column in plan.columns or () if name_key(column.name) not in allowed]:

@@ -7,7 +7,7 @@ from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.errors import require
 from tallyfly.rows.people import person_spelling
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.sealing.opening import open_share
 from tallyfly.tables.columns.identifiers import names_people
 from tallyfly.tables.columns.policy import LENIENT
 from tallyfly.tables.formats.table import Piece, Table
@@ -15,7 +15,12 @@ from tallyfly.tables.repeats import Repeats, require_one_row_each
 
 
 def require_ready(config: NodeConfig) -> None:
-    is_private = Share.open(config.share).is_private if config.share else config.privacy
+    if config.keyholder_key:
+        config.keyholder().require_sound_ledger()
+    if config.only_holds_a_key:
+        return
+    config.sender()  # opens its keys
+    is_private = open_share(config.share).is_private if config.share else config.privacy
     require(
         is_private or config.no_privacy,
         "this node would send nothing: it needs a privacy budget, a private share or no_privacy = true",

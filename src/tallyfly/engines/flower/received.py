@@ -20,19 +20,23 @@ class Received:
         return self._folder / name
 
     def share(self, fingerprint: str, party: str) -> Path:
-        return self._inside(fingerprint) / f"{_file_name(party)}.share"
+        return self._inside(fingerprint) / f"{file_name(party)}.share"
 
     def shares(self, fingerprint: str) -> list[Path]:
         return sorted(self._inside(fingerprint).glob("*.share"))
 
+    def sums(self, fingerprint: str) -> Path:
+        """It has a folder for each sum of sealed shares."""
+        return self._inside(f"{fingerprint}-sums")
+
     def survey(self, party: str) -> Path:
-        return self._inside("surveys") / f"{_file_name(party)}.survey"
+        return self._inside("surveys") / f"{file_name(party)}.survey"
 
     def plan(self, made_with: Any) -> Path:
         return self._inside("surveys") / f"plan-{_digest(json.dumps(made_with, sort_keys=True, default=str))}.json"
 
 
-def _file_name(party: str) -> str:
+def file_name(party: str) -> str:
     """A party chooses its name, so it cannot be used as a path."""
     return f"{re.sub('[^A-Za-z0-9-]', '_', party)[:40]}-{_digest(party)}"
 

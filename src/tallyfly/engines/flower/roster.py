@@ -31,12 +31,14 @@ class Roster:
         self._config = config
         self._say = say
         self.nodes: dict[str, int] = {}  # the parties that can be asked
+        self.keyholders: dict[str, int] = {}
         self.refiners: set[str] = set()
         self.faults: dict[str, str] = {}
         self.unwilling: set[str] = set()  # those whose fault is a refusal
 
     def leave_out(self, party: str, why: str) -> None:
         self.nodes.pop(party, None)
+        self.keyholders.pop(party, None)
         self.faults[party] = why
         self._say(f"Party {party!r} is out: {why}.")
 
@@ -67,15 +69,19 @@ class Roster:
                 break
             time.sleep(_POLL_SECONDS)
         silent = config.parties or [greeted[node] or f"node {node}" for node in waiting]
-        for party in silent:
-            if party not in self.nodes and party not in self.faults:
+        for party in [*silent, *config.keyholders]:
+            if not self._has_heard(party):
                 self.leave_out(party, f"it did not connect and answer within {config.connect_timeout:g} s")
-        self._say(f"Connected: {listed(sorted(self.nodes), _MOST_LISTED) or 'no one'}.")
+        self._say(f"Connected: {listed(sorted(self.nodes | self.keyholders), _MOST_LISTED) or 'no one'}.")
+
+    def _has_heard(self, name: str) -> bool:
+        return name in self.nodes or name in self.keyholders or name in self.faults
 
     def _has_heard_enough(self, n_unanswered: int) -> bool:
+        if not all(map(self._has_heard, self._config.keyholders)):
+            return False
         if self._config.parties:
-            heard = {*self.nodes, *self.faults}
-            return heard.issuperset(self._config.parties)
+            return all(map(self._has_heard, self._config.parties))
         return n_unanswered == 0 and len(self.nodes) >= self._config.quorum
 
     def _enrol_or_leave_out(self, node: int, registered: str, reply: Content | str) -> None:
@@ -87,22 +93,29 @@ class Roster:
             self._leave_out_unwilling(party, reply)
         elif claimed != party:
             self.leave_out(party, f"its node calls itself {claimed!r}")
-        elif self._config.parties and party not in self._config.parties:
+        elif self._config.parties and party not in (*self._config.parties, *self._config.keyholders):
             self.leave_out(party, "it is not one of the parties")
-        elif party in self.nodes or party in self.faults:
+        elif self._has_heard(party):
             self.leave_out(party, "two nodes claim its name")
         else:
+            self._enrol(party, node, reply)
+
+    def _enrol(self, party: str, node: int, reply: Content) -> None:
+        if party in self._config.keyholders:
+            self.keyholders[party] = node
+        if party in self._config.parties or party not in self._config.keyholders:
             self.nodes[party] = node
-            if "refines" in reply:
-                self.refiners.add(party)
+        if "refines" in reply:
+            self.refiners.add(party)
 
     def _leave_out_unwilling(self, party: str, reply: Content) -> None:
         self.unwilling.add(party)
         self.leave_out(party, refusal_in(reply))
 
-    def ask(self, request: Content) -> Iterator[tuple[str, Content]]:
+    def ask(self, request: Content, nodes: dict[str, int] | None = None) -> Iterator[tuple[str, Content]]:
         """Each party's reply, as it comes. Those that fail, refuse or take too long are left out."""
-        waiting = {party: self._network.send(node, request) for party, node in self.nodes.items()}
+        asked = self.nodes if nodes is None else nodes
+        waiting = {party: self._network.send(node, request) for party, node in asked.items()}
         deadline = time.monotonic() + self._config.timeout
         while waiting:
             is_late = time.monotonic() > deadline  # read first: time spent on others' replies makes no one late

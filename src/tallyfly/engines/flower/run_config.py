@@ -38,6 +38,7 @@ class RunConfig:
     set: dict[str, Any] = field(default_factory=dict)
     parties: tuple[Name, ...] = ()  # empty: whoever is connected
     min_parties: Positive | None = None  # None: all of the parties
+    keyholders: tuple[Name, ...] = ()  # those of the plan's that are nodes
     refine_rounds: Annotated[int, Within(least=0, most=1000)] = 0
     max_rows: Positive | None = None
     allow_noisy: bool = False
@@ -53,7 +54,8 @@ class RunConfig:
             config = settings.as_record(written, cls, path)
             if not config.parties:
                 remote_parties = config.network.nodes if config.network else ()
-                config = replace(config, parties=(*remote_parties, *local_parties))
+                nodes = (*remote_parties, *local_parties)
+                config = replace(config, parties=tuple(name for name in nodes if name not in config.keyholders))
             require(config.quorum, "it needs parties, min_parties or some nodes to start")
             config.require_usable_output()
             return config

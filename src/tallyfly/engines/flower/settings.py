@@ -37,6 +37,8 @@ def _anchored(value: Any, folder: Path) -> Any:
     """With each relative path in it taken from `folder`."""
     if isinstance(value, Path):
         return folder / os.path.expanduser(value)
+    if isinstance(value, tuple):
+        return tuple(_anchored(item, folder) for item in value)
     if isinstance(value, dict):
         return {name: _anchored(item, folder) for name, item in value.items()}
     if dataclasses.is_dataclass(type(value)):

@@ -10,7 +10,8 @@ from tallyfly.errors import BudgetError, DrownedError, TallyflyError, require
 from tallyfly.jobs.fitting import answer_round
 from tallyfly.jobs.party import PartyJob
 from tallyfly.model.classifier import Classifier
-from tallyfly.model.making import merged_model
+from tallyfly.model.making import model_of_total
+from tallyfly.sharing.merge import add_up
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.share import Share
 from tallyfly.tables.columns.choosing import Choices
@@ -50,7 +51,8 @@ def product(config: NodeConfig, request: Content) -> bytes:
         raise Refused(Refusal.BAD_REQUEST, str(error)) from None
     answer = answer_round(OwnTable.of(config), model, support, direction)
     # This is the roll call, repeated in each round, since the table is read again each time.
-    if _job(config, plan).share_on_request(config.expected_rows).contributions[0] not in model.contributions:
+    own = _job(config, plan).share_on_request(config.expected_rows)
+    if not isinstance(own, Share) or own.contributions[0] not in model.contributions:
         raise Refused(Refusal.CHANGED)
     return pack_table(answer)
 
@@ -60,6 +62,6 @@ def _model_to_refine(plan: Plan, total: Share, max_counts: int) -> Classifier:
     if total.header.extent.n_cells * plan.n_classes > max_counts:
         raise Refused(Refusal.TOO_LARGE)
     require(plan.classifies, "a novelty model cannot be refined")
-    model = merged_model(plan, [total], will_refine=True)
+    model = model_of_total(plan, *add_up([total], plan.fingerprint, plan.payload_kind), will_refine=True)  # not signed
     assert isinstance(model, Classifier)
     return model

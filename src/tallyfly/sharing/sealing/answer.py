@@ -103,11 +103,15 @@ def answer_in(opened: container.Container, name: str) -> Answer:
     return Answer(conditions, header.keyholder, marks, opened.payload[start:end], opened.payload[:start], name)
 
 
+def is_signed(answer: Answer) -> bool:
+    message = _message(answer.conditions, answer.keyholder, answer.marks, answer.values)
+    return primitives.is_signed(message, answer.signature, answer.keyholder)
+
+
 def require_genuine(answer: Answer, plan: Plan) -> None:
     if answer.conditions.plan != plan.fingerprint:
         raise MergeError(f"{answer.title} is for the shares of another plan, {answer.conditions.plan[:12]}")
     if answer.keyholder not in plan.protection.keyholders:
         raise MergeError(f"{answer.title} is signed by {answer.keyholder}, which is not one of the plan's keyholders")
-    message = _message(answer.conditions, answer.keyholder, answer.marks, answer.values)
-    if not primitives.is_signed(message, answer.signature, answer.keyholder):
+    if not is_signed(answer):
         raise MergeError(f"{answer.title} was altered after it was signed; its keyholder can give it again")

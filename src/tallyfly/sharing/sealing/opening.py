@@ -17,6 +17,7 @@ from tallyfly.sharing.sealing.sealed_share import KIND, SealedShare, sealed_shar
 from tallyfly.sharing.sealing.sealed_sum import SealedSum
 from tallyfly.sharing.share import Share
 
+SENT_KINDS = ("share", KIND, answer_file.KIND)
 AnyShare = Share | SealedShare
 Sent = AnyShare | Answer
 SentSource = Sent | files.Source
