@@ -13,47 +13,47 @@ from tallyfly.errors import (
 )
 
 if TYPE_CHECKING:
-    from tallyfly.sharing.sealing.answer import Answer
-    from tallyfly.sharing.sealing.envelopes import Envelopes
-    from tallyfly.sharing.key import Key
-    from tallyfly.plans.public_key import PublicKey
-    from tallyfly.sharing.sealing.sealed_share import SealedShare
-    from tallyfly.estimators.federating import federate
     from tallyfly.estimators.additive import AdditiveClassifier
     from tallyfly.estimators.bloom_filter import FlyBloomFilter
     from tallyfly.estimators.entry import load, read_table
+    from tallyfly.estimators.federating import federate
     from tallyfly.estimators.flyhash import FlyHash, winner_take_all
     from tallyfly.estimators.flynn import FlyNNClassifier
     from tallyfly.estimators.make_plan import make_plan
     from tallyfly.estimators.refining import refine
     from tallyfly.estimators.wisard import WiSARDClassifier
     from tallyfly.plans.plan import Plan
+    from tallyfly.plans.public_key import PublicKey
+    from tallyfly.sharing.key import Key
     from tallyfly.sharing.ledger import Ledger
+    from tallyfly.sharing.sealing.answer import Answer
+    from tallyfly.sharing.sealing.envelopes import Envelopes
+    from tallyfly.sharing.sealing.sealed_share import SealedShare
     from tallyfly.sharing.share import Share
     from tallyfly.tables.surveys import Survey, survey
 
 __all__ = [
-    "Answer",
-    "Envelopes",
-    "Key",
-    "PublicKey",
-    "SealedShare",
-    "federate",
     "AdditiveClassifier",
+    "Answer",
     "BudgetError",
+    "Envelopes",
     "FlyBloomFilter",
     "FlyHash",
     "FlyNNClassifier",
     "InvalidFileError",
     "InvalidValueError",
+    "Key",
     "Ledger",
     "MergeError",
     "Plan",
+    "PublicKey",
+    "SealedShare",
     "Share",
     "Survey",
     "TallyflyError",
     "TallyflyWarning",
     "WiSARDClassifier",
+    "federate",
     "load",
     "make_plan",
     "read_table",

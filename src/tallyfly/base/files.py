@@ -97,7 +97,9 @@ def require_replaceable(path: Path) -> None:
 
 def require_new(path: Path) -> None:
     if os.path.lexists(path):
-        raise FileAccessError(f"cannot write {os.fspath(path)}: it exists, and is never overwritten; choose another name")
+        raise FileAccessError(
+            f"cannot write {os.fspath(path)}: it exists, and is never overwritten; choose another name"
+        )
 
 
 def create(path: Path, data: bytes) -> None:

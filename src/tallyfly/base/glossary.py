@@ -149,7 +149,9 @@ _SHARING = {
     ),
     "budget": Meaning("float", "The total ε that the party allows itself. A second release needs it."),
     "allow_noisy": Meaning("bool", "Go ahead though noise would drown the counts."),
-    "shares": Meaning("list", "Shares and keyholders' answers, or their paths or bytes. Only a few are in memory at once."),
+    "shares": Meaning(
+        "list", "Shares and keyholders' answers, or their paths or bytes. Only a few are in memory at once."
+    ),
     "max_rows": Meaning("int", "Refuse a party that claims more rows; if they are sealed, a sum that has more."),
     "model": Meaning("classifier", "A fitted or merged model, with no private share in it."),
     "parties": Meaning("list of (X, y)", "Each party's rows: together, exactly those in the tally."),
@@ -162,7 +164,9 @@ _SEALING = {
         "the keyholders' noise, whatever the number of parties.",
     ),
     "party keys": Meaning(
-        "list of PublicKey", "In `make_plan`, each share must be signed by the one that has its party's name.", "parties"
+        "list of PublicKey",
+        "In `make_plan`, each share must be signed by the one that has its party's name.",
+        "parties",
     ),
     "min_parties": Meaning(
         "int", "The fewest parties in a sum: 1 by default, but all of those listed if it is sealed with no noise."
@@ -189,7 +193,9 @@ _SEALING = {
         "list", "Sealed shares or `Envelopes`, or their paths or bytes. One is in memory at a time.", "shares"
     ),
     "rows by party": Meaning("dict", "In `federate`, each party's name and its (X, y), or (X, y, groups).", "parties"),
-    "secret keyholders": Meaning("list of Key", "In `federate`, the secret keys of the plan's keyholders.", "keyholders"),
+    "secret keyholders": Meaning(
+        "list of Key", "In `federate`, the secret keys of the plan's keyholders.", "keyholders"
+    ),
 }
 _FILES = {
     "path": Meaning("path", "The file to write. It appears only when it is complete."),

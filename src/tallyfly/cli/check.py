@@ -29,7 +29,7 @@ def show_check(job: PartyJob, as_json: bool) -> None:
         by_class = ", ".join(f"{label} {count:,}" for label, count in class_rows.items())
         talk.show(f"{report.n_rows:,} rows can be used" + (f": {by_class}" if by_class else ""))
     job.judge(report)
-    job.sender.protecting(job.rows_per_person).require_not_drowned(job.plan, report.n_rows)
+    job.sender.protecting(job.plan, job.rows_per_person).require_not_drowned(job.plan, report.n_rows)
     talk.say("Nothing was written.")
 
 

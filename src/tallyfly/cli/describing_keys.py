@@ -39,7 +39,9 @@ def reveals(held: Any) -> str:
         lock = "and its passphrase " if held.has_passphrase else ""
         return f"Whoever has this file {lock}can sign as its owner, and take its owner's mask off any sealed share."
     if isinstance(held, Envelopes):
-        return "These envelopes reveal their parties' names and settings, and nothing of their rows, even to keyholders."
+        return (
+            "These envelopes reveal their parties' names and settings, and nothing of their rows, even to keyholders."
+        )
     if isinstance(held, Answer):
         return (
             "This answer reveals nothing by itself. With its shares and the other keyholders' answers, it opens their "
@@ -59,7 +61,9 @@ def _noise_in_words(privacy: Privacy | None) -> str:
     if not privacy.protects:
         return "with too little noise to protect anyone"
     unit = f"person of up to {privacy.rows_per_person:,} row(s)" if privacy.rows_per_person else "row"
-    return f"with noise that limits what it tells about any one {unit} to ε = {privacy.epsilon:g}, δ = {privacy.delta:g}"
+    return (
+        f"with noise that limits what it tells about any one {unit} to ε = {privacy.epsilon:g}, δ = {privacy.delta:g}"
+    )
 
 
 def _if_experiment(conditions: Conditions) -> str:
@@ -80,7 +84,7 @@ def collusion(plan: Plan) -> list[str]:
         ]
     return [
         every,
-        f"If even one is honest, only exact sums of {protection.min_parties:,} or more of the listed parties can be read.",
+        f"If even one is honest, only exact sums of {protection.min_parties:,} or more listed parties can be read.",
         f"So {protection.min_parties - 1:,} of them who collude with whoever merges can read another's exact counts: "
         "make sure that each listed key is a real party's.",
     ]

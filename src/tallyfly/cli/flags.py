@@ -3,7 +3,13 @@
 import re
 
 _OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
-_RENAMED = {"categorical": "category", "classes": "class", "groups": "person", "keyholders": "keyholder", "parties": "party_key"}
+_RENAMED = {
+    "categorical": "category",
+    "classes": "class",
+    "groups": "person",
+    "keyholders": "keyholder",
+    "parties": "party_key",
+}
 _FLAGS = frozenset(
     [
         "allow_noisy",

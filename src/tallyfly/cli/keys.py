@@ -96,7 +96,9 @@ def _passphrase(path: Path, is_new: bool) -> str:
 
     if passphrase := os.environ.get(PASSPHRASE_VARIABLE):
         return passphrase
-    require(sys.stdin and sys.stdin.isatty(), f"{path} needs a passphrase: use a terminal, or set {PASSPHRASE_VARIABLE}")
+    require(
+        sys.stdin and sys.stdin.isatty(), f"{path} needs a passphrase: use a terminal, or set {PASSPHRASE_VARIABLE}"
+    )
     try:
         return str(typer.prompt(f"Passphrase for {path}", hide_input=True, confirmation_prompt=is_new, err=True))
     except typer.Abort:

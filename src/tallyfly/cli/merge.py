@@ -12,7 +12,9 @@ from tallyfly.tables.formats.options import Reading
 @o.reads_tables
 def merge(
     plan_file: o.PlanFile,
-    shares: Annotated[list[Path], Argument(metavar="SHARE...", help="The parties' shares and, if sealed, the answers.")],
+    shares: Annotated[
+        list[Path], Argument(metavar="SHARE...", help="The parties' shares and, if sealed, the answers.")
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A model or, ending in .share, their sum.")],
     max_rows: Annotated[int | None, Option(metavar="N", help="Refuse a party that claims more rows.")] = None,
     allow_noisy: Annotated[bool, Option("--allow-noisy", help="Accept a share whose noise drowns the rest.")] = False,

@@ -22,9 +22,9 @@ from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.column import Columns
 from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.key import Key
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
-from tallyfly.sharing.key import Key
 from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sums.count_table import CountTable
 from tallyfly.tables.inputs import rows_on, rows_under

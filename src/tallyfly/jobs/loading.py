@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from tallyfly.base import container, files
 from tallyfly.model.making import opened_model
 from tallyfly.model.model import Model
-from tallyfly.plans.plan import Plan
 from tallyfly.plans import public_key
+from tallyfly.plans.plan import Plan
 from tallyfly.plans.public_key import PublicKey
 from tallyfly.sharing.key import KeyFile
 from tallyfly.sharing.sealing import envelopes

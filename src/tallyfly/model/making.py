@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 from tallyfly.base import container
 from tallyfly.errors import TallyflyWarning
@@ -15,11 +16,10 @@ from tallyfly.plans.settings import Settings
 from tallyfly.sharing.contribution import Contribution, total_noise
 from tallyfly.sharing.gathering import total_under
 from tallyfly.sharing.sealing.opening import SentSource
-from tallyfly.sums.payload import Total
-from typing import Any
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.moment_payload import JointTotal
 from tallyfly.sums.moments import Moments
+from tallyfly.sums.payload import Total
 from tallyfly.sums.tally_payload import TallyTotal
 
 _NOT_REFINED = "the plan asks for refine_rounds, but a merge has no rows to refine on, so this model is not refined"

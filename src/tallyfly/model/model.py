@@ -22,6 +22,7 @@ from tallyfly.rows.blocks import Rows, in_encoder_order
 from tallyfly.rows.people import Admission, People, admit
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.release import Sender
+from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sharing.share import Share
 from tallyfly.sharing.split import Split
 from tallyfly.sums.count_table import CountTable
@@ -125,7 +126,7 @@ class Model:
         self.device.respond(circuit, self.tally, rows, self._decay_readout(self.n_rows).rule(self.tally), emit)
         return out
 
-    def share(self, sender: Sender) -> Share:
+    def share(self, sender: Sender) -> AnyShare:
         """This party's own sums, to send. The same private release of unchanged sums gives the same share."""
         require(
             not self.contributions,
@@ -133,20 +134,21 @@ class Model:
         )
         sender.require_can_send(self.plan)
         sums = self.sums()
-        if sender.privacy is None:
+        if sender.is_clear:
             return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
-        require(not self.has_guessed_rows, _GUESSED)
-        sender = sender.protecting(self._people.rows_per_person if self._people else None)
+        require(not (sender.privacy and self.has_guessed_rows), _GUESSED)
+        sender = sender.protecting(self.plan, self._people.rows_per_person if self._people else None)
         wanted = sender.release_of(self.plan, self.plan.payload_kind.digest(sums))
 
-        def draw() -> Share:
+        def draw() -> AnyShare:
             if drawn := self._released.find(wanted, sender.is_experiment):
                 return drawn
             sender.require_not_drowned(self.plan, self.n_rows)
             return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
 
         share = sender.spend(wanted, draw)
-        self._released = self._released.including(wanted, share)
+        if isinstance(share, Share):  # only the ledger keeps a sealed one
+            self._released = self._released.including(wanted, share)
         return share
 
     def sums(self) -> Any:

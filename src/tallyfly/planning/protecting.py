@@ -65,7 +65,7 @@ def protected_plan(plan_for: Callable[[Hints], Plan], hints: Hints, protection: 
 
 
 def _for_keyholders_noise(hints: Hints, protection: Protection, privacy: Privacy) -> Hints:
-    """One draw for each keyholder, however many parties. Noise for N rows of a person is as if rows were N times fewer."""
+    """One draw for each keyholder, however many parties. Hiding N rows of a person is like having 1/N of the rows."""
     n_rows = hints.expected_rows and max(hints.expected_rows // (privacy.rows_per_person or 1), 1)
     return replace(hints, expected_parties=len(protection.keyholders), expected_rows=n_rows)
 

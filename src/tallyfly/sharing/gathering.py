@@ -9,8 +9,8 @@ from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.merge import ShareSource, add_up
 from tallyfly.sharing.sealing.answer import Answer
-from tallyfly.sharing.sealing.sealed_share import SealedShare
 from tallyfly.sharing.sealing.opening import SentSource, opened_sums
+from tallyfly.sharing.sealing.sealed_share import SealedShare
 from tallyfly.sharing.share import Share
 from tallyfly.sharing.signing import require_signed
 from tallyfly.sums.payload import Total
@@ -26,7 +26,9 @@ def total_under(
     total, contributions = add_up(map(_unsealed, sources), plan.fingerprint, kind, max_rows, allow_noisy, vet)
     fewest = plan.protection.min_parties
     if len(contributions) < fewest:
-        raise MergeError(f"the plan needs the shares of at least {fewest:,} parties, and here are {len(contributions):,}")
+        raise MergeError(
+            f"the plan needs the shares of at least {fewest:,} parties, and here are {len(contributions):,}"
+        )
     return total, contributions
 
 

@@ -11,7 +11,7 @@ from tallyfly.base.docstrings import documented
 from tallyfly.base.matching import listed
 from tallyfly.errors import BudgetError, InvalidFileError, InvalidValueError
 from tallyfly.sharing.contribution import party_key
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.sealing.opening import AnyShare, open_share
 from tallyfly.sums.privacy import MOST_DELTA, Privacy
 
 FORMAT_VERSION = 1
@@ -23,7 +23,7 @@ class Release:
     party: str
     plan: str
     version: int
-    privacy: Privacy
+    privacy: Privacy | None  # None: sealed with no noise, which costs nothing, and is kept only to be sent again
     counts: str  # a digest of the clear counts, which is why the ledger must stay with the party; may be empty
 
     @property
@@ -81,7 +81,7 @@ class Ledger:
         return _total(_releases_of(party, self.releases()))
 
     @documented()
-    def release(self, wanted: Release, budget: float | None, draw: Callable[[], Share]) -> Share:
+    def release(self, wanted: Release, budget: float | None, draw: Callable[[], AnyShare]) -> AnyShare:
         """For tallyfly's own use. The share on record for this release or, within the budget, a new one.
 
         A share is stored, then recorded, and only then seen. So a failure at any point costs nothing, or leaves the
@@ -98,12 +98,12 @@ class Ledger:
             n_draws = releases.count(wanted)
             for earlier in range(n_draws):
                 if (paid_for := self._path_of(wanted, earlier)).exists():
-                    return Share.open(paid_for)
+                    return open_share(paid_for)
             self._require_budget(releases, wanted, budget)  # also if on record: with its share lost, it is drawn anew
             if not self.path.exists():  # shares with no ledger beside them would mean that it was lost
                 self._write(releases)
             stored = self._path_of(wanted, n_draws)
-            share = Share.open(stored) if stored.exists() else self._stored(draw(), stored)
+            share = open_share(stored) if stored.exists() else self._stored(draw(), stored)
             self._write([*releases, wanted])
             return share
 
@@ -112,12 +112,14 @@ class Ledger:
         suffix = f"-{n_earlier_draws}" if n_earlier_draws else ""
         return self._shares / f"{release.key}{suffix}.share"
 
-    def _stored(self, share: Share, path: Path) -> Share:
+    def _stored(self, share: AnyShare, path: Path) -> AnyShare:
         files.write(path, share.to_bytes())
         files.sync_folder(self._shares)
         return share
 
     def _require_budget(self, releases: list[Release], wanted: Release, budget: float | None) -> None:
+        if wanted.privacy is None:
+            return
         *earlier, _ = _releases_of(wanted.party, [*releases, wanted])
         spent, spent_delta = _total(earlier)
         total = spent + wanted.privacy.epsilon
@@ -145,6 +147,7 @@ class Ledger:
 
 def _releases_of(party: str, releases: list[Release]) -> list[Release]:
     """Names that have released the same counts are one party's."""
+    releases = [release for release in releases if release.privacy]
     names = {party_key(party)}
     while True:
         own = [release for release in releases if party_key(release.party) in names]
@@ -156,5 +159,5 @@ def _releases_of(party: str, releases: list[Release]) -> list[Release]:
 
 
 def _total(releases: list[Release]) -> tuple[float, float]:
-    costs = [release.privacy for release in releases]
+    costs = [release.privacy for release in releases if release.privacy]
     return math.fsum(cost.epsilon for cost in costs), math.fsum(cost.delta for cost in costs)

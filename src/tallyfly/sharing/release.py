@@ -10,16 +10,16 @@ from tallyfly.errors import DrownedError, TallyflyWarning, require
 from tallyfly.plans.drowning import SIZE_IT, drowning
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
-from tallyfly.sharing.contribution import Contribution, require_party_name
-from tallyfly.sharing.ledger import Ledger, Release
-from tallyfly.sharing.share import Share
 from tallyfly.plans.public_key import PublicKey, public_keys
+from tallyfly.sharing.contribution import Contribution, require_party_name
 from tallyfly.sharing.key import signer_of
+from tallyfly.sharing.ledger import Ledger, Release
 from tallyfly.sharing.sealing import consent
 from tallyfly.sharing.sealing.conditions import Conditions
 from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sharing.sealing.seal import Origin
 from tallyfly.sharing.sealing.sealed_share import SealedShare, sealed
+from tallyfly.sharing.share import Share
 from tallyfly.sharing.signing import Signer, require_may_sign
 from tallyfly.sharing.split import Split
 from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Privacy

@@ -122,4 +122,6 @@ class DictMemory(Memory):
         raise InvalidValueError("a dict memory cannot be private, since its keys reveal rows; use `memory='table'`")
 
     def require_can_be_sealed(self) -> None:
-        raise InvalidValueError("a dict memory cannot be sealed, since its size depends on the rows; use `memory='table'`")
+        raise InvalidValueError(
+            "a dict memory cannot be sealed, since its size depends on the rows; use `memory='table'`"
+        )

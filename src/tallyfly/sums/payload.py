@@ -97,7 +97,7 @@ class PayloadKind(ABC, Generic[Sums]):
 
     @abstractmethod
     def sections(self, is_noisy: bool) -> tuple[Section, ...]:
-        """Its arrays as one vector, for sealing. With noise, they are just what `with_noise` releases, and as it does."""
+        """Its arrays as one vector, for sealing. With noise, they are just those that `with_noise` releases."""
 
     @abstractmethod
     def to_vector(self, sums: Sums, is_noisy: bool) -> np.ndarray:

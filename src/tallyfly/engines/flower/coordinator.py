@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tallyfly.base import files
 from tallyfly.base.matching import listed
 from tallyfly.engines.flower.messages import Refusal, field, pack_table, unpack_table
+from tallyfly.engines.flower.opener import Opener
 from tallyfly.engines.flower.received import Received
 from tallyfly.engines.flower.roster import Network, Roster
 from tallyfly.engines.flower.run_config import RunConfig
@@ -22,13 +25,10 @@ from tallyfly.planning.basis import Basis
 from tallyfly.planning.planner import plan_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
-from functools import partial
-from typing import NamedTuple
-from tallyfly.engines.flower.opener import Opener
 from tallyfly.sharing.gathering import require_signed_share
+from tallyfly.sharing.merge import add_up
 from tallyfly.sharing.sealing.envelopes import Envelopes
 from tallyfly.sharing.sealing.opening import open_share
-from tallyfly.sharing.merge import add_up
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.surveys import add_surveys
 
@@ -169,7 +169,9 @@ class Coordinator:
     def _merged(self, plan: Plan) -> Model:
         config = self._config
         if plan.protection.is_sealed:
-            return merged_model(plan, Opener(plan, self._roster, self._received, self._say).to_merge(self._shares), config.max_rows)
+            return merged_model(
+                plan, Opener(plan, self._roster, self._received, self._say).to_merge(self._shares), config.max_rows
+            )
         while True:
             self._roster.require_quorum(len(self._shares))
             try:

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+from tallyfly.engines.flower import key_work
 from tallyfly.engines.flower.messages import Content, Refusal, Refused
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.errors import TallyflyError, TallyflyWarning, require
 from tallyfly.sharing.sealing.opening import open_share
-from tallyfly.engines.flower import key_work
 
 
 def answer(config_path: Path, request: Content, say: Callable[[str], None]) -> Content:

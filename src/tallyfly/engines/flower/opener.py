@@ -1,4 +1,4 @@
-"""The coordinator's part in opening sealed shares. Each sum has a folder, so a restart gives keyholders the same list."""
+"""The coordinator's part in opening sealed shares. Each sum has a folder, so that a restart keeps its list."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -67,7 +67,9 @@ class Opener:
                 return None
             self._roster.require_quorum(n_opened + len(late))
             if len(late) < fewest:
-                raise EngineError(f"the plan opens no sum of fewer than {fewest:,} parties, and {len(late):,} have sent")
+                raise EngineError(
+                    f"the plan opens no sum of fewer than {fewest:,} parties, and {len(late):,} have sent"
+                )
             envelopes = Envelopes.of(self._plan, list(late.values()))
             replies = self._ask(list(self._roster.keyholders), envelopes.to_bytes(), check=b"yes")
             refused = {_unopened(reply): keyholder for keyholder, reply in replies.items() if _unopened(reply) in late}
@@ -100,7 +102,9 @@ class Opener:
                 self._keep_answer(keyholder, reply, folder)
         if missing := self._missing(folder):
             absent = [name for name in missing if name not in self._roster.keyholders]
-            reasons = "".join(f" ({name!r}: {self._roster.faults[name]})" for name in absent if name in self._roster.faults)
+            reasons = "".join(
+                f" ({name!r}: {self._roster.faults[name]})" for name in absent if name in self._roster.faults
+            )
             raise EngineError(
                 f"the shares are gathered, and need the answer of {listed(absent)}{reasons}; have each run "
                 f"`tallyfly unseal` on {folder / _LIST}, put their .unseal files beside it, and run this again"

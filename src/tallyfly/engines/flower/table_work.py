@@ -11,8 +11,8 @@ from tallyfly.jobs.fitting import answer_round
 from tallyfly.jobs.party import PartyJob
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.making import model_of_total
-from tallyfly.sharing.merge import add_up
 from tallyfly.plans.plan import Plan
+from tallyfly.sharing.merge import add_up
 from tallyfly.sharing.share import Share
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.surveys import fit_to_send

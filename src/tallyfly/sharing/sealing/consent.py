@@ -27,8 +27,8 @@ def require_same_privacy(fixed: Privacy | None, chosen: Privacy | None) -> None:
     if fixed is None:
         require(
             chosen is None,
-            "this plan's keyholders add no noise, so it has no epsilon; agree to that with `epsilon=None`, or ask for a "
-            "plan that has one",
+            "this plan's keyholders add no noise, so it has no epsilon; agree to that with `epsilon=None`, or ask for "
+            "a plan that has one",
         )
     elif chosen is None or (chosen.epsilon, chosen.delta) != (fixed.epsilon, fixed.delta):
         raise InvalidValueError(
@@ -49,6 +49,6 @@ def require_covered(fixed: Privacy, rows_per_person: int | None) -> None:
         return
     require(
         rows_per_person is not None and rows_per_person <= most,
-        f"this plan's noise hides a person of up to {most:,} row(s), so say whose each row is with `groups=`, and count "
-        f"no more than `rows_per_person={most}`",
+        f"this plan's noise hides a person of up to {most:,} row(s), so say whose each row is with `groups=`, and "
+        f"count no more than `rows_per_person={most}`",
     )

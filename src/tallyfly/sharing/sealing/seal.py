@@ -75,7 +75,8 @@ class Seal:
 
     @property
     def signature(self) -> Signature | None:
-        return self.origin.key and Signature(self.origin.key, self.data[self._end_of_envelopes :].hex())
+        key = self.origin.key
+        return Signature(key, self.data[self._end_of_envelopes :].hex()) if key else None
 
     def require_under(self, plan: Plan) -> None:
         """That it was sealed under the plan, and signed as the plan asks."""

@@ -77,7 +77,9 @@ class SealedShare:
         return f"<SealedShare under plan {self.fingerprint[:12]}: {self.seal.title}>"
 
 
-def sealed(plan: Plan, conditions: Conditions, origin: Origin, vector: np.ndarray, signer: Signer | None) -> SealedShare:
+def sealed(
+    plan: Plan, conditions: Conditions, origin: Origin, vector: np.ndarray, signer: Signer | None
+) -> SealedShare:
     """Under fresh seeds, which are then forgotten."""
     keyholders = plan.protection.keyholders
     seeds = [secrets.token_bytes(primitives.SEED_BYTES) for _ in keyholders]

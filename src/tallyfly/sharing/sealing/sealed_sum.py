@@ -55,8 +55,8 @@ class SealedSum:
             require_genuine(answer, self._plan)
             if (answer.marks, answer.conditions) != (marks, self._roll.conditions):
                 raise MergeError(
-                    f"{answer.title} is for a different set of shares: {answer.n_parties:,} of them, where {len(self):,} "
-                    "are here; give exactly the shares that the keyholders opened"
+                    f"{answer.title} is for a different set of shares: {answer.n_parties:,} of them, where "
+                    f"{len(self):,} are here; give exactly the shares that the keyholders opened"
                 )
         for keyholder in self._plan.protection.keyholders:
             own = [answer for answer in answers if answer.keyholder == keyholder]
