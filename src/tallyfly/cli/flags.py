@@ -9,6 +9,8 @@ _RENAMED = {
     "categorical": "category",
     "classes": "class",
     "groups": "person",
+    "keyholders": "keyholder",
+    "parties": "party_key",
 }
 _FLAGS = frozenset(
     [
@@ -30,12 +32,17 @@ _FLAGS = frozenset(
         "holdout",
         "ignore",
         "keep",
+        "key",
+        "keyholder",
         "label",
         "ledger",
         "max_rows",
         "max_share_bytes",
+        "max_total_rows",
+        "min_parties",
         "missing",
         "party",
+        "party_key",
         "person",
         "positive",
         "protect_rows",
@@ -44,6 +51,7 @@ _FLAGS = frozenset(
         "schema",
         "separator",
         "sheet",
+        "trust",
         "version",
     ]
 )
@@ -56,6 +64,8 @@ def with_flags(message: str) -> str:
 def _as_flag(name: str, value: str) -> str:
     if (name, value) == ("ledger", "False"):
         return "--experiment"
+    if (name, value) == ("epsilon", "None"):
+        return "--no-privacy"
     is_one_word = re.fullmatch(r"'[\w.,-]+'", value)
     value = value.strip("'") if is_one_word else value
     if name not in _FLAGS:  # an estimator's parameter
