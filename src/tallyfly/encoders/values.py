@@ -23,6 +23,7 @@ class ValueTerms:
     centres: tuple[float, ...]  # for each feature, or once for all
     gains: tuple[float, ...]
     length: Annotated[int, Within(least=1, most=2**20)] | None = None  # rows are scaled to it, which bounds the noise
+    paired: bool = True  # if not, the moments keep each term's square and no other product
 
     def __post_init__(self) -> None:
         require_at_most(self.n_features, limits.MAX_FEATURES, "the number of features")

@@ -33,6 +33,7 @@ _WEIGHTS_DROPPED = (
 class Classifier(Model):
     weights: Weights | None = None  # refined, for the tally as it stands
     _blend: Blend | None = None  # solved when it is first needed
+    _blend_scorer: tuple[Settings, Scorer] | None = None  # the latest, since making one takes as long as scoring a row
 
     @property
     def _labels(self) -> tuple[Label, ...]:
@@ -79,10 +80,16 @@ class Classifier(Model):
 
     def scorer(self) -> Scorer:
         """For the counts and settings as they now stand."""
-        if blend := self.blend:
+        blend = self.blend
+        if blend is None:
+            return self._cells_scorer(self.settings.prior(self._labels, self.tally.class_rows))
+        settings = self.settings
+        latest = self._blend_scorer
+        if latest is None or latest[0] != settings:
             cells = self._cells_scorer(np.ones(self.plan.n_classes)) if self.plan.has_cells else None
-            return BlendScorer.of(blend, cells, self.settings.prior(self._labels, blend.part.class_rows))
-        return self._cells_scorer(self.settings.prior(self._labels, self.tally.class_rows))
+            latest = settings, BlendScorer.of(blend, cells, settings.prior(self._labels, blend.part.class_rows))
+            self._blend_scorer = latest
+        return latest[1]
 
     def _cells_scorer(self, prior: np.ndarray | None) -> Scorer:
         if self.weights and self.is_refined:
@@ -166,6 +173,7 @@ class Classifier(Model):
         copied.tally = self.tally.copy()
         copied.moments = copy.deepcopy(self.moments)
         copied.weights = None
+        copied._blend_scorer = None
         copied._people = copy.deepcopy(self._people)
         return copied
 
@@ -195,6 +203,7 @@ class Classifier(Model):
         was_refined = self.is_refined
         self.weights = None
         self._blend = None
+        self._blend_scorer = None
         super()._set_tally(tally)
         if was_refined:
             warnings.warn(_WEIGHTS_DROPPED, TallyflyWarning, stacklevel=2)

@@ -1,8 +1,8 @@
 """Settles a plan's additive part: whether there is one, and its terms."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from tallyfly.encoders.curves import CurveTerms
 from tallyfly.encoders.terms import MOST_PAIRED_TERMS
 from tallyfly.encoders.values import ValueTerms
 from tallyfly.errors import InvalidValueError, require
@@ -74,10 +74,12 @@ def _terms_from_finest(outlook: Outlook) -> Iterator[Terms]:
     for n_knots in range(most_knots, _FEWEST_KNOTS - 1, -1):
         terms = table_terms(summary, n_knots, is_private)
         yield terms
-        if not isinstance(terms, CurveTerms):
-            return
+        if isinstance(terms, ValueTerms):
+            break
     if outlook.is_required:
-        yield value_terms(summary, is_private)
+        values = value_terms(summary, is_private)
+        yield values
+        yield replace(values, paired=False)
 
 
 def _most_sliding_terms(outlook: Outlook) -> int:

@@ -19,7 +19,7 @@ from tallyfly.planning.outlook import Outlook
 from tallyfly.planning.search import settle
 from tallyfly.planning.wisard import TupleDesign, flat_mapping
 from tallyfly.plans.families import TERM_PARAMETERS
-from tallyfly.plans.plan import AnyEncoder, Plan
+from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Kind, Readout
 from tallyfly.plans.settings import READOUT_PARAMETERS, Settings
 from tallyfly.rows.classes import MOST_LONE, refuse_measurement
@@ -47,16 +47,17 @@ def plan_from(
         label_column = replace(label_column or Column(label, "label"), name=label)
     outlook = Outlook(settings, summary, len(chosen_classes) if chosen_classes else 1, hints)
     additive = plan_additive(outlook, for_a_stream)
-    trial = None
-    encoder: AnyEncoder = NoCells(n_features=summary.n_features, random_state=outlook.seed)
-    readouts = tuple(Readout(kind=kind) for kind in get_args(Kind))
     if family.has_cells:
         left = hints_for_cells(outlook, additive)
         design = _DESIGNS[family.name](settings.all(), summary, chosen_classes, basis.labels, left)
-        encoder, readouts = settle(design)
-        trial = design.trial
+        encoder, readouts, held_out = settle(design)
+        if additive and design.trial and held_out:
+            additive = leaning.tried(additive, design.trial, held_out)
+    else:
+        encoder = NoCells(n_features=summary.n_features, random_state=outlook.seed)
+        readouts = tuple(Readout(kind=kind) for kind in get_args(Kind))
     saved = settings.for_file(chosen_classes)
-    plan = Plan(
+    return Plan(
         family=family.name,
         source=basis.source,
         classes=chosen_classes,
@@ -68,9 +69,6 @@ def plan_from(
         sized_for_epsilon=hints.epsilon,
         additive=additive,
     )
-    if additive and trial and not hints.epsilon:
-        return replace(plan, additive=leaning.tried(plan, additive, trial))
-    return plan
 
 
 def _classes(basis: Basis, declared: Any) -> tuple[Label, ...]:

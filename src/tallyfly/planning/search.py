@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from tallyfly.errors import TallyflyWarning
 from tallyfly.planning import budget, calibration
 from tallyfly.planning.design import Design, Shape
 from tallyfly.planning.noise import NoiseLevel
-from tallyfly.planning.trial import Trial
+from tallyfly.planning.trial import HeldOut, Trial
+from tallyfly.plans.plan import AnyEncoder
 from tallyfly.plans.readout import Readout
 from tallyfly.rows.column import in_feature_order
 from tallyfly.sums.privacy import Privacy
@@ -22,15 +24,21 @@ from tallyfly.sums.privacy import Privacy
 _REACH = 6  # a decay is trusted for this many times the rows that it was tried on
 
 
-def settle(design: Design) -> tuple[FlyEncoder | TupleEncoder, tuple[Readout, ...]]:
+class Settled(NamedTuple):
+    encoder: AnyEncoder
+    readouts: tuple[Readout, ...]
+    held_out: HeldOut | None = None  # if the readouts were tried
+
+
+def settle(design: Design) -> Settled:
     if design.hints.epsilon:
         encoder = _private_encoder(design, Privacy(design.hints.epsilon, design.hints.delta))
-        return encoder, design.readouts(encoder)
+        return Settled(encoder, design.readouts(encoder))
     encoder = design.encoder(_clear_shape(design))
     is_chosen = not (design.is_auto("decay") and design.is_auto("bleach"))
     if design.trial is None or is_chosen or getattr(encoder, "owners", None):
-        return encoder, design.readouts(encoder)
-    return encoder, _tuned_readouts(design, design.trial, encoder)
+        return Settled(encoder, design.readouts(encoder))
+    return _with_tuned_readouts(design, design.trial, encoder)
 
 
 def _private_encoder(design: Design, privacy: Privacy) -> FlyEncoder | TupleEncoder:
@@ -111,19 +119,20 @@ def _surest(errors: list[np.ndarray]) -> int:
     return int(np.argmin(np.round(charged, 9)))
 
 
-def _tuned_readouts(design: Design, trial: Trial, encoder: FlyEncoder | TupleEncoder) -> tuple[Readout, ...]:
+def _with_tuned_readouts(design: Design, trial: Trial, encoder: FlyEncoder | TupleEncoder) -> Settled:
     """The best of each kind, the better one first. Those from a small sample are followed by those by rule."""
     plan = design.plan_of(encoder)
     usual = design.readouts(encoder)
     tried = [Readout(kind="decay", decay=decay, levelled=True) for decay in design.decays]
     tried.append(Readout(kind="bayes", smoothing=design.smoothing(trial.rows_counted(plan)), levelled=True))
-    votes, class_rows = trial.held_out_evidence(plan, tried)
-    present, labels = calibration.among_present(trial.labels[: votes.shape[1]], class_rows)
-    votes = votes[:, :, present]
-    class_rows = class_rows[present]
+    evidence, tally = trial.held_out_evidence(plan, tried)
+    present, labels = calibration.among_present(trial.labels[: evidence.shape[1]], tally.class_rows)
+    votes = evidence[:, :, present]
+    class_rows = tally.class_rows[present]
     log_rows = np.log(np.maximum(class_rows, 0.5))
     tuned = []
     errors = []
+    scores = []
     for by_rule in usual[:2]:
         of_its_kind = [i for i, readout in enumerate(tried) if readout.kind == by_rule.kind]
         rough = [calibration.soft_errors(by_rule.sharpness * votes[i] + log_rows, labels).mean() for i in of_its_kind]
@@ -135,7 +144,9 @@ def _tuned_readouts(design: Design, trial: Trial, encoder: FlyEncoder | TupleEnc
             readout = replace(readout, decay_rows=max(trusted, round(by_rule.decay_rows * (1 - readout.decay))))
         tuned.append(readout)
         errors.append(squared_errors)
-    if _surest(errors):
+        scores.append(sharpness * evidence[best] + weight * np.log(np.maximum(tally.class_rows, 0.5)))
+    better = _surest(errors)
+    if better:
         tuned.reverse()
     others = usual if trial.reach else usual[2:]
-    return *tuned, *others
+    return Settled(encoder, (*tuned, *others), HeldOut(scores[better], tally))

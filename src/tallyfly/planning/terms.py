@@ -63,10 +63,8 @@ def _categories(summary: Summary) -> list[int]:
 def _knots(cuts: np.ndarray, ends: tuple[float, float], n_knots: int) -> Knots:
     """Spread evenly over the distinct cuts, so that a value that most rows share takes only one knot."""
     cuts = np.unique(cuts)
-    if len(cuts) == 1:  # two values, or one
-        return _rising(np.array(ends))
-    if len(cuts) + 2 <= n_knots:
-        return _rising(np.append(cuts, ends))
+    if len(cuts) < n_knots:  # so few values that each has a knot
+        return _rising(np.append(cuts[:-1] / 2 + cuts[1:] / 2, ends))
     return _rising(cuts[np.linspace(0, len(cuts) - 1, n_knots).round().astype(int)])
 
 

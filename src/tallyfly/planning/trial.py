@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,13 @@ _MOST_CODES = 2**23  # rows × slots
 _HELD_ROWS = 1000
 _PICKED_VALUES = 2**22
 _RANKING_VALUES = 2**20
+
+
+class HeldOut(NamedTuple):
+    """How the chosen cells and readout did on a trial's first rows."""
+
+    scores: np.ndarray  # [row, class] log-probabilities, up to a constant
+    tally: Tally
 
 
 class Trial:
@@ -98,8 +105,8 @@ class Trial:
         tally.count(cells, self.labels[:n], 1, self.n_threads)
         return tally, cells
 
-    def held_out_evidence(self, plan: Plan, readouts: Sequence[Readout]) -> tuple[np.ndarray, np.ndarray]:
-        """[readout, row, class] for the first rows, each from a tally without it; and that tally's classes' rows."""
+    def held_out_evidence(self, plan: Plan, readouts: Sequence[Readout]) -> tuple[np.ndarray, Tally]:
+        """[readout, row, class] for the first rows, each from a tally without it; and the last such tally."""
         tally, cells = self.count(plan)
         n = cells.shape[1]
         n_vectors = -(-self.n_classes // CLASS_LANES)
@@ -111,7 +118,7 @@ class Trial:
             self._vote(readouts, tally, held, plan.circuit.depth, votes[:, fold])
             if fold.stop < n_held:
                 tally.count(held, self.labels[fold], 1, self.n_threads)
-        return votes, tally.class_rows
+        return votes, tally
 
     def _vote(self, readouts: Sequence[Readout], tally: Tally, cells: np.ndarray, depth: int, out: np.ndarray) -> None:
         """Writes the evidence to out[readout, row, class]."""

@@ -26,6 +26,7 @@ class MomentLayout:
     n_classes: Annotated[int, Within(least=1, most=limits.MAX_CLASSES)]
     n_terms: Annotated[int, Within(least=1, most=limits.MAX_FEATURES)]
     bounds: TermBounds
+    paired: bool = True  # unless the terms are too many
 
     def __post_init__(self) -> None:
         require_at_most(self.n_classes * self.n_terms, _MOST_SUMS, "classes × terms")
@@ -33,7 +34,7 @@ class MomentLayout:
     @property
     def is_paired(self) -> bool:
         """Whether the products are those of every pair of terms, and not only each term's square."""
-        return self.n_terms <= MOST_PAIRED_TERMS
+        return self.paired and self.n_terms <= MOST_PAIRED_TERMS
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -3,34 +3,29 @@
 import numpy as np
 
 from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.vectors import bitmask, count_bits, full, load
+
+_KNOT_LANES = 16
 
 
 @helper
-def _place_number(value: float, knots: np.ndarray, steps: int, out: np.ndarray) -> None:
-    """Shares `steps` between the knots on either side of the value, the nearer one getting more."""
-    if value >= knots[-1]:
-        out[len(knots) - 1] = steps
-        return
-    if value <= knots[0]:
-        out[0] = steps
-        return
-    below = 0
-    for i in range(1, len(knots) - 1):
-        below += value >= knots[np.uint64(i)]
-    low = knots[np.uint64(below)] / 2  # halved, so that no gap overflows
-    high = knots[np.uint64(below + 1)] / 2
-    upper = int((value / 2 - low) / (high - low) * steps + 0.5)
-    out[np.uint64(below)] = steps - upper
-    out[np.uint64(below + 1)] = upper
+def _knots_reached(value: float, knots: np.ndarray, first: int, n_knots: int) -> int:
+    """How many of `n_knots` from the first are at most the value. `knots` must run on for a vector's length."""
+    spread = full(np.float64, value, _KNOT_LANES)
+    n_reached = 0
+    for done in range(0, n_knots, _KNOT_LANES):
+        own_lanes = (1 << min(n_knots - done, _KNOT_LANES)) - 1
+        n_reached += count_bits(bitmask(spread >= load(knots, first + done, _KNOT_LANES)) & own_lanes)
+    return n_reached
 
 
 @helper
-def _place_category(flags: np.ndarray, steps: int, out: np.ndarray) -> None:
+def _category(X: np.ndarray, row: int, first: int, n_categories: int) -> int:
     """Only the first flag that is set counts, so that no row can pass the bounds. With none, the value is missing."""
-    chosen = 0
-    while chosen < len(flags) and not flags[chosen] > 0.5:
-        chosen += 1
-    out[chosen] = steps
+    chosen = n_categories
+    for category in range(n_categories):
+        chosen = min(chosen, category if X[np.uint64(row), np.uint64(first + category)] > 0.5 else n_categories)
+    return chosen
 
 
 @kernel
@@ -38,20 +33,26 @@ def curve_terms(
     X: np.ndarray, first_features: np.ndarray, first_terms: np.ndarray, knots: np.ndarray, steps: int, out: np.ndarray
 ) -> None:
     """Fills out[row, term], all 0 so far. knots[term] is NaN for a category, and a column's last term is "missing"."""
+    halves = np.append(knots / 2, np.zeros(_KNOT_LANES))  # halved, so that no gap overflows
     for row in range(len(X)):
-        features = X[row]
-        terms = out[row]
         for column in range(len(first_features) - 1):
             feature = first_features[column]
-            start = first_terms[column]
-            missing = first_terms[column + 1] - 1
-            value = np.float64(features[feature])
-            if np.isnan(knots[start]):
-                _place_category(features[feature : first_features[column + 1]], steps, terms[start:])
-            elif np.isnan(value):
-                terms[missing] = steps
+            first = first_terms[column]
+            n_knots = first_terms[column + 1] - first - 1
+            half = np.float64(X[np.uint64(row), np.uint64(feature)]) / 2
+            if np.isnan(halves[np.uint64(first)]):
+                out[row, first + _category(X, row, feature, n_knots)] = steps
+            elif np.isnan(half):
+                out[row, first + n_knots] = steps
+            elif n_knots == 1:
+                out[row, first] = steps
             else:
-                _place_number(value, knots[start:missing], steps, terms[start:])
+                below = np.uint64(first + _knots_reached(half, halves, first + 1, n_knots - 2))
+                above = below + np.uint64(1)
+                part = (half - halves[below]) / (halves[above] - halves[below])
+                upper = int(min(max(part, 0.0), 1.0) * steps + 0.5)
+                out[np.uint64(row), below] = steps - upper
+                out[np.uint64(row), above] = upper
 
 
 @helper

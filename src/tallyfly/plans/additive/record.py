@@ -27,7 +27,9 @@ class Additive:
         return self.terms.circuit()
 
     def layout(self, n_classes: int) -> MomentLayout:
-        return MomentLayout(n_classes=n_classes, n_terms=self.terms.n_terms, bounds=self.terms.bounds)
+        terms = self.terms
+        paired = not isinstance(terms, ValueTerms) or terms.paired
+        return MomentLayout(n_classes=n_classes, n_terms=terms.n_terms, bounds=terms.bounds, paired=paired)
 
     def __getstate__(self) -> dict[str, Any]:
         return records.fields_of(self)  # not what is derived from them
