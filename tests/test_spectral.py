@@ -106,3 +106,8 @@ def test_noise_that_hides_the_classes_sizes_leaves_none_out_of_the_question():
     drowned = solved(terms, labels, 12, 200).class_rows
     assert drowned.max() < 10 * drowned.min()
     assert solved(terms, labels, 12, 0.1).class_rows == pytest.approx([50] * 12, abs=2)
+
+
+def test_rows_that_point_one_way_are_counted_again_by_their_sums():
+    errors = {shift: solved(*rows_of([100] * 30, 1, shift), 30, 5).class_rows - 100 for shift in (0.0, 6.0)}
+    assert errors[6.0].std() < 0.6 * errors[0.0].std()

@@ -28,8 +28,8 @@ class Discriminant(NamedTuple):
 class Scatter:
     """The classes that have rows, in floating point."""
 
-    def __init__(self, moments: Moments, present: np.ndarray) -> None:
-        self.rows = np.maximum(moments.class_rows[present], 1).astype(np.float64)
+    def __init__(self, moments: Moments, present: np.ndarray, rows: np.ndarray | None = None) -> None:
+        self.rows = np.maximum(moments.class_rows[present], 1).astype(np.float64) if rows is None else rows
         self.n_rows = self.rows.sum()
         self.shares = self.rows / self.n_rows
         self.class_means = moments.sums[present] / self.rows[:, None]

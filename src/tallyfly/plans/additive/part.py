@@ -10,7 +10,7 @@ from tallyfly.base import blas
 from tallyfly.encoders.curves import CurveCircuit
 from tallyfly.encoders.terms import TermCircuit
 from tallyfly.encoders.values import ValueCircuit
-from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_curves, spectral
+from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_curves, noisy_rows, spectral
 from tallyfly.plans.additive.discriminant import Discriminant, Scatter
 from tallyfly.sums.moments import Moments
 
@@ -98,7 +98,8 @@ def _centred(found: Discriminant, circuit: CurveCircuit, mean: np.ndarray) -> Di
 
 
 def _of_values(circuit: TermCircuit, moments: Moments, present: np.ndarray) -> _Solved:
-    scatter = Scatter(moments, present)
+    rows = noisy_rows.likely_rows(moments)[0] if moments.is_noisy else None
+    scatter = Scatter(moments, present, rows)
     if not moments.layout.is_paired:
         found = discriminant.with_variances(scatter, moments)
     elif moments.is_noisy:
@@ -107,5 +108,4 @@ def _of_values(circuit: TermCircuit, moments: Moments, present: np.ndarray) -> _
         has_one_scale = not isinstance(circuit, ValueCircuit)
         found = discriminant.with_covariance(scatter, scatter.sphere_ridge(has_one_scale))
     spreads = np.sqrt(scatter.total_variances())
-    rows = spectral.likely_rows(moments) if moments.is_noisy else scatter.rows
-    return _Solved(discriminant.with_heavy_tails(found), rows, scatter.mean, spreads)
+    return _Solved(discriminant.with_heavy_tails(found), scatter.rows, scatter.mean, spreads)

@@ -8,9 +8,9 @@ direction is √(eigenvalue² − edge²). A weaker direction is lost among the 
 from typing import Any
 
 import numpy as np
-from scipy.special import erfcx
 
 from tallyfly.plans.additive.discriminant import SPHERE_ROWS, Discriminant, Scatter, weighed
+from tallyfly.plans.additive.noisy_rows import likely_rows
 from tallyfly.sums.moments import Moments
 
 _RIDGE = 0.2  # of the edge; the strongest of the lost directions have 0.5
@@ -26,7 +26,8 @@ class NoisyScatter(Scatter):
     """Its `mean` weighs classes by their precision, so that its noise is independent of the departures'."""
 
     def __init__(self, moments: Moments, present: np.ndarray) -> None:
-        super().__init__(moments, present)
+        rows, self._rows_variances = likely_rows(moments)
+        super().__init__(moments, present, rows)
         self.noise = moments.noise
         self._pooled_mean = self.mean
         self._mean_noise = len(self.mean) * len(self.rows) * self.noise.sums.variance / self.n_rows**2  # in its square
@@ -70,8 +71,8 @@ class NoisyScatter(Scatter):
 
     def chance_variances(self, axes: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """[class, axis]: what noise and the luck of the rows add to the square of a departure."""
-        noises = self.noise.sums.variance + self.noise.class_rows.variance * (self.mean @ axes) ** 2
-        return np.outer(self._noise_gains, noises) + np.outer(1 / self.rows - 1 / self.n_rows, variances)
+        noises = self.noise.sums.variance + np.outer(self._rows_variances, (self.mean @ axes) ** 2)
+        return self._noise_gains[:, None] * noises + np.outer(1 / self.rows - 1 / self.n_rows, variances)
 
     def likely_distances(self, excesses: np.ndarray, chances: np.ndarray, ridged: np.ndarray) -> np.ndarray:
         """Each class's squared distance from the centre, given what it has beyond chance on each axis.
@@ -113,15 +114,3 @@ def _updated(belief: Any, seen: Any, doubt: Any) -> Any:
     """A positive amount, believed to within its own size, after it is seen with noise of variance `doubt`."""
     gain = belief**2 / (belief**2 + doubt + _TINY)
     return np.maximum(belief + gain * (seen - belief), _LEAST_BELIEF * np.minimum(belief, np.sqrt(doubt)))
-
-
-def likely_rows(moments: Moments) -> np.ndarray:
-    """Each class's expected rows, given its noisy count, were classes' sizes exponential about their mean.
-
-    So a class whose count the noise has made negative is rare only as far as the noise can tell.
-    """
-    counts = moments.class_rows.astype(np.float64)
-    deviation = moments.noise.class_rows.deviation
-    mean = max(counts.mean(), deviation / np.sqrt(len(counts)))
-    centres = counts / deviation - deviation / mean  # of normal distributions, which are cut off at 0
-    return np.maximum(deviation * (centres + np.sqrt(2 / np.pi) / erfcx(-centres / np.sqrt(2))), 1)
