@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 
 import naive
@@ -165,6 +166,22 @@ def test_scores_equal_the_cpus(estimator):
         np.testing.assert_allclose(on_gpu, on_cpu, 1e-15 * (settings["readout"] == "bayes"))
 
 
+def test_missing_values_equal_naive():
+    X, y = table(12, 5)
+    X[::2, 1] = X[1::3, 3] = np.nan
+    plan = wisard(n_rams=6).fit(X, y).plan_
+    assert plan.circuit.asks_missing.any()
+    equal(plan.estimator(device="cuda").fit(X, y).tally_.export().dense(), naive.Model(plan, X, y).table())
+
+
+def test_a_fading_readout_equals_the_cpus():
+    X, y = table(24)
+    plan = wisard(additive=False).fit(X, y).plan_
+    plan = replace(plan, readouts=(replace(plan.readouts[0], most_rows=16), *plan.readouts[2:]))
+    on_gpu, on_cpu = (plan.estimator(device=device).fit(X, y).predict_proba(X) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-12)
+
+
 def test_rising_bleach():
     X, y = table(30, 3)
     X, y = np.vstack([X, [[9, 9, 9]] * 4]), np.append(y, [0, 0, 1, 1])  # a tie that no bleach breaks
@@ -305,7 +322,7 @@ def test_unwired_features_and_alarms_equal_the_cpus():
 
 
 def test_forgetting_may_not_leave_more_counts_than_rows():
-    plan = tf.make_plan(fly(n_cells=4, n_active=2, offset=0), bounds=([0] * 6, [1] * 6), classes=[0])
+    plan = tf.make_plan(fly(n_cells=4, n_active=2, offset=0, additive=False), bounds=([0] * 6, 1), classes=[0])
     X = np.random.default_rng(0).random((200, 6))
     with_cells = dict(zip(map(tuple, naive.fly_cells(plan.circuit, X).tolist()), X, strict=True))
     model = plan.estimator(device="cuda").fit([with_cells[0, 1], with_cells[0, 2]], [0, 0])
