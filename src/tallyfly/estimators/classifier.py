@@ -220,8 +220,8 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         model = self._empty_model(settings, rows, labels, classes, more_will_follow)
         _require_known(classes, model.plan)
         model.fit(rows, labels, device.on_host(groups), rows_per_person)
-        if self.plan is None and not more_will_follow:  # under a plan, a party may only want to share
-            _ = model.blend
+        if self.plan is None and not more_will_follow:  # solves now; under a plan, a party may only want to share
+            model.scorer()
         self._set_model(model, rows.columns)
         return self
 

@@ -13,8 +13,8 @@ from tallyfly.rows.column import in_feature_order
 
 MOST_KNOTS = 12
 _MOST_CURVES = 96  # a table with more numbers gives each one term
-_USUAL_TERMS = 288  # for all the numbers together: the solve takes the cube of this
-_LEAST_KNOTS = 4
+_USUAL_TERMS = 256  # for all the numbers together: the solve takes the cube of this
+_LEAST_KNOTS = 3
 _FINE_CUTS = 119
 _TAIL_CUTS = 2  # of the fine cuts, those in the outer 2.5% at either end
 _COARSE_STEPS = 16  # enough where the knots are known to lie among the values

@@ -112,20 +112,22 @@ class Trial:
         n_vectors = -(-self.n_classes // CLASS_LANES)
         n_held = min(n, max(400, _HELD_ROWS * 3 // (2 + n_vectors)))
         votes = np.empty((len(readouts), n_held, self.n_classes))
+        votings: list[Voting] = []
         for fold in threads.spans(n_held, -(-n // 10)):
             held = np.ascontiguousarray(cells[:, fold])
             tally.count(held, self.labels[fold], -1, self.n_threads)
-            self._vote(readouts, tally, held, plan.circuit.depth, votes[:, fold])
+            # Every fold leaves much the same tally, so the first one's votings serve for all.
+            votings = votings or [Voting.of(readout, tally, plan.circuit.depth) for readout in readouts]
+            self._vote(votings, tally, held, plan.circuit.depth, votes[:, fold])
             if fold.stop < n_held:
                 tally.count(held, self.labels[fold], 1, self.n_threads)
         return votes, tally
 
-    def _vote(self, readouts: Sequence[Readout], tally: Tally, cells: np.ndarray, depth: int, out: np.ndarray) -> None:
+    def _vote(self, votings: Sequence[Voting], tally: Tally, cells: np.ndarray, depth: int, out: np.ndarray) -> None:
         """Writes the evidence to out[readout, row, class]."""
-        votings = [Voting.of(readout, tally, depth) for readout in readouts]
 
         def vote(i: int) -> None:
             kernels.respond(votings[i].rule, cells, depth, tally.buffer, out[i])
             out[i] = votings[i].evidence(out[i])
 
-        threads.run(vote, range(len(readouts)), self.n_threads if cells.size > 2**15 else 1)
+        threads.run(vote, range(len(votings)), self.n_threads if cells.size > 2**15 else 1)
