@@ -57,7 +57,7 @@ def test_patterns_are_found_at_any_shift(make, shape, bounds, family):
 @each_kind
 def test_bounds_that_are_far_too_wide_still_learn(make, shape, bounds):
     plan = tf.make_plan(tf.WiSARDClassifier(**shape), bounds=np.multiply(bounds, 1000), classes=range(4))
-    assert held_out_score(plan.estimator(), *make()) > 0.45
+    assert held_out_score(plan.estimator(), *make()) > 0.65
 
 
 @each_kind
@@ -105,7 +105,7 @@ def test_private_shares_learn(make, shape, bounds):
     fitted = {f"{own}": plan.estimator().fit(X[own], y[own]) for own in np.s_[:2000, 2000:4000]}
     shares = [own.share(party, ledger=False, **privacy) for party, own in fitted.items()]
     assert max(len(share.to_bytes()) for share in shares) <= 150_000
-    assert plan.merge(shares).score(X[4000:], y[4000:]) > 0.45
+    assert plan.merge(shares).score(X[4000:], y[4000:]) > 0.65
 
 
 def test_an_explanation_points_at_the_part_that_differs():
