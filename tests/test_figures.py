@@ -3,25 +3,16 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 from birds import birds, labelled, ok, refused
-from scipy.special import expit, logit
+from patients import patients
+from scipy.special import logit
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 import tallyfly as tf
 from tallyfly.judging.results import results_of
 from tallyfly.judging.scorecard import Scorecard
-
-
-def patients(n, seed):
-    rng = np.random.default_rng(seed)
-    age = rng.normal(60, 12, n).round()
-    marker = rng.normal(0, 1, n).round(2)
-    ill = rng.random(n) < expit((age - 65) / 12 + marker)
-    columns = {"age": age, "marker": marker, "sex": rng.choice(["f", "m"], n), "outcome": np.where(ill, "ill", "well")}
-    return pd.DataFrame(columns)
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tallyfly.estimators.federating import federate
     from tallyfly.estimators.flyhash import FlyHash, winner_take_all
     from tallyfly.estimators.flynn import FlyNNClassifier
+    from tallyfly.estimators.judging import calibrate, pool_scores
     from tallyfly.estimators.make_plan import make_plan
     from tallyfly.estimators.refining import refine
     from tallyfly.estimators.wisard import WiSARDClassifier
@@ -53,9 +54,11 @@ __all__ = [
     "TallyflyError",
     "TallyflyWarning",
     "WiSARDClassifier",
+    "calibrate",
     "federate",
     "load",
     "make_plan",
+    "pool_scores",
     "read_table",
     "refine",
     "survey",
@@ -78,9 +81,11 @@ _HOMES = {
     "Share": "sharing.share",
     "Survey": "tables.surveys",
     "WiSARDClassifier": "estimators.wisard",
+    "calibrate": "estimators.judging",
     "federate": "estimators.federating",
     "load": "estimators.entry",
     "make_plan": "estimators.make_plan",
+    "pool_scores": "estimators.judging",
     "read_table": "estimators.entry",
     "refine": "estimators.refining",
     "survey": "tables.surveys",

@@ -197,6 +197,16 @@ _SEALING = {
         "list of Key", "In `federate`, the secret keys of the plan's keyholders.", "keyholders"
     ),
 }
+_JUDGING = {
+    "judged model": Meaning("classifier", "The model that was scored.", "model"),
+    "scores": Meaning("list", "Score files and keyholders' answers, or their paths or bytes."),
+    "by": Meaning("str or array-like", "Divides the rows into groups: a data frame's column, or each row's value."),
+    "by_values": Meaning("list", "The groups wanted; other rows go together. A private score file needs fixed groups."),
+    "by_cuts": Meaning("list of float", "Divides one of the plan's numbers into bands at these values."),
+    "positive": Meaning("class", "Of two classes, the one that is the event: as calibrated, or else the second."),
+    "sensitivity": Meaning("float", "Sets the highest threshold that catches this part of the positive class."),
+    "threshold": Meaning("float", "The positive class is predicted above this probability, once corrected."),
+}
 _FILES = {
     "path": Meaning("path", "The file to write. It appears only when it is complete."),
     "ledger path": Meaning("path", "The ledger's file: `$TALLYFLY_LEDGER`, else ~/.tallyfly/ledger.json.", "path"),
@@ -226,6 +236,7 @@ SECTIONS = {
     "Tables": _TABLES,
     "Sharing": _SHARING,
     "Signing and sealing": _SEALING,
+    "Judging": _JUDGING,
     "Files": _FILES,
 }
 GLOSSARY = {name: meaning for section in (*SECTIONS.values(), _INTERNAL) for name, meaning in section.items()}

@@ -14,6 +14,7 @@ from tallyfly.rows.column import Column
 from tallyfly.sharing.contribution import Contribution, stated_rows
 from tallyfly.sharing.share import Share
 from tallyfly.sums.payload import PayloadKind
+from tallyfly.sums.score_payload import ScoreKind
 from tallyfly.sums.tally import Tally
 from tallyfly.tables.columns.dates import date_text
 from tallyfly.tables.columns.profile import Profile
@@ -31,10 +32,13 @@ _EXACT_COUNTS = (
     "anyone who has them can test whether a given row was counted, learn roughly what the rows are like, "
     "and read off a row that is alone in its class"
 )
+_EXACT_SCORES = "anyone who has them and the model can test whether a given row was scored, and read off its class"
 _LONG_FIELDS = ("thresholds", "mapping", "owners", "weights", "wired", "centres", "gains", "reaches")
 
 
 def kind_of_file(held: Any) -> str:
+    if isinstance(held, Share) and held.header.payload == ScoreKind.tag:
+        return "score file"
     return {Plan: "plan", Survey: "survey", Share: "share", **describing_keys.KINDS}.get(type(held), "model")
 
 
@@ -51,6 +55,9 @@ def reveals(held: Any) -> str:
             "with their counts (exact where there are few), also by class, though not otherwise which values share a "
             "row."
         )
+    if kind == "score file":
+        what = _counts_reveal(held.contributions, if_exact=_EXACT_SCORES)
+        return f"This score file reveals its parties' names, which model was scored, its groups' names, and {what}."
     if kind == "share":
         return f"This share reveals its parties' names and {_counts_reveal(held.contributions)}."
     return (
@@ -59,14 +66,16 @@ def reveals(held: Any) -> str:
     )
 
 
-def _counts_reveal(contributions: tuple[Contribution, ...], nothing_else: bool = True) -> str:
+def _counts_reveal(
+    contributions: tuple[Contribution, ...], nothing_else: bool = True, if_exact: str = _EXACT_COUNTS
+) -> str:
     noisy = [part.privacy for part in contributions if part.privacy]
     if not noisy:
-        return f"exact counts and sums over its rows, with no privacy: {_EXACT_COUNTS}"
+        return f"exact counts and sums over its rows, with no privacy: {if_exact}"
     if not all(privacy.protects for privacy in noisy):
-        return f"counts with too little noise to protect anyone: {_EXACT_COUNTS}"
+        return f"counts with too little noise to protect anyone: {if_exact}"
     if len(noisy) < len(contributions) or not nothing_else:
-        return f"counts with noise, but also exact counts or a threshold from other rows: {_EXACT_COUNTS}"
+        return f"counts with noise, but also exact counts, or a threshold or calibration from other rows: {if_exact}"
     epsilon = max(privacy.epsilon for privacy in noisy)
     delta = max(privacy.delta for privacy in noisy)
     replaced = max(privacy.if_replaced()[0] for privacy in noisy)
@@ -93,7 +102,13 @@ def facts(held: Any) -> dict[str, Any]:
     kind = kind_of_file(held)
     if kind in describing_keys.WHAT:
         return {"kind": kind, "reveals": reveals(held), **describing_keys.facts(held)}
-    details: Any = {"plan": _plan_facts, "survey": _survey_facts, "share": _share_facts, "model": _model_facts}[kind]
+    details: Any = {
+        "plan": _plan_facts,
+        "survey": _survey_facts,
+        "share": _share_facts,
+        "score file": _score_facts,
+        "model": _model_facts,
+    }[kind]
     return {"kind": kind, "reveals": reveals(held), **details(held)}
 
 
@@ -151,11 +166,19 @@ def party_facts(contributions: tuple[Contribution, ...], kind: PayloadKind[Any])
 
 
 def _share_facts(share: Share) -> dict[str, Any]:
+    return _sent_facts(share) | {"class_rows": share.header.extent.class_rows}
+
+
+def _score_facts(share: Share) -> dict[str, Any]:
+    layout = share.header.layout
+    return _sent_facts(share) | {"model": layout.model, "by": layout.by, "groups": layout.groups}
+
+
+def _sent_facts(share: Share) -> dict[str, Any]:
     share.decode()  # a damaged one must not pass for sound
     return {
         "fingerprint": share.fingerprint,
         "private": share.is_private,
-        "class_rows": share.header.extent.class_rows,
         "parties": party_facts(share.contributions, share.header.kind),
         **describing_keys.signature_facts(share.header.signature, lambda: share.message, share.title),
     }
@@ -170,6 +193,8 @@ def _model_facts(model: Model) -> dict[str, Any]:
         "forgotten_rows": model.n_forgotten,
         "refine_rounds": model.settings.chosen.get("refine_rounds", 0),
         "split": model.split and asdict(model.split),
+        "model": model.digest(),
+        "calibration": model.calibration and asdict(model.calibration) | {"threshold": model.calibration.threshold},
         **_blend_facts(model),
         "parties": model_party_facts(model),
     }

@@ -49,8 +49,10 @@ _FLAGS = frozenset(
         "public",
         "rows_per_person",
         "schema",
+        "sensitivity",
         "separator",
         "sheet",
+        "threshold",
         "trust",
         "version",
     ]

@@ -13,6 +13,7 @@ _WHAT = {
     "plan": "a plan: the columns, classes and settings that parties agree on before they count. It holds no rows.",
     "survey": "a survey: a summary of each column of one party's table, for making a plan.",
     "share": "a share: counts and sums that a party sends to be merged. It holds no rows, and names no feature.",
+    "score file": "a score file: a model's results on a party's rows, as counts by class and predicted probability.",
     "model": "a model: a plan, and counts and sums over the rows that it learned from.",
 }
 
@@ -31,6 +32,7 @@ def inspect(
     from tallyfly.cli.plotting import save_curves, save_mental_images
     from tallyfly.errors import require
     from tallyfly.jobs.loading import open_any
+    from tallyfly.judging.wording import calibration_in_words
 
     with talk.showing_notes():
         held: Any = open_any(file)
@@ -54,6 +56,8 @@ def inspect(
         talk.show(facts["reveals"])
         talk.show()
         _show_summary(facts)
+        for sentence in calibration_in_words(held) if facts.get("calibration") else ():
+            talk.show(sentence)
         for line in describing_keys.lines(facts):
             talk.show(line)
         if facts["kind"] in ("plan", "model"):
@@ -74,6 +78,10 @@ def _show_summary(facts: dict[str, Any]) -> None:
 
     if "fingerprint" in facts and "name" not in facts:
         show(f"Plan: {facts['fingerprint']}")
+    if "model" in facts:
+        show(f"Model: {facts['model'][:12]}")
+    if facts.get("by"):
+        show(f"Groups, by {facts['by']}: {', '.join(facts['groups'])}")
     if "family" in facts:
         show(f"For: a {FAMILIES[facts['family']].title} with {facts['encoder']['n_features']:,} features")
         show(f"Made from: {facts['source']}")

@@ -38,6 +38,7 @@ AllowUnknown = Annotated[
 ]
 Fraction = Annotated[float | None, Option("--holdout", metavar="F", help="The fraction of rows kept back, by hash.")]
 Person = Annotated[str | None, Option(metavar="COL", help="The column that says whose each row is.")]
+Whose = Annotated[str | None, Option(metavar="NAME", help="Whose table it is; --holdout is checked against its own.")]
 Positive = Annotated[str | None, Option(metavar="CLASS", help="Of two classes, the one that is the event.")]
 Delta = Annotated[float, Option(metavar="D", help="The δ of (ε, δ)-privacy.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

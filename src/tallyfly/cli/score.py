@@ -1,10 +1,14 @@
 """`tallyfly score`."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from tallyfly.cli import options as o
+from tallyfly.cli import sending as s
+from tallyfly.errors import require
 from tallyfly.tables.formats.options import Reading
 
 
@@ -15,7 +19,7 @@ def score(
     label: o.Label = None,
     fraction: o.Fraction = None,
     person: o.Person = None,
-    party: Annotated[str | None, Option(metavar="NAME", help="Whose table it is, to check --holdout against.")] = None,
+    party: o.Whose = None,
     by: Annotated[
         str | None, Option(metavar="COL", help="Also give the figures for each value of this column.")
     ] = None,
@@ -26,34 +30,66 @@ def score(
         list[float] | None, Option("--by-cut", metavar="X", help="Where one of --by's groups ends, if it is a number.")
     ] = None,
     positive: o.Positive = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="A score file, to send.")] = None,
+    epsilon: s.Epsilon = None,
+    delta: o.Delta = 0.0,
+    no_privacy: s.NoPrivacy = False,
+    rows_per_person: s.RowsPerPerson = None,
+    protect_rows: s.ProtectRows = False,
+    budget: s.Budget = None,
+    ledger: s.LedgerFile = None,
+    experiment: s.Experiment = False,
+    version: s.Version = 0,
+    trust: s.Trust = None,
+    key_file: s.KeyFile = None,
     allow_unknown: o.AllowUnknown = None,
     assignments: o.Assignments = None,
     as_json: o.Json = False,
     *,
     reading: Reading,
 ) -> None:
-    """Judge a model on a table with labels, or on its held-out rows."""
-    from tallyfly.cli import settings, steps, talk
-    from tallyfly.cli.scoring import show_results
-    from tallyfly.errors import InvalidValueError, require
-    from tallyfly.jobs.scoring import carried_for, evaluated, labelled_in
-    from tallyfly.jobs.splits import held_out_rows
-    from tallyfly.judging.groups import Grouping
-    from tallyfly.model.classifier import Classifier
-    from tallyfly.tables.batches import Batches
-    from tallyfly.tables.selection import Selection
-
+    """Judge a model on rows with labels; with -o, count the results into a file to send."""
+    sending = s.Sending(
+        epsilon=epsilon,
+        delta=delta,
+        no_privacy=no_privacy,
+        rows_per_person=rows_per_person,
+        protect_rows=protect_rows,
+        budget=budget,
+        ledger=ledger,
+        experiment=experiment,
+        version=version,
+        trust=trust,
+        key_file=key_file,
+    )
     require(by or not (by_values or by_cuts), "--by-value and --by-cut need --by COL")
+    if output:
+        sending.require_choice("score file")
+        sending.require_consistent(person)
+        require(party, "a score file needs --party NAME")
+    else:
+        require(sending == s.Sending(), "options of privacy and keys are for a score file, which needs -o FILE")
+    from tallyfly.cli import scoring, steps, talk
+    from tallyfly.jobs.score_files import ScoreJob
+    from tallyfly.jobs.scoring import evaluated
+    from tallyfly.judging.groups import Grouping
+
     with talk.showing_notes():
-        model = settings.apply(steps.open_file(model_file, "model"), assignments)
-        if not isinstance(model, Classifier):
-            raise InvalidValueError(f"{model_file} is a novelty model, which has no classes to score; use predict")
-        holdout = None if fraction is None else held_out_rows(model, fraction, person, reading.missing, party)
-        if holdout is None and any(split and split.fraction for split in model.splits().values()):
-            talk.say("note: every row is scored, also any that the model learned; --holdout scores those kept back")
-        grouping = Grouping.of(model.plan, by, by_values or (), by_cuts or ()) if by else None
-        selection = Selection(person, holdout, carried_for(grouping), allow_unknown or ())
-        batches = Batches.open(data, model.plan, reading, selection, label=label)
-        parts = labelled_in(talk.watched(batches, f"Scoring {data}"), model, grouping)
-        results = evaluated(model, parts, grouping, positive) | {"unlabelled": batches.report.n_unlabelled}
-        (talk.show_json if as_json else show_results)(results)
+        model = scoring.open_classifier(model_file, assignments)
+        grouping = Grouping.of(model.plan.columns, by, by_values or (), by_cuts or ()) if by else None
+        if epsilon is not None:  # if one row could settle how others are read, it would move more than noise covers
+            reading = replace(reading, infer=False)
+        table = scoring.ScoredTable(model, data, reading, label, fraction, person, party, allow_unknown)
+        if not (output and party):
+            results = evaluated(model, table.parts(grouping), grouping, positive)
+            results["unlabelled"] = table.report.n_unlabelled
+            return (talk.show_json if as_json else scoring.show_results)(results)
+        steps.check_output(output, [model_file, data, *sending.inputs])
+        job = ScoreJob(model, sending.sender(party), grouping, rows_per_person)
+        scored = job.count(table.parts(grouping, sending.may_hide_people))
+        sent = job.release(scored, table.split)
+        if n_left_out := table.report.n_rows - scored.n_rows:
+            talk.say(f"{n_left_out:,} rows are left out, beyond {rows_per_person} for their person.")
+        what = f"the score file of {party}, from {scored.n_rows:,} rows"
+        steps.save(sent, output, what, as_json)
+        s.say_spent(job.sender)

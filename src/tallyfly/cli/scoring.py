@@ -1,11 +1,66 @@
-"""A model's figures, in the terminal."""
+"""The model and table that `score` and `calibrate` read, and a model's figures in the terminal."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tallyfly.cli import settings, steps, talk
 from tallyfly.cli.talk import show, show_table
+from tallyfly.errors import InvalidValueError
+from tallyfly.jobs.scoring import Labelled, carried_for, labelled_in
+from tallyfly.jobs.splits import held_out_rows, split_of
+from tallyfly.judging.groups import Grouping
 from tallyfly.judging.results import Results
 from tallyfly.judging.wording import TITLES, in_words, interval_in_words, rows_in_words, value_in_words
+from tallyfly.model.classifier import Classifier
+from tallyfly.tables.batches import Batches
+from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.repeats import require_one_row_each
+from tallyfly.tables.report import Report
+from tallyfly.tables.selection import Selection
 
 _MOST_CLASSES_SHOWN = 40
 _OF_A_GROUP = ("roc_auc", "accuracy", "brier", "calibration_slope", "observed_over_expected")
+
+
+def open_classifier(path: Path, assignments: list[str] | None = None) -> Classifier:
+    model = settings.apply(steps.open_file(path, "model"), assignments)
+    if not isinstance(model, Classifier):
+        raise InvalidValueError(f"{path} is a novelty model, which has no classes to score; use predict")
+    return model
+
+
+class ScoredTable:
+    """A table's rows with labels, or those of them that were held out."""
+
+    def __init__(
+        self,
+        model: Classifier,
+        path: Path,
+        reading: Reading,
+        label: str | None,
+        fraction: float | None,
+        person: str | None,
+        party: str | None,
+        allow_unknown: list[str] | None,
+    ) -> None:
+        holdout = None if fraction is None else held_out_rows(model, fraction, person, reading.missing, party)
+        if holdout is None and any(split and split.fraction for split in model.splits().values()):
+            talk.say("note: every row is scored, also any that the model learned; --holdout scores those kept back")
+        self._model = model
+        self._path = path
+        self._reading = reading
+        self._label = label
+        self._selection = Selection(person, holdout, allow_unknown=allow_unknown or ())
+        self.split = split_of(self._selection, reading.missing)
+        self.report = Report()  # whole after the last part
+
+    def parts(self, grouping: Grouping | None = None, may_hide_people: bool = False) -> Iterator[Labelled]:
+        selection = replace(self._selection, carry=carried_for(grouping), seek_people=may_hide_people)
+        batches = Batches.open(self._path, self._model.plan, self._reading, selection, label=self._label)
+        yield from labelled_in(talk.watched(batches, f"Scoring {self._path}"), self._model, grouping)
+        self.report = batches.report
+        require_one_row_each(self.report.repeated_people, str(self._path))
 
 
 def show_results(results: Results) -> None:

@@ -41,9 +41,13 @@ def check_output(output: Path, inputs: Iterable[Path | None], is_table: bool = F
         raise FileAccessError(f"cannot write {output}: {fault}")
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in _TABLES
+
+
 def open_file(path: Path, kind: str) -> Any:
     """A model also serves where a plan is wanted."""
-    require(path.suffix.lower() not in _TABLES, f"{path} is a table, where a {kind} is wanted; the {kind} comes first")
+    require(not is_table(path), f"{path} is a table, where a {kind} is wanted; the {kind} comes first")
     held: Any = open_any(path)
     found = describing.kind_of_file(held)
     if (found, kind) == ("model", "plan"):

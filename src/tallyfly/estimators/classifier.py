@@ -1,19 +1,30 @@
 """What both classifiers do with labels and scores."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
+from tallyfly.base import files
 from tallyfly.base.docstrings import documented
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.estimators.counting import PEOPLE_ARE_ROUTED, TallyEstimator
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.refinement import Participant, Support, refine_here
+from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import Rows
-from tallyfly.rows.labels import as_labels, classes_in, matched
+from tallyfly.rows.labels import as_labels, class_numbers, classes_in, matched
+from tallyfly.rows.people import warn_of_rows_left_out
+from tallyfly.sharing.key import Key
+from tallyfly.sharing.ledger import Ledger
+from tallyfly.sharing.release import Sender
+from tallyfly.sharing.sealing.opening import AnyShare
+from tallyfly.sharing.split import Split
+
+if TYPE_CHECKING:
+    from tallyfly.jobs.scoring import Labelled
 
 
 class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
@@ -94,7 +105,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
 
     @documented()
     def predict(self, X: Any) -> np.ndarray:
-        """The class with the highest score; of equals, the first in `classes_`.
+        """The class with the highest score; of equals, the first in `classes_`. A calibrated model uses its threshold.
 
         Returns
         -------
@@ -189,11 +200,85 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         for label in classes_in(labels[numbers < 0])[:1]:
             alike = isinstance(label, str) == isinstance(classes[0], str)
             require(alike, f"y does not fit the classes: it has {label!r}, and they are like {classes[0]!r}")
-        predicted = model.scores(rows, lambda scores: scores.argmax(axis=1))
+        predicted = model.scores(rows, model.predicted_numbers)
         try:
             return float(accuracy_score(numbers, predicted, sample_weight=sample_weight))
         except (TypeError, ValueError) as error:
             raise InvalidValueError(f"sample_weight does not fit X: {error}") from None
+
+    @documented()
+    def evaluate(
+        self, X: Any, y: Any, *, by: Any = None, by_values: Any = (), by_cuts: Any = (), positive: Any = None
+    ) -> dict[str, Any]:
+        """The model's figures on these rows, with 95% intervals. They are exact, and so not private.
+
+        Returns
+        -------
+        dict
+            What `tallyfly score --json` prints; see docs/judging.md.
+        """
+        from tallyfly.jobs.scoring import evaluated, groups_in  # it imports Arrow
+
+        part = self.labelled(X, y)
+        grouping, names = groups_in(X, len(part.rows), self.model_, by, by_values, by_cuts)
+        return evaluated(self.model_, [part._replace(groups=names)], grouping, positive)
+
+    @documented()
+    def score_file(
+        self,
+        X: Any,
+        y: Any,
+        party: str,
+        epsilon: float | None,
+        delta: float = 0.0,
+        version: int = 0,
+        *,
+        by: Any = None,
+        by_values: Any = (),
+        by_cuts: Any = (),
+        groups: Any = None,
+        rows_per_person: int | None = None,
+        ledger: Ledger | Literal[False] | None = None,
+        budget: float | None = None,
+        trust: Any = None,
+        key: Key | files.Path | None = None,
+    ) -> AnyShare:
+        """The model's results on rows that it did not learn, as counts to send, for `pool_scores` and `calibrate`.
+
+        It is released as a share is. Its ε adds to all that the party has spent, so it usually needs a `budget`.
+
+        Returns
+        -------
+        Share or SealedShare
+            Save it, and send the file.
+        """
+        from tallyfly.jobs.score_files import ScoreJob  # they import Arrow
+        from tallyfly.jobs.scoring import groups_in
+
+        sender = Sender.checked(party, epsilon, delta, version, ledger=ledger, budget=budget, trust=trust, key=key)
+        part = self.labelled(X, y)
+        grouping, names = groups_in(X, len(part.rows), self.model_, by, by_values, by_cuts)
+        most_rows = checked("rows_per_person", rows_per_person) or (None if groups is None else 1)
+        job = ScoreJob(self.model_, sender, grouping, most_rows)
+        scored = job.count([part._replace(groups=names, persons=groups)])
+        if rows_per_person is None:
+            warn_of_rows_left_out(len(part.rows), scored.n_rows)
+        return job.release(scored, Split())
+
+    @property
+    def threshold_(self) -> float:
+        """With two classes, the positive one is predicted above this probability: a half, unless it was calibrated."""
+        if len(self.classes_) != 2:
+            raise AttributeError("only a model of two classes has a threshold_")
+        return self._model.calibration.threshold if self._model.calibration else 0.5
+
+    @documented()
+    def labelled(self, X: Any, y: Any) -> "Labelled":
+        """For tallyfly's own use. Rows to score."""
+        from tallyfly.jobs.scoring import Labelled  # it imports Arrow
+
+        model, rows, labels = self._model_and_labelled_rows(X, y)
+        return Labelled(rows, class_numbers(labels, model.classes.tolist()))
 
     @documented()
     def refined_on(self, parties: list[tuple[Any, Any]], rounds: int) -> Self:

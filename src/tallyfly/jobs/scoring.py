@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallyfly.base.matching import listed
+from tallyfly.base.matching import find_columns
 from tallyfly.errors import require
 from tallyfly.judging.groups import Grouping
+from tallyfly.judging.outcomes import Outcomes
 from tallyfly.judging.results import Results, results_of
 from tallyfly.judging.scorecard import Scorecard
 from tallyfly.model.classifier import Classifier
+from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import Rows
-from tallyfly.rows.labels import matched
-from tallyfly.tables.batches import Batch
+from tallyfly.tables.batches import Batch, rows_in_memory
 from tallyfly.tables.inputs import rows_under
 
 
@@ -25,6 +26,16 @@ class Labelled(NamedTuple):
     truth: np.ndarray  # class numbers
     groups: np.ndarray | None = None  # each row's, by name
     persons: Any = None
+
+    def each_group(self, grouping: Grouping | None, met: Iterable[str]) -> Iterator[tuple[str, np.ndarray | slice]]:
+        """Its name, and which rows are in it. With no grouping, all rows are in one with an empty name."""
+        if grouping is None or self.groups is None:
+            yield "", slice(None)
+            return
+        names = set(self.groups.tolist())
+        grouping.require_few(len(names.union(met)))
+        for name in names:
+            yield name, self.groups == name
 
 
 def carried_for(grouping: Grouping | None) -> list[str]:
@@ -41,37 +52,54 @@ def labelled_in(batches: Iterable[Batch], model: Classifier, grouping: Grouping 
         yield Labelled(rows_under(model.plan, model.device, batch.X), batch.class_numbers, groups, batch.persons)
 
 
-def positive_class(model: Classifier, label: Any) -> int:
-    """The number of the class that counts as the event: by default, the second of two."""
-    classes = model.classes.tolist()
-    if label is None:
-        return len(classes) - 1
-    require(len(classes) == 2, f"`positive=` is for two classes, and this model has {len(classes):,}")
-    number = int(matched(np.array([label], object), classes)[0])
-    require(number >= 0, f"`positive=` must be one of the classes, {listed(classes)}, not {label!r}")
-    return number
+def groups_in(
+    X: Any, n_rows: int, model: Classifier, by: Any, by_values: Any, by_cuts: Any
+) -> tuple[Grouping | None, np.ndarray | None]:
+    """For rows in memory. `by` names a column of a data frame, or has a value for each row."""
+    if by is None:
+        require(not len(by_values) and not len(by_cuts), "`by_values=` and `by_cuts=` need `by=`")
+        return None, None
+    if not isinstance(by, str):
+        values = np.asarray(by, object)
+        require(values.shape == (n_rows,), f"`by=` must name a column, or give a value for each of the {n_rows:,} rows")
+        grouping = Grouping.of(None, str(getattr(by, "name", None) or "group"), by_values, by_cuts)
+        return grouping, grouping.of_texts(values)
+    require(is_frame(X), "`by=` can name a column only of a data frame; give a value for each row")
+    grouping = Grouping.of(model.plan.columns, by, by_values, by_cuts)
+    if grouping.column:
+        return grouping, grouping.of_features(rows_in_memory(X, (grouping.column,)))
+    (at,) = find_columns(list(map(str, X.columns)), [by], "X")
+    return grouping, grouping.of_texts(np.asarray(X[X.columns[at]], object))
+
+
+def require_classes(model: Classifier) -> None:
+    require(model.plan.n_classes > 1, "this model has one class, so there is nothing to score")
+
+
+def outcomes_on(
+    model: Classifier, parts: Iterable[Labelled], grouping: Grouping | None = None
+) -> tuple[Outcomes, dict[str, Outcomes]]:
+    """Of all the rows, and of each group."""
+    require_classes(model)
+    whole = Scorecard(model.plan.n_classes)
+    by_group: dict[str, Scorecard] = defaultdict(lambda: Scorecard(model.plan.n_classes))
+    for part in parts:
+        scores = model.scores(part.rows)
+        predicted = model.predicted_numbers(scores)
+        whole.add(part.truth, scores, predicted)
+        for name, inside in part.each_group(grouping, by_group) if grouping else ():
+            by_group[name].add(part.truth[inside], scores[inside], predicted[inside])
+    names = grouping.in_order(list(by_group)) if grouping else []
+    return whole.outcomes(), {name: by_group[name].outcomes() for name in names}
 
 
 def evaluated(model: Classifier, parts: Iterable[Labelled], grouping: Grouping | None, positive: Any) -> Results:
     """The exact figures, for the eyes of whoever holds the rows."""
     classes = model.classes.tolist()
-    number = positive_class(model, positive)
-    whole = Scorecard(len(classes))
-    by_group: dict[str, Scorecard] = defaultdict(lambda: Scorecard(len(classes)))
-    for part in parts:
-        scores = model.scores(part.rows)
-        predicted = scores.argmax(axis=1)
-        whole.add(part.truth, scores, predicted)
-        if grouping and part.groups is not None:
-            names = set(part.groups.tolist())
-            grouping.require_few(len(names.union(by_group)))
-            for name in names:
-                inside = part.groups == name
-                by_group[name].add(part.truth[inside], scores[inside], predicted[inside])
-    results = results_of(whole.outcomes(), classes, number)
+    number = model.positive_class(positive)
+    whole, by_group = outcomes_on(model, parts, grouping)
+    results = results_of(whole, classes, number)
     if grouping:
         results["by"] = grouping.name
-        results["groups"] = {
-            name: results_of(by_group[name].outcomes(), classes, number) for name in grouping.in_order(list(by_group))
-        }
+        results["groups"] = {name: results_of(outcomes, classes, number) for name, outcomes in by_group.items()}
     return results

@@ -1,7 +1,10 @@
 """A figure with its doubt, and the 95% interval that follows."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 Z = 1.959964  # the normal deviate of a 95% interval
 Interval = tuple[float, float]
@@ -49,6 +52,15 @@ def positive(estimate: Estimate, n_rows: float) -> Figure:
     each = estimate.sampling / value if estimate.sampling > 0 and value > 0 else 1 / n_rows
     low, high = _solved(value, linear=each, square=0, noise=estimate.noise)
     return Figure(value, (min(max(low, 0), value), high))
+
+
+def mean_of(figures: Sequence[Figure]) -> Figure:
+    """Of independent figures. Each one's reach on either side is added in squares, which keeps their skew."""
+    values = np.array([figure.value for figure in figures])
+    reaches = np.array([figure.interval for figure in figures]) - values[:, None]
+    below, above = np.sqrt((reaches**2).sum(axis=0)) / len(figures)
+    mean = float(values.mean())
+    return Figure(mean, (mean - below, mean + above))
 
 
 def _solved(value: float, linear: float, square: float, noise: float) -> Interval:

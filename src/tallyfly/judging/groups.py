@@ -9,12 +9,11 @@ import numpy as np
 
 from tallyfly.base.matching import listed, loose, name_key, tidy
 from tallyfly.errors import require
-from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import ColumnRows
-from tallyfly.rows.column import Column
+from tallyfly.rows.column import Column, Columns
 from tallyfly.rows.people import person_spelling
+from tallyfly.sums.score_payload import MOST_GROUPS
 
-MOST_GROUPS = 200
 MISSING = "(missing)"
 OTHER = "(other)"
 
@@ -29,10 +28,12 @@ class Grouping:
     declared: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, plan: Plan, name: str, declared: Sequence[Any] = (), cuts: Sequence[float] = ()) -> "Grouping":
+    def of(
+        cls, columns: Columns | None, name: str, declared: Sequence[Any] = (), cuts: Sequence[float] = ()
+    ) -> "Grouping":
         require(not (len(declared) and len(cuts)), "give one of `by_values=` and `by_cuts=`")
         require(max(len(declared), len(cuts)) < MOST_GROUPS, f"there may be at most {MOST_GROUPS} groups")
-        column = next((each for each in plan.columns or () if name_key(each.name) == name_key(name)), None)
+        column = next((each for each in columns or () if name_key(each.name) == name_key(name)), None)
         if len(cuts):
             require(column and column.kind == "number", f"`by_cuts=` is for one of the plan's numbers, not {name!r}")
             require(np.isfinite(np.asarray(cuts, float)).all(), "`by_cuts=` must be finite numbers")

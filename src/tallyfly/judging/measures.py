@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from tallyfly.judging.estimate import Estimate
 from tallyfly.judging.ranking import Ranking
@@ -29,6 +30,13 @@ def roc_auc(ranking: Ranking) -> Estimate:
     own_above = 1 - (np.cumsum(own) - own / 2) / n_own
     area = (own * rest_below).sum() / n_own
     return ranking.estimate(area, np.stack([(own_above - area) / n_rest, (rest_below - area) / n_own]))
+
+
+def roc_curve(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+    """The parts of the rest, and of the class, that are above each cut, from the highest. With noise, made to rise."""
+    running = np.cumsum(ranking.counts[:, ::-1], axis=1) / np.array(ranking.class_rows)[:, None]
+    rest, own = (np.concatenate([[0], isotonic_regression(side).x[:-1].clip(0, 1), [1]]) for side in running)
+    return rest, own
 
 
 def pr_auc(ranking: Ranking) -> Estimate:

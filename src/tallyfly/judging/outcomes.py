@@ -16,6 +16,15 @@ class Outcomes:
     confusion_noise: np.ndarray | float = 0.0  # the variance in each entry
     contest: Ranking | None = None  # with more than two classes; see `contests`
 
+    @classmethod
+    def of_two(cls, ranking: Ranking, cut: float) -> "Outcomes":
+        """From the ranking of the second class, which is predicted above the cut."""
+        sides = np.stack([ranking.log_odds <= cut, ranking.log_odds > cut]).astype(float)
+        noise = ranking.noise * (ranking.by_bin(sides) ** 2).sum(axis=1)
+        return cls(
+            (ranking.mirrored(), ranking), (ranking.counts[:, None] * sides).sum(axis=2), np.stack([noise, noise])
+        )
+
     @property
     def is_noisy(self) -> bool:
         return self.rankings[0].noise > 0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly.judging import measures
-from tallyfly.judging.estimate import Estimate, Figure, Z, positive, proportion, unbounded
+from tallyfly.judging.estimate import Estimate, Figure, Z, mean_of, positive, proportion, unbounded
 from tallyfly.judging.line import fitted_line
 from tallyfly.judging.outcomes import Outcomes
 from tallyfly.judging.ranking import Ranking
@@ -77,38 +77,32 @@ class _Judge:
         estimate = self._outcomes.from_confusion(value, (np.eye(len(self.actual)) - value) / self.n_rows)
         return self._resting_on(self._sure_of_all, proportion(estimate, self.n_rows))
 
+    def _are_enough(self, n_classes_met: int) -> bool:
+        """For a mean over the classes. Noise hides which have no rows, so it may not choose which to leave out."""
+        return n_classes_met == len(self.actual) if self._outcomes.is_noisy else n_classes_met > 0
+
     def balanced_accuracy(self) -> Figure:
         """Over the classes that have rows."""
-        is_met = np.array([self._can_give(n_sure) for n_sure in self._sure_of_class])
-        if not is_met.any() or (self._outcomes.is_noisy and is_met.sum() < 2):
+        met = [number for number, n_sure in enumerate(self._sure_of_class) if self._can_give(n_sure)]
+        if not self._are_enough(len(met)):
             return Figure()
-        weights = is_met / np.where(is_met, self.actual, 1) / is_met.sum()
-        recalls = self._outcomes.confusion.diagonal() / np.where(is_met, self.actual, 1)
-        gradient = (np.eye(len(recalls)) - recalls[:, None]) * weights[:, None]
-        estimate = self._outcomes.from_confusion(np.mean(recalls[is_met]), gradient)
-        n_sure = np.sort(self._sure_of_class)[-2:].min()
-        return self._resting_on(n_sure, proportion(estimate, 1 / (weights.sum() / is_met.sum())))
+        recalls = [proportion(_share(self._outcomes.confusion[i], self._noise[i], 1.0, i), self.actual[i]) for i in met]
+        return self._resting_on(np.sort(self._sure_of_class)[-2], mean_of(recalls))
 
-    def _share(self, counts: np.ndarray, noise: np.ndarray, weights: np.ndarray, number: int) -> Figure:
-        """The part that one of the weighed counts is of them all."""
-        whole = float((counts * weights).sum())
+    def _share(self, counts: np.ndarray, noise: np.ndarray, number: int, weights: np.ndarray | float = 1.0) -> Figure:
         n_sure = counts.sum() - Z * noise.sum() ** 0.5
-        if not self._can_give(n_sure) or whole <= 0:
+        if not self._can_give(n_sure) or (counts * weights).sum() <= 0:
             return Figure()
-        value = float(counts[number] * weights[number] / whole)
-        squares = (weights * ((np.arange(len(counts)) == number) - value) / whole) ** 2
-        estimate = Estimate(value, float((counts * squares).sum()), float((noise * squares).sum()))
-        return self._resting_on(n_sure, proportion(estimate, counts.sum()))
+        return self._resting_on(n_sure, proportion(_share(counts, noise, weights, number), counts.sum()))
 
     def of_class(self, number: int) -> dict[str, Figure]:
         confusion = self._outcomes.confusion
         is_it = np.arange(len(confusion)) == number
-        ones = np.ones(len(confusion))
         either_way = [table[number] + np.where(is_it, 0, table[:, number]) for table in (confusion, self._noise)]
         figures = {
-            "recall": self._share(confusion[number], self._noise[number], ones, number),
-            "precision": self._share(confusion[:, number], self._noise[:, number], ones, number),
-            "f1": self._share(either_way[0], either_way[1], ones + is_it, number),
+            "recall": self._share(confusion[number], self._noise[number], number),
+            "precision": self._share(confusion[:, number], self._noise[:, number], number),
+            "f1": self._share(either_way[0], either_way[1], number, 1.0 + is_it),
             "roc_auc": Figure(),
             "pr_auc": Figure(),
             "observed_over_expected": Figure(),
@@ -149,7 +143,7 @@ class _Judge:
         rankings = self._outcomes.rankings
         met = [ranking for ranking in rankings if self._can_give(sure_rows(ranking))]
         figures = dict.fromkeys(("roc_auc", "pr_auc", "brier", "log_loss"), Figure())
-        if met:
+        if self._are_enough(len(met)):
             n_sure = sorted(map(sure_rows, met))[-2:][0]
             n_own = len(met) ** 2 / sum(1 / min(ranking.class_rows) for ranking in met)
             for name, measure in (("roc_auc", measures.roc_auc), ("pr_auc", measures.pr_auc)):
@@ -185,6 +179,14 @@ class _Judge:
     def table_of_many(self) -> list[Results]:
         """Of the likelier of each row's two likeliest classes."""
         return self.table(self._outcomes.contest.folded()) if self._outcomes.contest else []
+
+
+def _share(counts: np.ndarray, noise: np.ndarray, weights: np.ndarray | float, number: int) -> Estimate:
+    """The part that one of the weighed counts is of them all."""
+    weighed = counts * weights
+    value = float(weighed[number] / weighed.sum())
+    squares = (weights * ((np.arange(len(counts)) == number) - value) / weighed.sum()) ** 2
+    return Estimate(value, float((counts * squares).sum()), float((noise * squares).sum()))
 
 
 def _sure_of_both(ranking: Ranking) -> float:

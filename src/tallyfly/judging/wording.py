@@ -1,6 +1,8 @@
 """Figures in words, for the terminal and the report alike."""
 
+from tallyfly.base.matching import listed
 from tallyfly.judging.results import Results
+from tallyfly.model.classifier import Classifier
 
 TITLES = {
     "accuracy": "accuracy",
@@ -46,3 +48,25 @@ def in_words(results: Results, name: str) -> str:
 
 def rows_in_words(n_rows: int, is_noisy: bool) -> str:
     return f"about {n_rows:,}" if is_noisy else f"{n_rows:,}"
+
+
+def calibration_in_words(model: Classifier) -> list[str]:
+    calibration = model.calibration
+    if calibration is None:
+        return []
+    sentences = []
+    has_two = model.plan.n_classes == 2
+    positive = model.classes[calibration.positive]
+    if calibration.rows:
+        source = f"the score files of {listed(calibration.parties)}" if calibration.parties else "a table"
+        offset = calibration.offset if calibration.positive else -calibration.offset
+        change = f"the log-odds of {positive} are" if has_two else "scores are"
+        change += f" multiplied by {calibration.slope:.3g}"
+        if has_two:
+            change += f", and moved by {offset:+.3g}"
+        privacy = "with privacy" if calibration.is_private else "with no privacy"
+        sentences.append(f"Calibrated on {source}, {privacy}: {change}.")
+    if has_two:
+        reason = f", chosen for a sensitivity of {calibration.sensitivity:g}" if calibration.sensitivity else ""
+        sentences.append(f"It predicts {positive} above a probability of {calibration.threshold:.3g}{reason}.")
+    return sentences

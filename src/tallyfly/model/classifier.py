@@ -9,11 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from tallyfly.base import container
+from tallyfly.base.matching import listed
 from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.encoders.tuples import TupleCircuit
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
-from tallyfly.model import explaining
+from tallyfly.model import explaining, model_file
 from tallyfly.model.blending import Blend, BlendScorer
+from tallyfly.model.calibration import Calibration
 from tallyfly.model.mental_images import mental_images
 from tallyfly.model.model import Features, Model
 from tallyfly.model.refinement import Participant, Support, Weights, refine_here
@@ -21,10 +23,15 @@ from tallyfly.model.scorers import Emit, FadingScorer, Scorer, VoteScorer, Weigh
 from tallyfly.plans.readout import readout_for
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.blocks import Rows
-from tallyfly.rows.labels import Label, class_numbers
+from tallyfly.rows.labels import Label, class_numbers, matched
 from tallyfly.sums.count_table import CountTable
 
 Finish = Callable[[np.ndarray], np.ndarray]
+_OTHER_SETTINGS = (
+    "this model was calibrated under other settings, and the correction holds only for those; change them on the model "
+    "from before, and calibrate that"
+)
+_CALIBRATION_DROPPED = "the model changed, so its calibration and threshold were dropped; calibrate it again"
 _WEIGHTS_DROPPED = (
     "the counts changed, so the refined weights were dropped; predictions are one-pass until refined again"
 )
@@ -80,6 +87,12 @@ class Classifier(Model):
 
     def scorer(self) -> Scorer:
         """For the counts and settings as they now stand."""
+        if self.calibration is None:
+            return self._uncalibrated_scorer()
+        require(self.calibration.settings == self.saved_settings, _OTHER_SETTINGS)
+        return self.calibration.applied_to(self._uncalibrated_scorer())
+
+    def _uncalibrated_scorer(self) -> Scorer:
         blend = self.blend
         if blend is None:
             return self._cells_scorer(self.settings.prior(self._labels, self.tally.class_rows))
@@ -139,14 +152,49 @@ class Classifier(Model):
     def curves(self) -> list[explaining.Curve]:
         if self.blend is None:
             raise InvalidValueError("this model has no curves, since it predicts by its cells alone")
-        return explaining.curves(self.plan, self.blend)
+        slope = self.calibration.slope if self.calibration else 1.0
+        return [curve._replace(effects=curve.effects * slope) for curve in explaining.curves(self.plan, self.blend)]
 
     def predict(self, X: Features) -> np.ndarray:
         return self.scores(X, self.likeliest)
 
     def likeliest(self, scores: np.ndarray) -> np.ndarray:
-        """The class with the highest score; of equals, the first."""
-        return self.classes[scores.argmax(axis=1)]
+        """The class with the highest score, of equals the first; or that on the side of a calibrated threshold."""
+        return self.classes[self.predicted_numbers(scores)]
+
+    def predicted_numbers(self, scores: np.ndarray) -> np.ndarray:
+        return (scores[:, 1] - scores[:, 0] > self.cut).astype(np.intp) if self.cut else scores.argmax(axis=1)
+
+    @property
+    def cut(self) -> float:
+        """With two classes, the second is predicted above these log-odds."""
+        return self.calibration.cut if self.calibration else 0.0
+
+    def positive_class(self, label: Any = None) -> int:
+        """The number of the one of two classes that is the event: by default, as calibrated, or else the second."""
+        if label is None:
+            return self.calibration.positive if self.calibration else 1
+        require(len(self._labels) == 2, f"`positive=` is for two classes, and this model has {len(self._labels):,}")
+        number = int(matched(np.array([label], object), self._labels)[0])
+        require(number >= 0, f"`positive=` must be one of the classes, {listed(self._labels)}, not {label!r}")
+        return number
+
+    def with_calibration(self, calibration: Calibration | None) -> Self:
+        """It shares this model's sums; see `own_copy`."""
+        copied: Self = copy.copy(self)
+        copied.calibration = calibration
+        return copied
+
+    def own_copy(self) -> Self:
+        """One that shares nothing."""
+        copied = self.from_saved(model_file.read(container.unwrap(self.to_bytes())))
+        copied.settings = self.settings
+        return copied
+
+    def _drop_calibration(self) -> None:
+        if self.calibration:
+            self.calibration = None
+            warnings.warn(_CALIBRATION_DROPPED, TallyflyWarning, stacklevel=3)
 
     def mental_images(self) -> np.ndarray:
         if not isinstance(circuit := self.plan.circuit, TupleCircuit):
@@ -163,6 +211,7 @@ class Classifier(Model):
 
     def set_weights(self, weights: Weights, rounds: int) -> Self:
         require(weights.support.tally is self.tally, "these weights were refined for another model")
+        self._drop_calibration()
         self.weights = weights
         self.settings = self.settings.changed({"refine_rounds": rounds})
         return self
@@ -205,6 +254,7 @@ class Classifier(Model):
         self._blend = None
         self._blend_scorer = None
         super()._set_tally(tally)
+        self._drop_calibration()
         if was_refined:
             warnings.warn(_WEIGHTS_DROPPED, TallyflyWarning, stacklevel=2)
 

@@ -46,7 +46,8 @@ def explain(plan: Plan, scorer: Scorer, device: Device, rows: Rows) -> np.ndarra
     if isinstance(scorer, BlendScorer):
         scorer.from_cells(device, rows, take_cells)
         _fill_columns(plan, scorer.blend, rows, parts[:, :-2])
-        parts[:, -1] += scorer.blend.part.baseline - scorer.blend.part.offsets
+        parts[:, :-2] *= scorer.sharpness
+        parts[:, -1] += scorer.sharpness * (scorer.blend.part.baseline - scorer.blend.part.offsets)
     else:
         scorer.evidence(device, rows, take_cells)
     return _as_log_odds(parts)

@@ -1,25 +1,26 @@
 """A model: a plan, the sums counted under it, and who contributed them."""
 
-import warnings
+import hashlib
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from tallyfly.base import container, files
+from tallyfly.base import container, files, records
 from tallyfly.devices import open_device, terms
 from tallyfly.devices.cpu import Cpu
 from tallyfly.devices.device import Device, LabelsOf
-from tallyfly.errors import TallyflyWarning, require
+from tallyfly.errors import require
 from tallyfly.model import model_file
-from tallyfly.model.released import Released
+from tallyfly.model.calibration import Calibration
+from tallyfly.model.released import Released, is_released
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Readout
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.arrays import array_rows
 from tallyfly.rows.blocks import Rows, in_encoder_order
-from tallyfly.rows.people import Admission, People, admit
+from tallyfly.rows.people import Admission, People, admit, warn_of_rows_left_out
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
@@ -57,6 +58,7 @@ class Model:
         self.split: Split | None = None  # of its own rows; None if it has none, or if that was not recorded
         self.has_guessed_rows = False  # see `Rows.is_guessed`
         self.n_forgotten = 0  # rows taken out of the parties' sum, who cannot be told apart in it
+        self.calibration: Calibration | None = None  # of a classifier, for the counts as they stand
         self._people: People | None = None
         self._released = Released()
         self._only_private_shares = bool(contributions) and all(part.is_private for part in contributions)
@@ -77,8 +79,22 @@ class Model:
 
     @property
     def is_private(self) -> bool:
-        """Whether all that it holds came through private shares."""
-        return self.plan.is_public and self._only_private_shares
+        """Whether all that it holds came through private shares and score files."""
+        is_privately_calibrated = self.calibration is None or self.calibration.is_private
+        return self.plan.is_public and self._only_private_shares and is_privately_calibrated
+
+    @property
+    def saved_settings(self) -> dict[str, Any]:
+        """Those that bear on its answers."""
+        return self._settings_in_effect().for_file(self.plan.classes)
+
+    def digest(self) -> str:
+        """Of all that decides its answers. Saving and opening leave it the same."""
+        learned = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in self._extras().items()}
+        learned = {name: digest for name, digest in learned.items() if not is_released(name)}
+        return records.digest(
+            [self.plan, self.saved_settings, self._digest(), self.contributions, learned, self.calibration]
+        )
 
     def splits(self) -> dict[str, Split | None]:
         """How each party split its table."""
@@ -138,7 +154,7 @@ class Model:
             return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
         require(not (sender.privacy and self.has_guessed_rows), _GUESSED)
         sender = sender.protecting(self.plan, self._people.rows_per_person if self._people else None)
-        wanted = sender.release_of(self.plan, self.plan.payload_kind.digest(sums))
+        wanted = sender.release_of(self.plan, self.plan.payload_kind.digest(sums), self.split)
 
         def draw() -> AnyShare:
             if drawn := self._released.find(wanted, sender.is_experiment):
@@ -162,13 +178,14 @@ class Model:
     def to_bytes(self) -> bytes:
         saved = model_file.Saved(
             plan=self.plan,
-            settings=self._settings_in_effect().for_file(self.plan.classes),
+            settings=self.saved_settings,
             tally=self.tally,
             moments=self.moments,
             contributions=self.contributions,
             extras=self._extras(),
             split=self.split,
             n_forgotten=self.n_forgotten,
+            calibration=self.calibration,
         )
         return model_file.write(saved)
 
@@ -181,6 +198,7 @@ class Model:
         model = cls(saved.plan, settings, saved.tally, saved.moments, saved.contributions)
         model.split = saved.split
         model.n_forgotten = saved.n_forgotten
+        model.calibration = saved.calibration
         model._restore(saved.extras)
         model.settings = model._settings_in_effect()
         return model
@@ -199,12 +217,8 @@ class Model:
         rows = self._arranged(X)
         is_empty = not self.contributions and not self.tally.class_rows.any()
         admission = admit(self._people, is_empty, persons, checked("rows_per_person", rows_per_person), rows)
-        if rows_per_person is None and self._people is None and (n_left_out := len(rows) - len(admission.rows)):
-            message = (
-                f"`groups=` counts one row of each person, so {n_left_out:,} of {len(rows):,} are left out; "
-                "say how many to count with `rows_per_person=`"
-            )
-            warnings.warn(message, TallyflyWarning, stacklevel=2)
+        if rows_per_person is None and self._people is None:
+            warn_of_rows_left_out(len(rows), len(admission.rows))
         return admission
 
     def _learn(self, admission: Admission, labels: np.ndarray | None) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tallyfly.base import container
 from tallyfly.errors import require
+from tallyfly.model.calibration import Calibration
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, stated_rows, total_noise
 from tallyfly.sharing.split import Split
@@ -26,6 +27,7 @@ class Saved(NamedTuple):
     extras: container.Arrays
     split: Split | None
     n_forgotten: int
+    calibration: Calibration | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class _Header:
     extra_bytes: int
     split: Split | None = None
     n_forgotten: RowCount = 0
+    calibration: Calibration | None = None
+
+    def __post_init__(self) -> None:
+        if self.calibration and self.plan.n_classes != 2:
+            has_only_a_slope = not self.calibration.cut and not self.calibration.offset
+            require(self.plan.classifies and has_only_a_slope, "its calibration is for two classes")
 
 
 def write(saved: Saved) -> bytes:
@@ -51,6 +59,7 @@ def write(saved: Saved) -> bytes:
         sum(x.nbytes + 256 for x in saved.extras.values()),
         saved.split,
         saved.n_forgotten,
+        saved.calibration,
     )
     return container.wrap("model", header, container.pack(arrays))
 
@@ -78,4 +87,5 @@ def read(opened: container.Container) -> Saved:
         extras,
         header.split,
         n_forgotten,
+        header.calibration,
     )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tallyfly.base import container
-from tallyfly.sharing.ledger import Release
 from tallyfly.sharing.share import Share
+from tallyfly.sharing.spending import Release
 
 _PREFIX = "released."
 _MOST_KEPT = 16
@@ -32,7 +32,7 @@ class Released:
 
     @classmethod
     def from_arrays(cls, arrays: container.Arrays, digest_of_sums: Callable[[], str]) -> "Released":
-        shares = [Share.open(array.tobytes()) for name, array in arrays.items() if name.startswith(_PREFIX)]
+        shares = [Share.open(array.tobytes()) for name, array in arrays.items() if is_released(name)]
         digest = digest_of_sums() if shares else ""
         found = {}
         for share in shares:
@@ -40,3 +40,7 @@ class Released:
             if part.privacy:
                 found[Release(part.party, share.fingerprint, part.version, part.privacy, digest)] = share
         return cls(found)
+
+
+def is_released(array_name: str) -> bool:
+    return array_name.startswith(_PREFIX)

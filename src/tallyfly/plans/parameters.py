@@ -77,6 +77,8 @@ _RULES: dict[str, tuple[Any, str]] = {
     "epsilon": (Annotated[float, Within(above=0, most=1e300)] | None, "finite and above 0, or None for no privacy"),
     "delta": (Annotated[float, Within(least=0, below=1)], "from 0 to below 1"),
     "max_share_bytes": (Positive | None, "a positive integer or None"),
+    "threshold": (Annotated[float, Within(above=0, below=1)] | None, "a probability above 0 and below 1"),
+    "sensitivity": (Annotated[float, Within(above=0, below=1)] | None, "a fraction above 0 and below 1"),
     "public": (bool, "True or False"),
     "allow_noisy": (bool, "True or False"),
     "party": (Annotated[str, Within(least=1, most=200)], "a name of 1 to 200 characters"),

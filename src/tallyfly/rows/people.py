@@ -1,6 +1,7 @@
 """Keeps at most a set number of rows from each person, so that noise can protect the person and not only a row."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from tallyfly.base.matching import MISSING, loose, quoted, tidy
 from tallyfly.base.text import folded
-from tallyfly.errors import InvalidValueError, require
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.rows.blocks import Rows
 
 _WHOLE_WITH_ZEROS = re.compile(r"(-?[0-9]+)[.,]00?")
@@ -78,6 +79,16 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
         keep[row], changed[key] = _with_row(met, spelling, people.rows_per_person)
     kept = np.flatnonzero(keep)
     return Admission(rows if keep.all() else rows.subset(kept), kept, people, changed)
+
+
+def warn_of_rows_left_out(n_rows: int, n_counted: int) -> None:
+    """For a caller who named people, and no limit."""
+    if n_counted < n_rows:
+        message = (
+            f"`groups=` counts one row of each person, so {n_rows - n_counted:,} of {n_rows:,} are left out; "
+            "say how many to count with `rows_per_person=`"
+        )
+        warnings.warn(message, TallyflyWarning, stacklevel=3)
 
 
 def _with_row(met: Person, spelling: str, rows_per_person: int) -> tuple[bool, Person]:

@@ -10,9 +10,10 @@ from tallyfly.sharing.contribution import Contribution, Digest, opened_in
 from tallyfly.sharing.signing import Signature
 from tallyfly.sums.moment_payload import JointKind
 from tallyfly.sums.payload import PayloadKind
+from tallyfly.sums.score_payload import ScoreKind
 from tallyfly.sums.tally_payload import TallyKind
 
-PAYLOAD_KINDS: dict[str, type[PayloadKind[Any]]] = {kind.tag: kind for kind in (TallyKind, JointKind)}
+PAYLOAD_KINDS: dict[str, type[PayloadKind[Any]]] = {kind.tag: kind for kind in (TallyKind, JointKind, ScoreKind)}
 
 
 def kind_named(tag: str) -> type[PayloadKind[Any]]:

@@ -1,6 +1,5 @@
 """The ledger: what each party has spent of its privacy, across plans and runs."""
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,25 +9,14 @@ from tallyfly.base import files, records
 from tallyfly.base.docstrings import documented
 from tallyfly.base.matching import listed
 from tallyfly.errors import BudgetError, InvalidFileError, InvalidValueError
+from tallyfly.sharing import spending
 from tallyfly.sharing.contribution import party_key
 from tallyfly.sharing.sealing.opening import AnyShare, open_share
-from tallyfly.sums.privacy import MOST_DELTA, Privacy
+from tallyfly.sharing.spending import Release
+from tallyfly.sums.privacy import MOST_DELTA
 
 FORMAT_VERSION = 1
 _ROUNDING = 1 + 1e-12
-
-
-@dataclass(frozen=True)
-class Release:
-    party: str
-    plan: str
-    version: int
-    privacy: Privacy | None  # None: sealed with no noise, which costs nothing, and is kept only to be sent again
-    counts: str  # a digest of the clear counts, which is why the ledger must stay with the party; may be empty
-
-    @property
-    def key(self) -> str:
-        return records.digest(self)[:32]
 
 
 @dataclass(frozen=True)
@@ -76,9 +64,9 @@ class Ledger:
         Returns
         -------
         (float, float)
-            The total ε and δ.
+            The total ε and δ, for the person who is in most of its releases.
         """
-        return _total(_releases_of(party, self.releases()))
+        return spending.total(_releases_of(party, self.releases()))
 
     @documented()
     def release(self, wanted: Release, budget: float | None, draw: Callable[[], AnyShare]) -> AnyShare:
@@ -121,13 +109,12 @@ class Ledger:
         if wanted.privacy is None:
             return
         *earlier, _ = _releases_of(wanted.party, [*releases, wanted])
-        spent, spent_delta = _total(earlier)
-        total = spent + wanted.privacy.epsilon
-        total_delta = spent_delta + wanted.privacy.delta
+        spent, _ = spending.total(earlier)
+        total, total_delta = spending.total([*earlier, wanted])
         who = f"party {wanted.party!r}"
         if other_names := sorted({release.party for release in earlier} - {wanted.party}):
             who += f" (also known, by its name or its counts, as {listed(other_names)})"
-        is_over = bool(earlier) if budget is None else total > budget * _ROUNDING
+        is_over = any(map(wanted.may_overlap, earlier)) if budget is None else total > budget * _ROUNDING
         if is_over:
             raise BudgetError(
                 f"{who} has spent epsilon {spent:g}, and this release would bring that to {total:g}; that needs a "
@@ -156,8 +143,3 @@ def _releases_of(party: str, releases: list[Release]) -> list[Release]:
         if linked <= names:
             return own
         names |= linked
-
-
-def _total(releases: list[Release]) -> tuple[float, float]:
-    costs = [release.privacy for release in releases if release.privacy]
-    return math.fsum(cost.epsilon for cost in costs), math.fsum(cost.delta for cost in costs)

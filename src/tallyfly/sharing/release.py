@@ -13,7 +13,7 @@ from tallyfly.plans.plan import Plan
 from tallyfly.plans.public_key import PublicKey, public_keys
 from tallyfly.sharing.contribution import Contribution, require_party_name
 from tallyfly.sharing.key import signer_of
-from tallyfly.sharing.ledger import Ledger, Release
+from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.sealing import consent
 from tallyfly.sharing.sealing.conditions import Conditions
 from tallyfly.sharing.sealing.opening import AnyShare
@@ -21,7 +21,9 @@ from tallyfly.sharing.sealing.seal import Origin
 from tallyfly.sharing.sealing.sealed_share import SealedShare, sealed
 from tallyfly.sharing.share import Share
 from tallyfly.sharing.signing import Signer, require_may_sign
+from tallyfly.sharing.spending import Release
 from tallyfly.sharing.split import Split
+from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Privacy
 
 
@@ -121,9 +123,18 @@ class Sender:
             rows_per_person = fixed.rows_per_person
         return replace(self, privacy=replace(self.privacy, rows_per_person=rows_per_person))
 
-    def release_of(self, plan: Plan, digest: str) -> Release:
+    def with_least_noise(self, kind: PayloadKind[Any]) -> "Sender":
+        """With no δ, which protects more, if that also takes less noise. It does where a row moves few sums."""
+        if self.privacy is None:
+            return self
+        pure = replace(self.privacy, delta=0.0)
+        is_quieter = 2 * pure.scale(kind.sensitivity) ** 2 <= kind.noise(self.privacy).variance
+        return replace(self, privacy=pure) if is_quieter else self
+
+    def release_of(self, plan: Plan, digest: str, split: Split | None = None, scored: str = "") -> Release:
         """What the ledger would record for the clear sums with this digest."""
-        return Release(self.party, plan.fingerprint, self.version, self.privacy, digest)
+        by_person = split if split and split.person else None
+        return Release(self.party, plan.fingerprint, self.version, self.privacy, digest, scored, by_person)
 
     def release_of_any_sums(self, plan: Plan) -> Release:
         """The latest on record that is this release but for its sums, or else a new one."""
@@ -137,21 +148,25 @@ class Sender:
     def share_of(self, plan: Plan, sums: Any, split: Split | None, n_threads: int) -> AnyShare:
         """Unless it is clear, this is a new draw, so it belongs inside `spend`."""
         self.require_can_send(plan)
+        assert not plan.protection.is_sealed or self.privacy == plan.protection.privacy
+        return self.packed(plan, plan.payload_kind, sums, split, n_threads)
+
+    def packed(self, plan: Plan, kind: PayloadKind[Any], sums: Any, split: Split | None, n_threads: int) -> AnyShare:
+        """Likewise for sums of any kind, from a sender that agrees with the plan."""
         if plan.protection.is_sealed:
-            return self._sealed(plan, sums, split)
-        share = self._unsealed(plan, sums, split, n_threads)
+            return self._sealed(plan, kind, sums, split)
+        share = self._unsealed(plan, kind, sums, split, n_threads)
         return share.signed_by(self.signer) if self.signer else share
 
-    def _sealed(self, plan: Plan, sums: Any, split: Split | None) -> SealedShare:
-        assert self.privacy == plan.protection.privacy
+    def _sealed(self, plan: Plan, kind: PayloadKind[Any], sums: Any, split: Split | None) -> SealedShare:
         key = self.signer.public if self.signer else None
         origin = Origin(party=self.party, version=self.version, key=key, split=split)
-        vector = plan.payload_kind.to_vector(sums, self.privacy is not None)
-        return sealed(plan, Conditions.of_counts(plan, self.is_experiment), origin, vector, self.signer)
+        vector = kind.to_vector(sums, self.privacy is not None)
+        conditions = Conditions.of(plan, kind, self.privacy, self.is_experiment, kind.request)
+        return sealed(plan, conditions, origin, vector, self.signer)
 
-    def _unsealed(self, plan: Plan, sums: Any, split: Split | None, n_threads: int) -> Share:
+    def _unsealed(self, plan: Plan, kind: PayloadKind[Any], sums: Any, split: Split | None, n_threads: int) -> Share:
         """With privacy, all that it states comes from noisy sums."""
-        kind = plan.payload_kind
         if self.privacy:
             sums = kind.with_noise(sums, self.privacy, n_threads)
         n_rows = kind.n_rows(sums)

@@ -13,6 +13,7 @@ from tallyfly.sharing.header import ShareHeader
 from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sharing.signing import Signer, message_of
 from tallyfly.sums.payload import PayloadKind, Sums
+from tallyfly.sums.score_payload import ScoreKind
 
 _PARTIES_SHOWN = 3
 
@@ -146,6 +147,8 @@ class Share:
                 f"not {fingerprint[:12]}; every party must use the same plan file",
                 party=self.sole_party,
             )
+        if self.header.payload == ScoreKind.tag != kind.tag:
+            raise MergeError(f"{self.title} is a score file, where a share is wanted", party=self.sole_party)
         if self.header.kind != kind:
             raise MergeError(f"{self.title} does not have the shape that its plan gives", party=self.sole_party)
 

@@ -46,6 +46,11 @@ class PayloadKind(ABC, Generic[Sums]):
     @abstractmethod
     def sensitivity(self) -> Sensitivity: ...
 
+    @property
+    def request(self) -> str:
+        """The digest of what the sums answer, to which a seal binds them. A party's own counts have none."""
+        return ""
+
     def noise(self, privacy: Privacy) -> Noise:
         """Of one party's release. It follows from ε, δ and the shape: no file states its own."""
         return privacy.noise(self.sensitivity)

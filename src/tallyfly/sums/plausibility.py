@@ -67,7 +67,12 @@ def chance_of_equal(counts: Counts, n_rows: int) -> float:
     No distribution makes a multinomial outcome likelier than that of its own frequencies.
     """
     typical = np.sort(counts.values[counts.values > 0])[:: counts.layout.k]
-    scaled = np.rint(typical * (n_rows / max(counts.n_rows, 1)))
+    return chance_of_outcome(typical, n_rows / max(counts.n_rows, 1))
+
+
+def chance_of_outcome(counts: np.ndarray, scale: float) -> float:
+    """Of a multinomial with the outcome's own frequencies."""
+    scaled = np.rint(counts * scale)
     sizes, repeats = np.unique(scaled[scaled > 0], return_counts=True)
     total = float((sizes * repeats).sum())
     if not total:

@@ -71,6 +71,14 @@ class Noise(NamedTuple):
         return math.sqrt(self.variance)
 
     @property
+    def whole_variance(self) -> float:
+        """As drawn: in whole numbers, narrow Laplace noise varies less than `variance`, which is a bound."""
+        if not self.widest_laplace:
+            return self.variance
+        half_step = min(0.5 / self.widest_laplace, 100)
+        return self.variance - self.laplace_variance * (1 - min(half_step / math.sinh(half_step), 1) ** 2)
+
+    @property
     def is_negligible(self) -> bool:
         """Whether it is all but certain to be 0. Noise is whole numbers, and this leaves 1 a chance under 1e-20."""
         return self.variance < 0.01 and self.widest_laplace < 0.02

@@ -1,6 +1,6 @@
 """Sorts what is given to a merge into sealed sums, each with its answers, and opens them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -49,7 +49,16 @@ def sent_in(opened: container.Container, source: files.Source) -> Sent:
     return Share.from_container(opened, source)
 
 
-def opened_sums(plan: Plan, sources: Sequence[SentSource], max_rows: int | None) -> list[Share]:
+def _require_counts(plan: Plan, seal: Seal) -> None:
+    seal.require_conditions(Conditions.of_counts(plan, seal.conditions.experiment), "the plan")
+
+
+def opened_sums(
+    plan: Plan,
+    sources: Sequence[SentSource],
+    max_rows: int | None,
+    require_wanted: Callable[[Plan, Seal], None] = _require_counts,
+) -> list[Share]:
     """One for each list that the keyholders answered, and any sum opened earlier. One share at a time is in memory."""
     answers = _Answers(plan)
     others = []
@@ -66,7 +75,7 @@ def opened_sums(plan: Plan, sources: Sequence[SentSource], max_rows: int | None)
             earlier.append(_opened_earlier(held, plan))
         elif isinstance(held, SealedShare):
             held.seal.require_under(plan)
-            held.seal.require_conditions(Conditions.of_counts(plan, held.seal.conditions.experiment), "the plan")
+            require_wanted(plan, held.seal)
             sums[answers.list_with(held.seal)].add(held)
         else:
             raise MergeError(f"{held.title} changed while it was being merged")
