@@ -47,6 +47,12 @@ def test_images_and_signals(capsys):
     assert float(capsys.readouterr().out) > 0.97
 
 
+def test_sealing(capsys):
+    (code,) = blocks("docs/sealing.md", "python")
+    exec(code, {})
+    assert float(capsys.readouterr().out) > 0.8
+
+
 def test_the_swarm_agrees(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["swarm.py"])
     runpy.run_path(str(ROOT / "examples/swarm.py"), run_name="__main__")
