@@ -104,7 +104,7 @@ if __name__ == "__main__":
     options = arguments(
         __doc__,
         seeds={"type": int, "default": 3},
-        families={"nargs": "+", "choices": FAMILIES, "default": list(FAMILIES)},
+        families={"nargs": "+", "choices": FAMILIES, "default": ["wisard", "fly"]},
         ways={"nargs": "+", "choices": WAYS, "default": list(WAYS)},
     )
     warnings.simplefilter("ignore", tf.TallyflyWarning)

@@ -8,6 +8,7 @@ from tallyfly.encoders.values import ValueTerms
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.planning import apportioning, sliding
 from tallyfly.planning.outlook import Outlook
+from tallyfly.planning.summary import BoundsSummary
 from tallyfly.planning.terms import MOST_KNOTS, table_terms, value_terms
 from tallyfly.plans.additive.record import Additive, Terms
 from tallyfly.plans.settings import READOUT_PARAMETERS
@@ -15,7 +16,7 @@ from tallyfly.plans.settings import READOUT_PARAMETERS
 _PUBLISHED_RULES = {"mapping", "memory", *READOUT_PARAMETERS}
 _MOST_FEATURES = 2**12  # for "auto": wider rows are mostly sparse, and terms are dense
 _MOST_GAUSSIAN_TERMS = 720  # OpenDP draws the noise for their products in a few seconds
-_MOST_LAPLACE_TERMS = 180  # its noise grows faster with their number
+_MOST_LAPLACE_TERMS = 120  # its noise grows faster with their number
 _MOST_PRIVATE_KNOTS = 6  # each knot has noise of its own
 _FEWEST_KNOTS = 2
 
@@ -70,8 +71,7 @@ def _terms_from_finest(outlook: Outlook) -> Iterator[Terms]:
             most_terms = terms.n_terms * 7 // 8
         return
     is_private = outlook.privacy is not None
-    most_knots = min(outlook.n_classes + 2, _MOST_PRIVATE_KNOTS) if is_private else MOST_KNOTS
-    for n_knots in range(most_knots, _FEWEST_KNOTS - 1, -1):
+    for n_knots in range(_most_knots(outlook), _FEWEST_KNOTS - 1, -1):
         terms = table_terms(summary, n_knots, is_private)
         yield terms
         if isinstance(terms, ValueTerms):
@@ -80,6 +80,13 @@ def _terms_from_finest(outlook: Outlook) -> Iterator[Terms]:
         values = value_terms(summary, is_private)
         yield values
         yield replace(values, paired=False)
+
+
+def _most_knots(outlook: Outlook) -> int:
+    if outlook.privacy is None:
+        return MOST_KNOTS
+    spare = 3 if isinstance(outlook.summary, BoundsSummary) else 2  # few rows come near their bounds
+    return min(outlook.n_classes + spare, _MOST_PRIVATE_KNOTS)
 
 
 def _most_sliding_terms(outlook: Outlook) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tallyfly.encoders.curves import CurveTerms
 from tallyfly.encoders.sliding import SlidingTerms
+from tallyfly.encoders.values import ValueTerms
 from tallyfly.planning.hints import Hints
 from tallyfly.planning.outlook import Outlook
 from tallyfly.plans.additive import blend
@@ -12,13 +13,16 @@ from tallyfly.plans.additive.record import Additive, Terms
 from tallyfly.sums.moment_payload import BudgetSplit, sensitivities
 
 _LEANING_OF_TWO = 0.5
-_MOST_LEANING = 12.0
+_MANY_LEANING = 12.0
+_FEW_CLASS_ROWS = 100
+_MOST_GAIN = 4
 _USUAL_DISTINCTNESS = 0.4  # of the additive part; see `blend.cells_weight`
 _WARINESS_OF_TWO = 0.2  # noisy cells misjudge a rare outcome's risk, so they count only where the curves fail
 
 _ROWS_PERCENT = 2
 _UNSIZED_CELLS_PERCENT = 30
 _LEAST_CELLS_PERCENT = 4
+_WIDE_FLY_PERCENT = 70  # on wide rows, its cells withstand noise about as well as the moments do
 _AMPLE_CELLS_PERCENT = 20
 _MOST_CELLS_PERCENT = 90
 _AMPLE_SIGNAL = 500.0  # deviations of noise in a class's rows, past which the curves have little left to gain
@@ -48,11 +52,16 @@ def _clear_leaning(outlook: Outlook, terms: Terms) -> float:
     """A line serves two classes well. The more there are, the less one covariance fits them all."""
     if isinstance(terms, SlidingTerms):  # they see patterns already, as cells do
         return _LEANING_OF_TWO
-    return min(_LEANING_OF_TWO * max(outlook.n_classes - 1, 1) ** 2, _MOST_LEANING)
+    most = _MANY_LEANING
+    if isinstance(terms, CurveTerms):  # curves soon have all the rows that they need, while cells go on gaining
+        most *= min(max(outlook.n_rows / outlook.n_classes / _FEW_CLASS_ROWS, 1), _MOST_GAIN)
+    return round(min(_LEANING_OF_TWO * max(outlook.n_classes - 1, 1) ** 2, most), 1)
 
 
 def _cells_percent(outlook: Outlook, terms: Terms) -> int:
     """A table's cells keep a small part, or more where rows are ample or classes many."""
+    if isinstance(terms, ValueTerms) and outlook.settings.family.name == "fly":
+        return _WIDE_FLY_PERCENT
     if not isinstance(terms, CurveTerms):
         return _LEAST_CELLS_PERCENT
     signal = outlook.noise_level(100).signal(len(terms.columns))

@@ -85,6 +85,8 @@ def _rising(knots: np.ndarray) -> Knots:
 def value_terms(summary: Summary, is_private: bool) -> ValueTerms:
     lows, highs = summary.ranges
     means, deviations = summary.moments
+    if summary.n_rows is None:  # values that cannot go below 0 mostly lie near it
+        means = np.where(lows == 0, 0, means)
     with np.errstate(over="ignore"):
         reaches = np.minimum(np.maximum(highs - means, means - lows), _REACH * deviations)
     usable = reaches > 1e-300

@@ -9,7 +9,6 @@ from tallyfly.sums.moments import Moments
 
 _USUAL_CORRELATION = 0.03  # the mean squared correlation of terms of different columns, before any is seen
 _CORRELATIONS = _USUAL_CORRELATION * np.geomspace(0.01, 10, 19)
-_NEIGHBOURS = 0.2  # the mean product of two neighbouring knots' terms, as a part of the rarer one's mean
 _DOUBT_IN_VARIANCE = 0.7  # how far a score's variance may be from what the shrunken covariance says
 _REPEATED = 1.5  # unless the products say otherwise, columns that all tell the class are taken to repeat one another
 _MOST_EXPLAINED = 0.9  # of a score's variance, by the classes
@@ -51,8 +50,11 @@ class NoisyTable:
 
     def _if_independent(self) -> np.ndarray:
         """The covariance that the means imply. A number's term goes together with its two neighbours'."""
-        is_knot = ~np.isnan(self.circuit.knots)
-        overlaps = _NEIGHBOURS * np.minimum(self.mean[:-1], self.mean[1:]) * (is_knot[:-1] & is_knot[1:])
+        is_flag = (self._sizes == 3)[self.circuit.owners]  # two knots, with no value between them
+        at_knots = np.where(np.isnan(self.circuit.knots) | is_flag, 0, self.mean)
+        around = np.convolve(at_knots, [1, 0, 1])[1:-1] + 1e-300
+        between = at_knots[:-1] * at_knots[1:] * (1 / around[:-1] + 1 / around[1:])  # the rows between two knots
+        overlaps = between / 6  # if they are spread evenly there
         products = np.diag(overlaps, 1) + np.diag(overlaps, -1)
         products += np.diag(self.mean - products.sum(axis=1))
         return products - self._same_column * np.outer(self.mean, self.mean)
@@ -107,7 +109,7 @@ def solve(table: NoisyTable) -> tuple[Discriminant, np.ndarray]:
     explained = np.maximum(explained, 0)
     within = np.maximum(1 - explained, 1 - _MOST_EXPLAINED)
     excess, unsure = table.excess_variance(weights)
-    within = np.maximum(within + excess, _DOUBT_IN_VARIANCE * within) + unsure * _REPEATED * explained
+    within = np.maximum(within + excess, _DOUBT_IN_VARIANCE * within) + unsure**3 * _REPEATED * explained
     to_likelihoods = roots[:, None] * ((axes / within) @ axes.T) / roots  # from the total covariance to that within
     weights = weights @ to_likelihoods
     distances = np.sum(departures.T * weights, axis=0)
