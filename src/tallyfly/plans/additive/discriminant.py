@@ -1,6 +1,6 @@
 """Linear discriminant analysis: a mean for each class, and one covariance within them all."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
@@ -23,6 +23,11 @@ class Discriminant(NamedTuple):
     weights: np.ndarray  # [term, class]
     offsets: np.ndarray
     separation: float  # the mean squared distance between two classes, in deviations within a class
+
+
+class Classes(Protocol):
+    shares: np.ndarray  # each class's part of the rows
+    mean: np.ndarray  # of the terms
 
 
 class Scatter:
@@ -103,7 +108,7 @@ def _on_new_rows(scatter: Scatter, weights: np.ndarray, variances: np.ndarray, b
 
 
 def weighed(
-    scatter: Scatter, weights: np.ndarray, variances: np.ndarray, distances: np.ndarray, doubts: np.ndarray
+    scatter: Classes, weights: np.ndarray, variances: np.ndarray, distances: np.ndarray, doubts: np.ndarray
 ) -> Discriminant:
     """Turns scores into log-likelihoods. On new rows they have these `variances`, and a class's own rows have its score
     higher than the centre's by its distance. A class is trusted less, the more its doubt is beside the usual distance.

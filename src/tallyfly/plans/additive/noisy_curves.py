@@ -81,6 +81,15 @@ class NoisyTable:
 
         return min(_CORRELATIONS, key=loss)
 
+    @property
+    def edge(self) -> float:
+        """The largest eigenvalue that the products' noise has."""
+        return 2 * np.sqrt(self._products_variance * self.circuit.n_terms)
+
+    def departures(self) -> np.ndarray:
+        """[class, term]: each class's mean less that of all rows."""
+        return (self._sums / self.rows[:, None] - self._sums.sum(axis=0) / self.n_rows) @ self.centring.T
+
     def contrasts(self) -> np.ndarray:
         """[class, term]: each class's mean less that of all other rows."""
         others = (self._sums.sum(axis=0) - self._sums) / (self.n_rows - self.rows)[:, None]

@@ -10,7 +10,7 @@ from tallyfly.base import blas
 from tallyfly.encoders.curves import CurveCircuit
 from tallyfly.encoders.terms import TermCircuit
 from tallyfly.encoders.values import ValueCircuit
-from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_curves, noisy_rows, spectral
+from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_classes, noisy_curves, noisy_rows, spectral
 from tallyfly.plans.additive.discriminant import Discriminant, Scatter
 from tallyfly.sums.moments import Moments
 
@@ -72,6 +72,9 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
     steps = circuit.encoder.steps
     if moments.is_noisy:
         table = noisy_curves.NoisyTable(circuit, moments)
+        if len(present) > 2:
+            mean = steps * table.mean
+            return _Solved(_centred(noisy_classes.solve(table), circuit, mean), table.rows, mean, mean)
         rows = table.rows
         found, class_means = noisy_curves.solve(table)
     else:
@@ -83,7 +86,7 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
         found = discriminant.with_covariance(scatter, ridge)
     if len(present) == 2:
         found = link.relinked(found, circuit, class_means, rows)
-    elif not moments.is_noisy:  # noise has softened them already
+    else:
         found = discriminant.with_heavy_tails(found)
     mean = rows @ class_means / rows.sum()
     return _Solved(_centred(found, circuit, mean), rows, mean, mean)
