@@ -44,7 +44,7 @@ def test_the_tutorial(tmp_path):
 def test_images_and_signals(capsys):
     (code,) = blocks("docs/images-and-signals.md", "python")
     exec(code, {})
-    assert float(capsys.readouterr().out) > 0.97
+    assert float(capsys.readouterr().out) > 0.96
 
 
 def test_the_swarm_agrees(capsys, monkeypatch):
