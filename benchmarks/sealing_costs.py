@@ -105,7 +105,9 @@ def scale_rows(plan, X, y, n_shares, folder):
     n_masked = len(Residues(conditions).to_bytes())
     batches = []
     gathering = cpu_seconds(
-        lambda: batches.extend(tf.Envelopes.of(plan, paths[at : at + 1000]).to_bytes() for at in range(0, n_shares, 1000))
+        lambda: batches.extend(
+            tf.Envelopes.of(plan, paths[at : at + 1000]).to_bytes() for at in range(0, n_shares, 1000)
+        )
     )
     noise = cpu_seconds(lambda: drawn_noise(conditions.sections, conditions.privacy, 1), 3)
     answers = []
