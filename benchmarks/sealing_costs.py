@@ -54,15 +54,17 @@ def party_row(name, planner, X, y, folder):
     def send(plan, **options):
         plan.estimator().fit(X, y).share("north", **options).save(folder / "north.share")
 
-    def seal():
-        send(sealed_plan, **PRIVACY, trust=KEYHOLDERS[0], ledger=tf.Ledger(folder / f"{name}-{next(numbers)}.json"))
+    seal = partial(send, sealed_plan, **PRIVACY, trust=KEYHOLDERS[0])
+
+    def seal_and_record():
+        seal(ledger=tf.Ledger(folder / f"{name}-{next(numbers)}.json"))
 
     figures = []
-    for work in (partial(send, clear_plan, epsilon=None), seal):
+    for work in (partial(send, clear_plan, epsilon=None), partial(seal, ledger=False), seal_and_record):
         work()
         figures.append((cpu_seconds(work, 15), (folder / "north.share").stat().st_size))
-    (clear, clear_bytes), (sealed, sealed_bytes) = figures
-    times = f"{clear * 1e3:.1f}", f"{sealed * 1e3:.1f}", f"{sealed / clear:.2f}"
+    (clear, clear_bytes), (sealed, _), (recorded, sealed_bytes) = figures
+    times = f"{clear * 1e3:.1f}", *(f"{each * 1e3:.1f} ({each / clear:.2f}×)" for each in (sealed, recorded))
     return [name, f"{len(X):,}", *times, f"{clear_bytes:,}", f"{sealed_bytes:,}"]
 
 
@@ -105,7 +107,9 @@ def scale_rows(plan, X, y, n_shares, folder):
     n_masked = len(Residues(conditions).to_bytes())
     batches = []
     gathering = cpu_seconds(
-        lambda: batches.extend(tf.Envelopes.of(plan, paths[at : at + 1000]).to_bytes() for at in range(0, n_shares, 1000))
+        lambda: batches.extend(
+            tf.Envelopes.of(plan, paths[at : at + 1000]).to_bytes() for at in range(0, n_shares, 1000)
+        )
     )
     noise = cpu_seconds(lambda: drawn_noise(conditions.sections, conditions.privacy, 1), 3)
     answers = []
@@ -139,7 +143,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", tf.TallyflyWarning)
     with tempfile.TemporaryDirectory() as temporary:
         every = list(cases(options.data))
-        header = ["a party", "rows", "clear, ms", "sealed, ms", "ratio", "clear, bytes", "sealed, bytes"]
+        header = ["a party", "rows", "clear, ms", "sealed, ms", "with a new ledger", "clear, bytes", "sealed, bytes"]
         table(header, (party_row(*case, Path(temporary)) for case in every))
         name, planner, X, y = every[0]
         rows = scale_rows(planner(keyholders=KEYHOLDERS), X, y, options.shares, Path(temporary))

@@ -11,6 +11,7 @@ from tallyfly.engines.flower.run_config import RunConfig
 from tallyfly.estimators.entry import estimator_around
 
 PARTIES = ("a", "b", "c")
+KEYHOLDERS = ("ethics", "registry")
 COLUMNS = ["island", "bill_mm", "mass_g", "drift", "sex", "ringed", "seen"]
 CLEAR = {"no_privacy": True, "allow_refinement": True}
 PRIVATE = {"epsilon": 1.0, "budget": 1.0, "ledger": "ledger.json"}
@@ -83,3 +84,38 @@ class Federation:
 
     def receive(self, ticket):
         return ticket
+
+
+class SealedFederation(Federation):
+    def __init__(self, folder, **options):
+        super().__init__(folder)
+        self.names = [*PARTIES, *KEYHOLDERS]
+        self.keys = {name: tf.Key.generate(name) for name in self.names}
+        for name, key in self.keys.items():
+            key.save(folder / f"{name}.key")
+        self.unsealed_plan = self.plan
+        self.set_plan(**{"epsilon": 1.0} | options)
+        for party in PARTIES:
+            self.sealing_node(party)
+        for name in KEYHOLDERS:
+            write_toml(folder / f"{name}.toml", party=name, keyholder_key=f"{name}.key")
+
+    def set_plan(self, **options):
+        estimator = tf.WiSARDClassifier(n_rams=16, tuple_size=5)
+        usual = {"keyholders": [self.keys[name] for name in KEYHOLDERS], "public": True}
+        self.plan = tf.make_plan(estimator, *labelled(birds(200, 9)), **usual | options)
+        self.plan.save(self.folder / "plan.json")
+
+    def sealing_node(self, party, **settings):
+        usual = PRIVATE | {"trust": "ethics.key.pub", "ledger": f"{party}.ledger.json"}
+        return self.node(party, **usual | settings)
+
+    def run(self, **settings):
+        return super().run(**{"keyholders": KEYHOLDERS} | settings)
+
+    def nodes(self):
+        return dict.fromkeys(range(len(self.names)), "")
+
+    def send(self, number, request):
+        name = self.names[number]
+        return self.meddle(name, request, node.answer(self.folder / f"{name}.toml", request, self.said.append))

@@ -262,3 +262,15 @@ def test_the_commands_explain_and_draw(n_classes, tmp_path, monkeypatch):
     assert list(json.loads(ok("inspect", "m.tally", "--json").out)["importances"]) == names
     ok("fit", "all.csv", "--label", "species", "--set", "additive=false", "-o", "cells.tally")
     assert "cells alone" in refused("inspect", "cells.tally", "--curves", "curves.png")
+
+
+def test_noisy_moments_tell_many_neighbouring_classes_apart():
+    rng = np.random.default_rng(0)
+    mixing = np.eye(12) + 0.3 * rng.normal(size=(12, 12))
+    y = rng.integers(20, size=12_000)
+    X = rng.normal(size=(20, 12))[y] + rng.normal(size=(len(y), 12)) @ mixing
+    known = {"bounds": ([-6] * 12, [6] * 12), "classes": range(20), "expected_rows": 10_000}
+    plan = tf.make_plan(tf.WiSARDClassifier(), epsilon=1.0, delta=1e-6, **known)
+    model = tf.federate(plan, {"north": (X[:10_000], y[:10_000])}, 1.0, 1e-6)
+    accuracy = model.score(X[10_000:], y[10_000:])
+    assert accuracy > 0.7 and abs(model.predict_proba(X[10_000:]).max(axis=1).mean() - accuracy) < 0.25

@@ -17,7 +17,7 @@ import pytest
 from birds import labelled, ok
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from federation import PARTIES, PRIVATE, Federation, write_toml
+from federation import PARTIES, PRIVATE, Federation, SealedFederation, write_toml
 
 import tallyfly as tf
 from tallyfly.engines.flower import clock
@@ -177,3 +177,13 @@ def test_temporary_folders_and_keys_are_for_their_owner_alone():
         _, key = loopback_certificate(home)
         modes = [stat.S_IMODE(path.stat().st_mode) for path in (running.folder, home, key)]
     assert modes == [0o700, 0o700, 0o600]
+
+
+def test_nodes_seal_and_hold_keys(tmp_path):
+    fed = SealedFederation(tmp_path)
+    fed.set_plan(epsilon=1.0, keyholders=[fed.keys["a"], fed.keys["ethics"]], parties=[fed.keys["a"]])
+    fed.sealing_node("a", keyholder_key="a.key", signing_key="a.key")
+    settings = fed.settings(parties=["a"], keyholders=["a", "ethics"])
+    ok("flower", "run", settings, tmp_path / "a.toml", tmp_path / "ethics.toml")
+    (part,) = tf.load(fed.model).contributions_
+    assert part.is_private and part.opened.n_keyholders == 2

@@ -3,52 +3,15 @@
 from dataclasses import replace
 
 import pytest
-from birds import birds, labelled
+from birds import labelled
 from consortium import flipped, vector_of, with_seal
-from federation import CLEAR, PARTIES, PRIVATE, Federation, write_toml
+from federation import CLEAR, PARTIES, SealedFederation, write_toml
 
 import tallyfly as tf
-from tallyfly.engines.flower import node
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.readiness import require_ready
 
 pytestmark = pytest.mark.filterwarnings("ignore:the rows are too few", "ignore:a plan small enough")
-KEYHOLDERS = ("ethics", "registry")
-
-
-class SealedFederation(Federation):
-    def __init__(self, folder, **options):
-        super().__init__(folder)
-        self.names = [*PARTIES, *KEYHOLDERS]
-        self.keys = {name: tf.Key.generate(name) for name in self.names}
-        for name, key in self.keys.items():
-            key.save(folder / f"{name}.key")
-        self.unsealed_plan = self.plan
-        self.set_plan(**{"epsilon": 1.0} | options)
-        for party in PARTIES:
-            self.sealing_node(party)
-        for name in KEYHOLDERS:
-            write_toml(folder / f"{name}.toml", party=name, keyholder_key=f"{name}.key")
-
-    def set_plan(self, **options):
-        estimator = tf.WiSARDClassifier(n_rams=16, tuple_size=5)
-        usual = {"keyholders": [self.keys[name] for name in KEYHOLDERS], "public": True}
-        self.plan = tf.make_plan(estimator, *labelled(birds(200, 9)), **usual | options)
-        self.plan.save(self.folder / "plan.json")
-
-    def sealing_node(self, party, **settings):
-        usual = PRIVATE | {"trust": "ethics.key.pub", "ledger": f"{party}.ledger.json"}
-        return self.node(party, **usual | settings)
-
-    def run(self, **settings):
-        return super().run(**{"keyholders": KEYHOLDERS} | settings)
-
-    def nodes(self):
-        return dict.fromkeys(range(len(self.names)), "")
-
-    def send(self, number, request):
-        name = self.names[number]
-        return self.meddle(name, request, node.answer(self.folder / f"{name}.toml", request, self.said.append))
 
 
 @pytest.fixture
@@ -82,6 +45,11 @@ def test_with_no_noise_the_sum_is_exact_and_nothing_else_is_sent(fed):
     ).all()
     assert fed.ask("a", "survey", labelled=b"yes")["refused"] == b"NO_SURVEYS"
     assert fed.ask("a", "refine")["refused"] == b"NO_REFINEMENT"
+    sent = fed.ask("a")["share"]
+    fed.frames["a"].assign(species="Dodo", mass_g="heavy").to_csv(fed.folder / "a.csv", index=False)
+    assert fed.ask("a")["share"] == sent
+    fed.sealing_node("a", **exact, signing_key="a.key", plans=[fed.plan.fingerprint], version=1)
+    assert len(fed.ask("a")["share"]) == pytest.approx(len(sent), abs=4)
 
 
 def test_a_node_seals_only_as_its_operator_agreed(fed):
@@ -93,6 +61,20 @@ def test_a_node_seals_only_as_its_operator_agreed(fed):
     fed.sealing_node("a", trust=None)
     assert fed.ask("a")["refused"] == b"UNTRUSTED" and not (fed.folder / "a.ledger.json").exists()
     assert fed.ask("b", "unseal")["refused"] == b"NO_KEY" and fed.ask("ethics")["refused"] == b"ONLY_A_KEY"
+
+
+def test_experiments_need_consent_and_other_sums_are_not_opened(fed):
+    local = fed.plan.estimator().fit(*labelled(fed.frames["a"]))
+    share = local.share("a", 1.0, trust=fed.keys["ethics"], ledger=False)
+    share.save(fed.folder / "a.share")
+    write_toml(fed.folder / "a.toml", party="a", share="a.share")
+    assert fed.ask("a")["refused"] == b"NO_CONSENT"
+    envelopes = tf.Envelopes.of(fed.plan, share)
+    assert fed.ask("ethics", "unseal", envelopes=envelopes.to_bytes())["refused"] == b"WILL_NOT_OPEN"
+    write_toml(fed.folder / "ethics.toml", party="ethics", keyholder_key="ethics.key", open_experiments=True)
+    assert "answer" in fed.ask("ethics", "unseal", envelopes=envelopes.to_bytes())
+    of_a_round = replace(envelopes, conditions=replace(envelopes.conditions, request="round 1"))
+    assert fed.ask("ethics", "unseal", envelopes=of_a_round.to_bytes())["refused"] == b"WILL_NOT_OPEN"
 
 
 def test_a_late_party_is_opened_in_a_second_sum(fed):

@@ -20,7 +20,7 @@ from tallyfly.base import container, records
 from tallyfly.sharing.sealing import keyholder
 from tallyfly.sums.privacy import Privacy
 
-pytestmark = pytest.mark.filterwarnings("ignore:the rows are too few", "ignore:.*fork")
+pytestmark = pytest.mark.filterwarnings("ignore:the rows are too few", "ignore:.*fork", "ignore:with no noise")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 
 
@@ -69,7 +69,6 @@ def test_an_envelope_opens_only_under_what_it_was_bound_to(group):
     for plan, changed in [
         (weaker, moved),
         (group.plan, replace(conditions, experiment=True)),
-        (group.plan, replace(conditions, request="x", privacy=None)),
         (group.plan, replace(conditions, request="x", privacy=Privacy(20.0))),
     ]:
         envelopes = tf.Envelopes(changed, (share.seal.origin,), share.seal.data)
@@ -77,6 +76,8 @@ def test_an_envelope_opens_only_under_what_it_was_bound_to(group):
             group.a.unseal(plan, envelopes.to_bytes())
     with pytest.raises(tf.MergeError, match="differs from the plan in its privacy"):
         group.a.unseal(group.plan, group.crafted("north", privacy=None))
+    with pytest.raises(tf.MergeError, match="asks for no noise"):
+        group.a.unseal(group.plan, group.crafted("north", privacy=None, request="x"))
     with pytest.raises(tf.InvalidValueError, match="not one of this plan's keyholders"):
         tf.Key.generate("ethics").unseal(group.plan, share)
     with pytest.raises(tf.MergeError, match="no sealed shares"):
@@ -290,6 +291,9 @@ def test_a_secret_key_is_for_its_owner_and_is_never_overwritten(group, saved, tm
         for path in (saved, tmp_path / "a.key.ledger"):
             with pytest.raises(tf.TallyflyError, match="choose another name"):
                 write(path)
+    group.a.public.save(tmp_path / "confirmed.key.pub")
+    with pytest.raises(tf.TallyflyError, match="never overwritten"):
+        tf.Key.generate("ethics").save(tmp_path / "confirmed.key")
     assert saved.read_bytes() == before and tf.load(saved, tf.Key).public == tf.load(f"{saved}.pub") == group.a.public
     assert group.a.signer.secret.raw().hex() not in repr(group.a)
     with pytest.raises(tf.InvalidFileError, match="it is a secret key"):

@@ -3,11 +3,13 @@
 import itertools
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from consortium import BOUNDS, NO_NOISE, PARTIES, PRIVACY, Consortium, flipped, rows, vector_of, with_seal
 from scipy import stats
 
@@ -18,7 +20,9 @@ from tallyfly.sharing.sealing.seal import bound_to
 from tallyfly.sums.privacy import Privacy
 from tallyfly.sums.vectors import drawn_noise, split
 
-pytestmark = pytest.mark.filterwarnings("ignore:the rows are too few", "ignore:a plan small enough")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:the rows are too few", "ignore:a plan small enough", "ignore:with no noise"
+)
 LAPLACE = {"epsilon": 1.0, "delta": 0.0}
 ESTIMATORS = {
     "cells and moments": lambda: tf.WiSARDClassifier(n_rams=8, tuple_size=4, additive=True),
@@ -225,6 +229,34 @@ def test_a_party_refuses_what_it_did_not_agree_to_and_spends_nothing(group):
     assert not tf.Ledger().releases()
 
 
+def test_with_no_noise_a_party_confirms_the_others():
+    group = Consortium(privacy=NO_NOISE)
+    with pytest.warns(tf.TallyflyWarning, match="among 'east', 'south' alone"):
+        group.share("north")
+    with pytest.raises(tf.InvalidValueError, match="among 'east' alone"):
+        group.share("north", trust=[group.a, group.keys["south"]])
+    with pytest.raises(tf.InvalidValueError, match="name one that you trust"):
+        group.share("north", trust=list(group.keys.values()))
+    with warnings.catch_warnings(action="error"):
+        group.share("south", trust=[group.a, *group.keys.values()])
+        group.share("north", plan=group.new_plan(min_parties=3), trust=[group.a, group.keys["south"]])
+
+
+def test_a_sealed_experiment_is_not_private(group):
+    assert group.share("north").is_private and not group.share("north", ledger=False).is_private
+
+
+def test_a_fingerprint_covers_all_that_decides_how_a_party_reads(group):
+    schema = {"label": "ill", "classes": ["no", "yes"], "columns": {"age": {"bounds": [0, 110]}}}
+    plan = group.new_plan(bounds=None, classes=None, schema=schema)
+    for changed in (
+        replace(plan, label_column=replace(plan.label_column, missing=("no",))),
+        replace(plan, label_column=replace(plan.label_column, name="sex")),
+        replace(plan, columns=(replace(plan.columns[0], bounds=(0.0, 50.0)),)),
+    ):
+        assert changed.fingerprint != plan.fingerprint
+
+
 def test_the_plan_fixes_the_rows_of_each_person(group):
     X, y = rows(600, 0)
     for_people = group.new_plan(rows_per_person=2)
@@ -390,3 +422,16 @@ local.share("north", 1.0, 1e-6, trust="a.pub").save("north.share")
 assert "opendp" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_saved_sealed_files_still_open():
+    """They pin what is masked, bound and signed. The keys protect nothing."""
+    folder = ROOT / "tests/fixtures/sealed-1"
+    plan = tf.load(folder / "plan.json")
+    shares = sorted(folder.glob("*.share"))
+    model = plan.merge([*shares, *folder.glob("*.unseal")])
+    assert model.class_count_.tolist() == [3, 2]
+    key = tf.Key.load((folder / "ethics.key").read_bytes(), "fixture")
+    assert key.public == tf.load(folder / "ethics.key.pub")
+    for given in (shares, folder / "all.envelopes"):
+        assert key.unseal(plan, given) == tf.load(folder / "ethics.unseal")

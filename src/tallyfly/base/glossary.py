@@ -180,7 +180,7 @@ _SEALING = {
     "trust": Meaning(
         "PublicKey",
         "A keyholder that the party trusts, or its path, or several. A sealed plan needs it, and a plan without that "
-        "keyholder is refused.",
+        "keyholder is refused. With no noise, name also the parties whose keys it has confirmed.",
     ),
     "key": Meaning("Key", "The party's secret key, or its path, to sign with."),
     "key name": Meaning("str", "Its owner's: a keyholder's name, or exactly the name of a party.", "name"),

@@ -45,13 +45,13 @@ def reveals(held: Any) -> str:
     if isinstance(held, Answer):
         return (
             "This answer reveals nothing by itself. With its shares and the other keyholders' answers, it opens their "
-            f"sum, {_noise_in_words(held.conditions.privacy)}.{_if_experiment(held.conditions)}"
+            f"sum, {_opening_in_words(held.conditions)}."
         )
     conditions = held.seal.conditions
     return (
         "This share reveals its party's name and settings, and nothing of its rows, not even their number, unless all "
         f"{conditions.n_keyholders} keyholders collude. Otherwise it is read only in a sum, "
-        f"{_noise_in_words(conditions.privacy)}.{_if_experiment(conditions)}"
+        f"{_opening_in_words(conditions)}."
     )
 
 
@@ -66,8 +66,10 @@ def _noise_in_words(privacy: Privacy | None) -> str:
     )
 
 
-def _if_experiment(conditions: Conditions) -> str:
-    return " But it is an experiment: keyholders open it any number of times." if conditions.experiment else ""
+def _opening_in_words(conditions: Conditions) -> str:
+    if conditions.experiment:
+        return "but as an experiment: any number of times, so that neither noise nor other parties hide anyone"
+    return _noise_in_words(conditions.privacy)
 
 
 def collusion(plan: Plan) -> list[str]:

@@ -95,7 +95,7 @@ def share(
         if n_left_out := report.n_rows - sent.n_counted:
             talk.say(f"{n_left_out:,} rows are left out, beyond {rows_per_person} for their person.")
         steps.save(sent.share, output, f"the share of {party}, from {sent.n_counted:,} rows", as_json)
-        for sentence in describing_keys.collusion(plan):
+        for sentence in [] if experiment else describing_keys.collusion(plan):
             talk.say(sentence)
         if sender.ledger and sender.privacy:
             spent, spent_delta = book.spent(sender.party)

@@ -58,12 +58,12 @@ class PartyJob:
         return Sent(model.share(self.sender), report, model.n_rows)
 
     def share_on_request(self, expected_rows: int) -> AnyShare:
-        """For a party that answers others, who see every refusal. So none may depend on a private party's rows.
+        """For a party that answers others, who see every refusal. So none may depend on rows that it hides.
 
         A private release is then known by all but its sums: otherwise a repeat would tell, free of charge, whether
         they differ. And the plan is judged by `expected_rows`, a public figure.
         """
-        if self.sender.privacy is None:
+        if self.sender.is_clear:
             return self.share().share
         sender = self.sender.protecting(self.plan, self.rows_per_person)
         drawn = []

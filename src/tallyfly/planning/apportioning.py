@@ -26,6 +26,7 @@ _WIDE_FLY_PERCENT = 70  # on wide rows, its cells withstand noise about as well 
 _AMPLE_CELLS_PERCENT = 20
 _MOST_CELLS_PERCENT = 90
 _AMPLE_SIGNAL = 500.0  # deviations of noise in a class's rows, past which the curves have little left to gain
+_FAINT_SIGNAL_EACH = 2.0  # for each class: with less, noisy cells tell neighbouring classes apart worse than curves do
 _SUMS_PART_OF_CURVES = 0.8  # of the moments' budget; the products have the rest
 _SUMS_PART = 0.6
 _SUMS_PART_WITH_LAPLACE = 0.85
@@ -67,6 +68,8 @@ def _cells_percent(outlook: Outlook, terms: Terms) -> int:
     signal = outlook.noise_level(100).signal(len(terms.columns))
     for_ample_rows = _AMPLE_CELLS_PERCENT / (1 + (_AMPLE_SIGNAL / signal) ** 2)
     for_many_classes = _MOST_CELLS_PERCENT * (1 - _LEANING_OF_TWO / _clear_leaning(outlook, terms)) ** 2
+    if not outlook.has_laplace_noise:
+        for_many_classes /= 1 + (_FAINT_SIGNAL_EACH * outlook.n_classes / signal) ** 4
     return round(max(_LEAST_CELLS_PERCENT, for_ample_rows, for_many_classes))
 
 

@@ -172,8 +172,8 @@ class Plan:
         counted: list[Any] = [self.family, self.classes, aliases, columns, self.encoder]
         if self.additive:
             counted += [self.additive.terms, self.additive.split]
-        if self.protection:
-            counted.append(self.protection)
+        if self.protection:  # in full: a plan that read each party's table another way would tell them apart in a sum
+            counted += [self.protection, self.columns, self.label_column]
         return records.digest(counted)[:32]
 
     @cached_property

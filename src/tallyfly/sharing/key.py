@@ -113,13 +113,16 @@ class Key:
         files.require_path(path)
         require(passphrase is None or (isinstance(passphrase, str) and passphrase), "a passphrase must be some text")
         files.require_new(path)
+        public_path = f"{os.fspath(path)}.pub"
+        if not os.path.isfile(public_path) or files.read(public_path) != self.public.to_bytes():
+            files.require_new(public_path)  # it may be one that was confirmed by telephone
         if self._ledger.path is None:
             self._ledger.move_to(Path(f"{os.fspath(path)}.ledger").resolve())
         raw = self._signer.secret.raw()
         secret = primitives.locked(raw, passphrase) if passphrase else raw
         document = KeyFile(FORMAT, FORMAT_VERSION, self.public, str(self._ledger.path), bool(passphrase), secret.hex())
         files.create(path, records.encode(document) + b"\n")
-        self.public.save(f"{os.fspath(path)}.pub")
+        self.public.save(public_path)
 
     @documented(plan="sealed plan", shares="sealed shares")
     def unseal(self, plan: Plan, shares: Any) -> Answer:

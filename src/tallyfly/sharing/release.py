@@ -35,7 +35,7 @@ class Sender:
     ledger: Ledger | None = None  # None, with privacy or a seal: an experiment
     budget: float | None = None
     allow_noisy: bool = False
-    trusted: tuple[PublicKey, ...] = ()  # keyholders: with any, it seals or sends nothing
+    trusted: tuple[PublicKey, ...] = ()  # keyholders, and perhaps parties: with any, it seals or sends nothing
     signer: Signer | None = None
 
     @classmethod
@@ -93,6 +93,9 @@ class Sender:
         require_may_sign(protection, self.party, self.signer.public if self.signer else None)
         if protection.is_sealed:
             consent.require_same_privacy(protection.privacy, self.privacy)
+        if not set(self.trusted) <= set(protection.keyholders):  # it has confirmed some parties, and relies on that
+            doubt = consent.unconfirmed_company(protection, self.party, self.trusted)
+            require(not doubt, str(doubt))
 
     def require_can_send(self, plan: Plan) -> None:
         """What can be refused before any row is read."""
@@ -144,6 +147,8 @@ class Sender:
 
     def _sealed(self, plan: Plan, sums: Any, split: Split | None) -> SealedShare:
         assert self.privacy == plan.protection.privacy
+        if not self.is_experiment and (doubt := consent.unconfirmed_company(plan.protection, self.party, self.trusted)):
+            warnings.warn(doubt, TallyflyWarning, stacklevel=2)
         key = self.signer.public if self.signer else None
         origin = Origin(party=self.party, version=self.version, key=key, split=split)
         vector = plan.payload_kind.to_vector(sums, self.privacy is not None)

@@ -37,7 +37,7 @@ def run(settings: Path, node_settings: Sequence[Path] = (), say: Say = print) ->
     )
     starting_point(config)
     for node in node_configs:
-        if node.privacy:  # any other can say for itself what is wrong
+        if node.hides_its_rows:  # any other can say for itself what is wrong
             require_usable_table(node)
     link_port, *node_ports = free_ports(1 + len(parties))
     with processes() as started, ExitStack() as doors:

@@ -61,7 +61,7 @@ def _finished_share(config: NodeConfig, fingerprint: bytes | None) -> bytes:
     share = open_share(str(config.share))
     require(share.parties == (config.party,), f"{config.share} is not the share of {config.party!r} alone")
     if not (share.is_private or config.no_privacy):
-        raise Refused(Refusal.NO_CONSENT, "the share has no noise, so it needs no_privacy = true")
+        raise Refused(Refusal.NO_CONSENT, "the share is not private, so it needs no_privacy = true")
     if config.plans and share.fingerprint not in config.plans:
         raise Refused(Refusal.PLAN)
     if share.fingerprint.encode() != fingerprint:

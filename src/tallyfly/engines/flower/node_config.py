@@ -77,6 +77,7 @@ class NodeConfig:
     signing_key: Location | None = None
     keyholder_key: Location | None = None
     keyholder_ledger: Location | None = None
+    open_experiments: bool = False
     max_counts: Positive
     network: Uplink | None = None
 
@@ -134,6 +135,11 @@ class NodeConfig:
     @property
     def only_holds_a_key(self) -> bool:
         return bool(self.keyholder_key) and not self.share and not self.table
+
+    @property
+    def hides_its_rows(self) -> bool:
+        """By noise or by a seal. Then it may refuse nothing for them."""
+        return bool(self.epsilon or self.trust)
 
     def keyholder(self) -> Key:
         assert self.keyholder_key

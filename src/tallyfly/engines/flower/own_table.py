@@ -44,7 +44,7 @@ class OwnTable:
         label = None
         if plan.classifies and config.label:
             label = replace(plan.label_column or Column(config.label, "label"), name=config.label)
-        policy = LENIENT if config.privacy else STRICT  # a refusal would answer a question without noise
+        policy = LENIENT if config.hides_its_rows else STRICT  # a refusal would answer a question without noise
         batches = Batches(
             table, self._columns(table, plan), label, plan.classes or (), Selection(config.person), policy
         )

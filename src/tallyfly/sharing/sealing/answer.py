@@ -76,9 +76,8 @@ class Answer:
 
     @documented()
     def save(self, path: files.Path) -> None:
-        """Writes the answer. Unless it has noise, only its owner can read it."""
-        privacy = self.conditions.privacy
-        files.write(path, self.to_bytes(), public=privacy is not None and privacy.protects)
+        """Writes the answer. Unless its shares are private, only its owner can read it."""
+        files.write(path, self.to_bytes(), public=self.conditions.is_private)
 
     def __repr__(self) -> str:
         return f"<Answer of {self.keyholder.name!r} for {self.n_parties:,} share(s), list {self.list_digest[:12]}>"

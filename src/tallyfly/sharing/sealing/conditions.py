@@ -84,5 +84,10 @@ class Conditions:
         """Of an opened sum."""
         return self.kind.noise(self.privacy).times(self.n_keyholders) if self.privacy else None
 
+    @property
+    def is_private(self) -> bool:
+        """An experiment is not: it is opened any number of times, so its noise can be averaged away."""
+        return self.privacy is not None and self.privacy.protects and not self.experiment
+
     def difference(self, other: "Conditions") -> str | None:
         return next((words for name, words in _IN_WORDS.items() if getattr(self, name) != getattr(other, name)), None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tallyfly.base.matching import listed
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.plans.protection import Protection
 from tallyfly.plans.public_key import PublicKey
@@ -14,13 +15,26 @@ def require_trusted(protection: Protection, trusted: Sequence[PublicKey]) -> Non
         require(not trusted, "`trust=` names a keyholder, but this plan has none, so the share would not be sealed")
         return
     holders = " and ".join(map(str, protection.keyholders))
+    for key in trusted:
+        is_listed = key in protection.keyholders or key == protection.party_keys.get(key.name)
+        require(is_listed, f"the trusted key {key} is not among this plan's keyholders: {holders}")
     require(
-        trusted,
+        set(trusted) & set(protection.keyholders),
         f"this plan's shares are sealed to {holders}; name one that you trust with `trust=`, by a public key that you "
         "had from its owner",
     )
-    for key in trusted:
-        require(key in protection.keyholders, f"the trusted key {key} is not among this plan's keyholders: {holders}")
+
+
+def unconfirmed_company(protection: Protection, party: str, trusted: Sequence[PublicKey]) -> str | None:
+    """Why a sum with no noise could hold the party among invented others alone; None if it could not."""
+    confirmed = set(trusted)
+    others = [key.name for key in protection.parties if key.name != party and key not in confirmed]
+    if not protection.is_sealed or protection.privacy or len(others) < protection.min_parties - 1:
+        return None
+    return (
+        f"with no noise, this share could be opened among {listed(others)} alone, whose keys the plan's author could "
+        "have made; confirm the parties' keys with their owners, and name those too with `trust=`"
+    )
 
 
 def require_same_privacy(fixed: Privacy | None, chosen: Privacy | None) -> None:

@@ -63,6 +63,8 @@ class Roll:
         if self._first is None:
             if not seal.conditions.request:
                 seal.require_conditions(Conditions.of_counts(self._plan, seal.conditions.experiment), "the plan")
+            if self._plan.protection.privacy and not seal.conditions.privacy:
+                raise seal.refusal("asks for no noise, under a plan that counts on noise")
             self._first = seal
         seal.require_conditions(self._first.conditions, self._first.title)
         party = seal.origin.party

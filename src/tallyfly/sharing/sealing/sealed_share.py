@@ -60,9 +60,8 @@ class SealedShare:
 
     @property
     def is_private(self) -> bool:
-        """Whether its keyholders will add noise, with an ε of at most 20 and a δ of at most 0.001."""
-        privacy = self.seal.conditions.privacy
-        return privacy is not None and privacy.protects
+        """Whether its keyholders will open it only once, and add noise, with an ε of at most 20."""
+        return self.seal.conditions.is_private
 
     def to_bytes(self) -> bytes:
         """The share's file."""
@@ -70,8 +69,8 @@ class SealedShare:
 
     @documented()
     def save(self, path: files.Path) -> None:
-        """Writes the share."""
-        files.write(path, self.to_bytes(), public=True)
+        """Writes the share. If it is an experiment, only its owner can read it."""
+        files.write(path, self.to_bytes(), public=not self.seal.conditions.experiment)
 
     def __repr__(self) -> str:
         return f"<SealedShare under plan {self.fingerprint[:12]}: {self.seal.title}>"
