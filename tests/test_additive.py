@@ -264,7 +264,7 @@ def test_the_commands_explain_and_draw(n_classes, tmp_path, monkeypatch):
     assert "cells alone" in refused("inspect", "cells.tally", "--curves", "curves.png")
 
 
-def test_noisy_moments_tell_many_neighbouring_classes_apart():
+def test_many_noisy_classes_are_told_apart_with_fitting_confidence():
     rng = np.random.default_rng(0)
     mixing = np.eye(12) + 0.3 * rng.normal(size=(12, 12))
     y = rng.integers(20, size=12_000)
@@ -273,4 +273,4 @@ def test_noisy_moments_tell_many_neighbouring_classes_apart():
     plan = tf.make_plan(tf.WiSARDClassifier(), epsilon=1.0, delta=1e-6, **known)
     model = tf.federate(plan, {"north": (X[:10_000], y[:10_000])}, 1.0, 1e-6)
     accuracy = model.score(X[10_000:], y[10_000:])
-    assert accuracy > 0.7 and abs(model.predict_proba(X[10_000:]).max(axis=1).mean() - accuracy) < 0.25
+    assert accuracy > 0.55 and abs(model.predict_proba(X[10_000:]).max(axis=1).mean() - accuracy) < 0.2

@@ -179,6 +179,7 @@ def test_temporary_folders_and_keys_are_for_their_owner_alone():
     assert modes == [0o700, 0o700, 0o600]
 
 
+@pytest.mark.filterwarnings("ignore:the rows are too few")
 def test_nodes_seal_and_hold_keys(tmp_path):
     fed = SealedFederation(tmp_path)
     fed.set_plan(epsilon=1.0, keyholders=[fed.keys["a"], fed.keys["ethics"]], parties=[fed.keys["a"]])
