@@ -1,6 +1,7 @@
 """Merging many share files: memory, time against reading and decompressing them, and a million parties in a tree."""
 
 import argparse
+import hashlib
 import math
 import multiprocessing
 import resource
@@ -10,6 +11,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from common import table
@@ -17,36 +19,35 @@ from sklearn.datasets import make_classification
 
 import tallyfly as tf
 from tallyfly.base import container
-from tallyfly.sums.counts import Counts
 from tallyfly.sums.privacy import Privacy
 
 MILLION = 10**6
 
 
 def write_shares(folder, plan, X, y, n_shares, rows_each, epsilon):
-    """20 sets of rows serve for all the parties, each with noise of its own."""
     plan.save(folder / "plan.json")
-    rng = np.random.default_rng(0)
-    picks = rng.integers(len(X), size=(20, rows_each))
-    exact = [plan.estimator().fit(X[rows], y[rows]).share("first", None) for rows in picks]
-    for i in range(n_shares):
-        share = exact[i % len(exact)]
-        renamed(noised(share, epsilon, rng) if epsilon else share, f"party {i:07}").save(folder / f"{i:07}.share")
+    picks = np.random.default_rng(0).integers(len(X), size=(n_shares, rows_each))
+    with mock.patch.object(Privacy, "release", quickly_noised):
+        for i, rows in enumerate(picks):
+            local = plan.estimator().fit(X[rows], y[rows])
+            local.share(f"party {i:07}", epsilon, ledger=False).save(folder / f"{i:07}.share")
     return sorted(folder.glob("*.share"))
 
 
-def noised(share, epsilon, rng):
+def quickly_noised(privacy, table, sensitivity, n_threads):
     """The same distribution as a private share's, from NumPy: exact sampling would take a second for each."""
-    privacy, layout, table = Privacy(epsilon), share.header.layout, share.counts
-    up, down = rng.geometric(-math.expm1(-1 / privacy.scale(layout.sensitivity)), (2, *table.shape))
-    counts = Counts.from_noisy(table + up - down, layout, privacy.noise(layout.sensitivity))
-    part = replace(share.contributions[0], privacy=privacy, rows=None, estimated_rows=counts.n_rows)
-    return tf.Share.of(share.header.kind, counts, share.fingerprint, (replace(part, digest=counts.digest()),))
+    up, down = np.random.default_rng().geometric(-math.expm1(-1 / privacy.scale(sensitivity)), (2, *table.shape))
+    return table + up - down
 
 
-def renamed(share, prefix):
-    parts = tuple(replace(part, party=f"{prefix}/{i}") for i, part in enumerate(share.contributions))
-    return replace(share, header=replace(share.header, contributions=parts))
+def renamed(total, region):
+    """The same sum, as if of other parties with other tables."""
+    names = [f"{region}/{part.party}" for part in total.contributions]
+    parts = tuple(
+        replace(part, party=name, digest=hashlib.sha256(name.encode()).hexdigest()[: len(part.digest)])
+        for part, name in zip(total.contributions, names, strict=True)
+    )
+    return replace(total, header=replace(total.header, contributions=parts))
 
 
 def read_and_decompress(paths):
