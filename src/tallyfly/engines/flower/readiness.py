@@ -9,7 +9,7 @@ from tallyfly.base.matching import MISSING, TRUTH, label_matcher, listed, loose,
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.errors import require
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.sealing.opening import open_share
 from tallyfly.tables.columns.dates import parse_date
 from tallyfly.tables.columns.faults import Ambiguous, Unreadable
 from tallyfly.tables.columns.fields import holds
@@ -26,7 +26,12 @@ _DOUBTFUL_PART = 0.1  # fewer are slips, which cost little
 
 
 def require_ready(config: NodeConfig) -> None:
-    is_private = Share.open(config.share).is_private if config.share else config.privacy
+    if config.keyholder_key:
+        config.keyholder().require_sound_ledger()
+    if config.only_holds_a_key:
+        return
+    config.sender()  # opens its keys
+    is_private = open_share(config.share).is_private if config.share else config.privacy
     require(
         is_private or config.no_privacy,
         "this node would send nothing: it needs a privacy budget, a private share or no_privacy = true",
