@@ -11,6 +11,7 @@ from patients import SCHEMA, labelled, patients
 
 import tallyfly as tf
 
+pytestmark = pytest.mark.filterwarnings("ignore:epsilon covers only")
 ELSEWHERE = {"strength": 0.5, "shift": -1.0}
 HELD_OUT = labelled(patients(8000, 1, **ELSEWHERE))
 FRESH = labelled(patients(20_000, 2, **ELSEWHERE))

@@ -36,8 +36,10 @@ def test_the_tutorial(tmp_path):
     runpy.run_path(str(ROOT / "examples/make_clinics.py"))
     (tmp_path / "schema.toml").write_text(*blocks("docs/tutorial.md", "toml"))
     commands = [shlex.split(line) for block in blocks("docs/tutorial.md", "sh") for line in block.splitlines()]
-    outputs = {command[1]: ok(*command[1:]).out for command in commands}
-    assert float(re.search(r"(?i)accuracy\D+(0\.\d+)", outputs["score"])[1]) > 0.78
+    outputs = {command[1]: ok(*command[1:]) for command in commands}
+    assert "east has spent ε = 1," in outputs["score"].err
+    assert float(re.search(r"ROC AUC\D+(0\.\d+)", outputs["report"].out)[1]) > 0.88
+    assert "only from differentially private counts" in (tmp_path / "report.html").read_text("utf-8")
     assert (tmp_path / "predictions.csv").read_text().startswith("patient,prediction,p_readmitted")
 
 

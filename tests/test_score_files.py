@@ -17,6 +17,7 @@ from tallyfly.sharing.split import Split
 from tallyfly.sums.privacy import Privacy
 from tallyfly.sums.score_payload import ScoreCounts
 
+pytestmark = pytest.mark.filterwarnings("ignore:epsilon covers only")
 SITES = {"north": patients(700, 1), "south": patients(300, 2, shift=1)}
 ALL = pd.concat(SITES.values())
 PLAN = tf.make_plan(tf.AdditiveClassifier(), schema=SCHEMA)
@@ -107,6 +108,20 @@ def test_files_are_tied_to_their_model(model):
         PLAN.merge(files_of(model))
     with pytest.raises(tf.MergeError, match="exactly the same counts"):
         tf.pool_scores(model, [model.score_file(*labelled(ALL), name, None) for name in "ab"])
+
+
+def test_fixed_groups_must_agree_and_each_row_has_its_own(model):
+    cuts = {"north": [50], "south": [50, 70]}
+    files = [model.score_file(*labelled(SITES[name]), name, None, by="age", by_cuts=cuts[name]) for name in SITES]
+    with pytest.raises(tf.MergeError, match="not the others'"):
+        tf.pool_scores(model, files)
+    by = np.array([True] + [1] * 999, object)
+    assert model.evaluate(*labelled(ALL), by=by, by_values=[1])["groups"]["1"]["rows"] == 999
+
+
+def test_a_private_file_says_when_its_model_is_not(model):
+    with pytest.warns(tf.TallyflyWarning, match="covers only the rows that are scored"):
+        files_of(model, 1.0)
 
 
 def test_impossible_counts_are_refused(model):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tallyfly.estimators.federating import federate
     from tallyfly.estimators.flyhash import FlyHash, winner_take_all
     from tallyfly.estimators.flynn import FlyNNClassifier
-    from tallyfly.estimators.judging import calibrate, pool_scores
+    from tallyfly.estimators.judging import calibrate, pool_scores, report
     from tallyfly.estimators.make_plan import make_plan
     from tallyfly.estimators.refining import refine
     from tallyfly.estimators.wisard import WiSARDClassifier
@@ -61,6 +61,7 @@ __all__ = [
     "pool_scores",
     "read_table",
     "refine",
+    "report",
     "survey",
     "winner_take_all",
 ]
@@ -88,6 +89,7 @@ _HOMES = {
     "pool_scores": "estimators.judging",
     "read_table": "estimators.entry",
     "refine": "estimators.refining",
+    "report": "estimators.judging",
     "survey": "tables.surveys",
     "winner_take_all": "estimators.flyhash",
 }

@@ -205,6 +205,8 @@ _JUDGING = {
     "by_cuts": Meaning("list of float", "Divides one of the plan's numbers into bands at these values."),
     "positive": Meaning("class", "Of two classes, the one that is the event: as calibrated, or else the second."),
     "sensitivity": Meaning("float", "Sets the highest threshold that catches this part of the positive class."),
+    "title": Meaning("str", "The study's name, at the head of its report."),
+    "report path": Meaning("path", "For `report`, an HTML page to write or, ending in .json, its facts.", "path"),
     "threshold": Meaning("float", "The positive class is predicted above this probability, once corrected."),
 }
 _FILES = {

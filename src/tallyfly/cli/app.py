@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tallyfly as tf
-from tallyfly.cli import calibrate, fit, flower, inspect, keys, merge, plan, predict, score, share, survey
+from tallyfly.cli import calibrate, fit, flower, inspect, keys, merge, plan, predict, report, score, share, survey
 from tallyfly.cli.flags import with_flags
 from tallyfly.errors import TallyflyError
 
@@ -48,7 +48,7 @@ def warmup() -> None:
 
 for command in (fit.fit, survey.survey, plan.plan, share.share, merge.merge, predict.predict, score.score):
     app.command()(command)
-for command in (calibrate.calibrate, inspect.inspect, keys.keygen, keys.envelopes, keys.unseal):
+for command in (calibrate.calibrate, report.report, inspect.inspect, keys.keygen, keys.envelopes, keys.unseal):
     app.command()(command)
 app.add_typer(flower.app, name="flower")
 

@@ -1,5 +1,6 @@
 """What a plan, survey, share or model holds, and what it gives away."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,9 +11,9 @@ from tallyfly.model import explaining
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
-from tallyfly.rows.column import Column
 from tallyfly.sharing.contribution import Contribution, stated_rows
 from tallyfly.sharing.share import Share
+from tallyfly.sharing.spending import Cost
 from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.score_payload import ScoreKind
 from tallyfly.sums.tally import Tally
@@ -61,13 +62,13 @@ def reveals(held: Any) -> str:
     if kind == "share":
         return f"This share reveals its parties' names and {_counts_reveal(held.contributions)}."
     return (
-        f"This model reveals {_counts_reveal(held.contributions, held.is_private)}. "
+        f"This model reveals {_counts_reveal(list(held.costs().values()), held.is_private)}. "
         f"Its plan reveals {_PLAN_REVEALS[held.plan.source].partition(', so ')[0]}."
     )
 
 
 def _counts_reveal(
-    contributions: tuple[Contribution, ...], nothing_else: bool = True, if_exact: str = _EXACT_COUNTS
+    contributions: Sequence[Contribution | Cost], nothing_else: bool = True, if_exact: str = _EXACT_COUNTS
 ) -> str:
     noisy = [part.privacy for part in contributions if part.privacy]
     if not noisy:
@@ -87,14 +88,6 @@ def _counts_reveal(
     if any(part.experiment for part in contributions):
         return f"{words}, but as an experiment: no ledger limits how often the same rows were released"
     return words
-
-
-def column_in_words(column: Column) -> str:
-    if column.categories:
-        return listed(column.categories, 8)
-    if not column.bounds:
-        return "true, false" if column.kind == "boolean" else ""
-    return " to ".join(date_text(end) if column.kind == "date" else f"{end:.10g}" for end in column.bounds)
 
 
 def facts(held: Any) -> dict[str, Any]:

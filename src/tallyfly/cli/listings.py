@@ -6,6 +6,7 @@ from typing import Any, TextIO
 from tallyfly.base.matching import listed
 from tallyfly.cli import describing, talk
 from tallyfly.plans.plan import Plan
+from tallyfly.tables.columns.wording import column_in_words
 from tallyfly.tables.surveys import Survey
 
 _MOST_COLUMNS_SHOWN = 60
@@ -13,7 +14,7 @@ _MOST_COLUMNS_SHOWN = 60
 
 def show_columns(plan: Plan, to: TextIO, most: int | None = _MOST_COLUMNS_SHOWN) -> None:
     columns = plan.columns or ()
-    rows = [(column.name, str(column.kind), describing.column_in_words(column)) for column in columns[:most]]
+    rows = [(column.name, str(column.kind), column_in_words(column)) for column in columns[:most]]
     if len(rows) < len(columns):
         rows.append((f"and {len(columns) - len(rows):,} more", "", "inspect lists them all"))
     if plan.classes:

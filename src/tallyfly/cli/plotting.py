@@ -18,8 +18,6 @@ from tallyfly.tables.columns.dates import date_text
 MAX_CLASSES = 256
 _MOST_NAMED_FEATURES = 120
 _MOST_CURVES = 48
-_MOST_CATEGORIES = 16
-_LEAST_SHARE = 1e-4  # of the rows, for a point to be drawn
 
 
 @contextmanager
@@ -101,22 +99,17 @@ def _draw_curve(axes: Any, curve: Curve, classes: list[int]) -> list[Any]:
     """Returns a line for each class."""
     axes.axhline(0, color="0.8", linewidth=1)
     effects = curve.effects[:, classes]
-    has_missing = curve.shares[-1] > _LEAST_SHARE
-    if curve.knots is not None and curve.column.kind != "boolean":
-        met = np.flatnonzero(curve.shares[:-1] > _LEAST_SHARE)
-        span = slice(met[0], met[-1] + 1) if len(met) else slice(0, -1)  # far from any row, a curve is only a guess
-        places = np.array(curve.knots)[span]
-        lines = axes.plot(places, effects[span], marker=".")
-        if curve.column.kind == "date":
-            axes.set_xticks(places[[0, -1]], [date_text(round(place)) for place in places[[0, -1]]])
-        if has_missing:
-            axes.set_xlabel("dotted: missing")
-            for line, effect in zip(lines, effects[-1], strict=True):
-                axes.axhline(effect, color=line.get_color(), linestyle=":")
-        return lines
-    names = [*(curve.column.categories or ["true" if knot > 0.5 else "false" for knot in curve.knots or ()]), "missing"]
-    listed = curve.shares if has_missing else curve.shares[:-1]
-    commonest = np.sort(np.argsort(-listed, kind="stable")[:_MOST_CATEGORIES])
-    axes.set_xticks(range(len(commonest)), [_short(names[i])[:20] for i in commonest], rotation=45, ha="right")
-    axes.set_xlim(-0.5, len(commonest) - 0.5)
-    return axes.plot(effects[commonest], marker="o", linestyle="")
+    places, numbers = curve.points()
+    if not curve.is_line:
+        axes.set_xticks(range(len(places)), [_short(name)[:20] for name in places], rotation=45, ha="right")
+        axes.set_xlim(-0.5, len(places) - 0.5)
+        return axes.plot(effects[numbers], marker="o", linestyle="")
+    lines = axes.plot(places, effects[numbers], marker=".")
+    if curve.column.kind == "date":
+        ends = [places[0], places[-1]]
+        axes.set_xticks(ends, [date_text(round(place)) for place in ends])
+    if curve.has_missing:
+        axes.set_xlabel("dotted: missing")
+        for line, effect in zip(lines, effects[-1], strict=True):
+            axes.axhline(effect, color=line.get_color(), linestyle=":")
+    return lines

@@ -93,3 +93,5 @@ def score(
         what = f"the score file of {party}, from {scored.n_rows:,} rows"
         steps.save(sent, output, what, as_json)
         s.say_spent(job.sender)
+        if job.sender.ledger and job.sender.privacy and table.split.person:
+            talk.say(f"That total holds only if each person had the same {table.split.person!r} in every release.")

@@ -11,7 +11,7 @@ from tallyfly.jobs.scoring import Labelled, carried_for, labelled_in
 from tallyfly.jobs.splits import held_out_rows, split_of
 from tallyfly.judging.groups import Grouping
 from tallyfly.judging.results import Results
-from tallyfly.judging.wording import TITLES, in_words, interval_in_words, rows_in_words, value_in_words
+from tallyfly.judging.wording import TITLES, in_words, interval_in_words, names_in_words, rows_in_words, value_in_words
 from tallyfly.model.classifier import Classifier
 from tallyfly.tables.batches import Batches
 from tallyfly.tables.formats.options import Reading
@@ -73,6 +73,15 @@ def show_results(results: Results) -> None:
     if "groups" in results:
         show()
         show_groups(results["by"], results["groups"])
+
+
+def show_pooled(results: Results) -> None:
+    _show_figures(results)
+    show()
+    show_groups("site", {names_in_words(site["parties"]): site for site in results["sites"]})
+    for division in results["divisions"]:
+        show()
+        show_groups(division["by"], division["groups"])
 
 
 def _show_figures(results: Results) -> None:

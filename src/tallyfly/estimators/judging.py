@@ -95,3 +95,41 @@ def calibrate(
     else:
         corrected = calibrating.with_threshold(plain, wish)
     return model.wrapping(corrected.own_copy())
+
+
+@documented(model="judged model", path="report path")
+def report(
+    model: TallyClassifier,
+    scores: Any = (),
+    path: files.Path | None = None,
+    *,
+    title: str | None = None,
+    positive: Any = None,
+) -> dict[str, Any]:
+    """Writes up a model and its score files: parties, privacy, performance, columns and limits.
+
+    Returns
+    -------
+    dict
+        All that the page says, as JSON can hold it.
+
+    Examples
+    --------
+    >>> import tallyfly as tf
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = tf.AdditiveClassifier().fit(X[::2], y[::2])
+    >>> north = model.score_file(X[1::2], y[1::2], "north", epsilon=None)
+    >>> tf.report(model, [north], "report.html")["performance"]["rows"]
+    284
+    """
+    from tallyfly.judging.pool import pooled  # they import Arrow
+    from tallyfly.reporting import page
+    from tallyfly.reporting.facts import facts_of
+
+    _require_classifier(model)
+    sources = _sources_in(scores)
+    facts = facts_of(model.model_, pooled(model.model_, sources) if sources else None, positive, title)
+    if path is not None:
+        page.save(facts, path)
+    return facts

@@ -23,6 +23,10 @@ _GUESSED = (
     "the decimal mark or the order of dates was worked out from these rows, so one row could move more counts than the "
     "noise covers; convert such text to numbers and dates first, or give `decimal=` or `date_order=`"
 )
+_MODEL_NOT_PRIVATE = (
+    "epsilon covers only the rows that are scored: this model is not private, and the file's digest of it and its bins "
+    "tell of the rows that it learned; send it only to those who may have the model"
+)
 
 
 class Scored(NamedTuple):
@@ -73,7 +77,7 @@ class ScoreJob:
         require(by_group, "there are no rows to score")
         if grouping:
             names = tuple(grouping.in_order(list(by_group)))
-            layout = replace(layout, by=grouping.name, groups=names)
+            layout = replace(layout, by=grouping.name, groups=names, are_fixed=grouping.fixed is not None)
         return Scored(ScoreKind(layout), ScoreCounts(np.stack([by_group[name] for name in names])))
 
     def _admitted(self, parts: Iterable[Labelled]) -> Iterator[Labelled]:
@@ -94,6 +98,8 @@ class ScoreJob:
         plan = self.model.plan
         kind = scored.kind
         sender = self.sender.protecting(plan, self.rows_per_person).with_least_noise(kind)
+        if sender.privacy and not self.model.is_private:
+            warnings.warn(_MODEL_NOT_PRIVATE, TallyflyWarning, stacklevel=2)
         if sender.privacy and not plan.protection.is_sealed:
             _warn_if_drowned(scored, (kind.noise(sender.privacy).variance * scored.counts.values.size) ** 0.5)
 

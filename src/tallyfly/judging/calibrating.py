@@ -19,7 +19,7 @@ from tallyfly.judging.results import FEWEST_ROWS, sure_rows
 from tallyfly.model.calibration import Calibration
 from tallyfly.model.classifier import Classifier
 from tallyfly.plans.parameters import checked
-from tallyfly.sharing.contribution import party_key
+from tallyfly.sharing.contribution import Contribution, party_key
 from tallyfly.sharing.sealing.opening import SentSource
 
 _PULL = 4.0  # before any row, the slope is 1 and the offset 0, each give or take a half
@@ -73,13 +73,11 @@ def calibrated_by_files(model: Classifier, sources: Iterable[SentSource], wish: 
         )
         warnings.warn(message, TallyflyWarning, stacklevel=2)
     scored = model.with_calibration(None) if pool.is_before_calibration else model
-    return calibrated(scored, pool.whole, wish, tuple(part.party for part in pool.contributions), pool.is_private)
+    return calibrated(scored, pool.whole, wish, pool.contributions)
 
 
-def calibrated(
-    model: Classifier, outcomes: Outcomes, wish: Wish, parties: tuple[str, ...] = (), is_private: bool = False
-) -> Classifier:
-    """A copy, corrected on top of any correction that gave these outcomes."""
+def calibrated(model: Classifier, outcomes: Outcomes, wish: Wish, scores: tuple[Contribution, ...] = ()) -> Classifier:
+    """A copy, corrected on top of any correction that gave these outcomes. With no `scores`, they are a table's."""
     ranking = outcomes.contest or outcomes.rankings[1]
     require(
         sure_rows(ranking) >= FEWEST_ROWS,
@@ -96,8 +94,8 @@ def calibrated(
         slope=earlier.slope * slope,
         offset=earlier.offset * slope + offset,
         rows=max(round(outcomes.confusion.sum()), 0),
-        parties=parties,
-        is_private=earlier.is_private and is_private,
+        scores=earlier.scores + scores,
+        has_own_rows=earlier.has_own_rows or not scores,
     )
     return model.with_calibration(wish.on(calibration, ranking.corrected(slope, offset)))
 

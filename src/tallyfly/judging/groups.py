@@ -66,11 +66,14 @@ class Grouping:
     def of_texts(self, texts: np.ndarray) -> np.ndarray:
         """Each row's group, by name."""
         known = {loose(value): value for value in self.declared}
-        found = {}
-        for text in set(texts.tolist()):
-            spelling = person_spelling(text)
-            found[text] = known.get(loose(str(text)), OTHER) if known else spelling or MISSING
-        return np.array([found[text] for text in texts.tolist()], object)
+        found: dict[tuple[type, str], str] = {}  # by type too, since 1 == True, and no row may bear on another's group
+        names = np.empty(len(texts), object)
+        for row, value in enumerate(texts.tolist()):
+            key = type(value), str(value)
+            if key not in found:
+                found[key] = known.get(loose(str(value)), OTHER) if known else person_spelling(value) or MISSING
+            names[row] = found[key]
+        return names
 
     def require_few(self, n_groups: int) -> None:
         require(

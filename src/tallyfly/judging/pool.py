@@ -10,7 +10,6 @@ from tallyfly.base import files
 from tallyfly.base.matching import loose, name_key
 from tallyfly.errors import MergeError
 from tallyfly.judging.binned import Binned
-from tallyfly.judging.groups import OTHER
 from tallyfly.judging.outcomes import Outcomes
 from tallyfly.judging.results import Results, results_of
 from tallyfly.model.classifier import Classifier
@@ -37,12 +36,14 @@ class Division:
 
     column: str
     parties: list[str] = field(default_factory=list)
+    _are_fixed: bool = False
     _counts: dict[str, tuple[str, Binned]] = field(default_factory=dict)  # each with its name, by loose spelling
 
-    def add(self, parties: Sequence[str], groups: dict[str, Binned]) -> None:
+    def add(self, parties: Sequence[str], groups: dict[str, Binned], are_fixed: bool) -> None:
         keys = set(map(loose, groups))
-        if self._counts and keys != set(self._counts) and loose(OTHER) in keys.union(self._counts):
-            raise MergeError(f"its groups of {self.column!r} are not the others'; all must give the same `by_values=`")
+        self._are_fixed |= are_fixed
+        if self._counts and self._are_fixed and keys != set(self._counts):
+            raise MergeError(f"its groups of {self.column!r} are not the others'; every party must use the same")
         self.parties += parties
         for name, counts in groups.items():
             first_name, earlier = self._counts.get(loose(name), (name, None))
@@ -119,7 +120,7 @@ def pooled(model: Classifier, sources: Iterable[SentSource]) -> Pool:
             whole = whole + own if whole else own
             if layout.by:
                 division = divisions.setdefault(name_key(layout.by), Division(layout.by))
-                division.add(share.parties, dict(zip(layout.groups, groups, strict=True)))
+                division.add(share.parties, dict(zip(layout.groups, groups, strict=True)), layout.are_fixed)
         sites.append(Site(share.parties, own.outcomes()))
     if whole is None:
         raise MergeError("there are no score files")

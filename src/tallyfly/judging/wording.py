@@ -1,6 +1,7 @@
 """Figures in words, for the terminal and the report alike."""
 
-from tallyfly.base.matching import listed
+from collections.abc import Sequence
+
 from tallyfly.judging.results import Results
 from tallyfly.model.classifier import Classifier
 
@@ -17,6 +18,7 @@ TITLES = {
     "observed_over_expected": "observed / expected",
 }
 TOO_FEW = "too few rows"
+_MOST_NAMES = 16
 _WIDEST_FOR_THREE_PLACES = 0.25
 
 
@@ -50,6 +52,12 @@ def rows_in_words(n_rows: int, is_noisy: bool) -> str:
     return f"about {n_rows:,}" if is_noisy else f"{n_rows:,}"
 
 
+def names_in_words(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        names = [*names[: _MOST_NAMES - 1], f"{len(names) - _MOST_NAMES + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def calibration_in_words(model: Classifier) -> list[str]:
     calibration = model.calibration
     if calibration is None:
@@ -58,14 +66,17 @@ def calibration_in_words(model: Classifier) -> list[str]:
     has_two = model.plan.n_classes == 2
     positive = model.classes[calibration.positive]
     if calibration.rows:
-        source = f"the score files of {listed(calibration.parties)}" if calibration.parties else "a table"
+        parties = list(dict.fromkeys(part.party for part in calibration.scores))
+        sources = [f"the score files of {names_in_words(parties)}"] if parties else []
+        if calibration.has_own_rows:
+            sources.append("a table")
         offset = calibration.offset if calibration.positive else -calibration.offset
         change = f"the log-odds of {positive} are" if has_two else "scores are"
         change += f" multiplied by {calibration.slope:.3g}"
         if has_two:
             change += f", and moved by {offset:+.3g}"
-        privacy = "with privacy" if calibration.is_private else "with no privacy"
-        sentences.append(f"Calibrated on {source}, {privacy}: {change}.")
+        privacy = "with noise" if calibration.is_private else "with no privacy"
+        sentences.append(f"Calibrated on {' and on '.join(sources)}, {privacy}: {change}.")
     if has_two:
         reason = f", chosen for a sensitivity of {calibration.sensitivity:g}" if calibration.sensitivity else ""
         sentences.append(f"It predicts {positive} above a probability of {calibration.threshold:.3g}{reason}.")

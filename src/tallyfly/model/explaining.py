@@ -1,6 +1,6 @@
 """What each column adds to a row's scores, in the plan's own columns."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from tallyfly.rows.blocks import Rows
 from tallyfly.rows.column import Column, Columns, column_numbers, feature_order, in_feature_order
 
 _VALUES_AT_ONCE = 2**20
+_MOST_CATEGORIES = 16  # that are drawn
+_LEAST_SHARE = 1e-4  # of the rows, for a point to be drawn
 
 
 class Curve(NamedTuple):
@@ -25,6 +27,26 @@ class Curve(NamedTuple):
     knots: tuple[float, ...] | None  # None for a category
     effects: np.ndarray  # [knot or category, class], and last that of a missing value
     shares: np.ndarray  # the part of the rows at each of them
+
+    @property
+    def has_missing(self) -> bool:
+        return bool(self.shares[-1] > _LEAST_SHARE)
+
+    @property
+    def is_line(self) -> bool:
+        return self.knots is not None and self.column.kind != "boolean"
+
+    def points(self) -> tuple[list[Any], np.ndarray]:
+        """Those worth drawing: their knots or names, and their numbers. Far from any row, a curve is only a guess."""
+        if self.knots is not None and self.is_line:
+            met = np.flatnonzero(self.shares[:-1] > _LEAST_SHARE)
+            numbers = np.arange(met[0], met[-1] + 1) if len(met) else np.arange(len(self.knots))
+            return [self.knots[i] for i in numbers], numbers
+        values = self.column.categories or ["true" if knot > 0.5 else "false" for knot in self.knots or ()]
+        names = [*values, "missing"]
+        shares = self.shares if self.has_missing else self.shares[:-1]
+        commonest = np.sort(np.argsort(-shares, kind="stable")[:_MOST_CATEGORIES])
+        return [names[i] for i in commonest], commonest
 
 
 def columns_of(plan: Plan) -> Columns:

@@ -1,7 +1,7 @@
 """A model: a plan, the sums counted under it, and who contributed them."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sharing.share import Share
+from tallyfly.sharing.spending import Cost, stated_costs
 from tallyfly.sharing.split import Split
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.moment_payload import exported
@@ -82,6 +83,10 @@ class Model:
         """Whether all that it holds came through private shares and score files."""
         is_privately_calibrated = self.calibration is None or self.calibration.is_private
         return self.plan.is_public and self._only_private_shares and is_privately_calibrated
+
+    def costs(self, other_scores: Iterable[Contribution] = ()) -> dict[str, Cost]:
+        """Of each party's share and the score files behind the calibration, with any others."""
+        return stated_costs(self.contributions, [*(self.calibration.scores if self.calibration else ()), *other_scores])
 
     @property
     def saved_settings(self) -> dict[str, Any]:

@@ -5,11 +5,14 @@ those below. A release with any other split, or none on record, may hold anyone.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tallyfly.base import records
 from tallyfly.base.matching import name_key
+from tallyfly.sharing.contribution import Contribution, party_key
 from tallyfly.sharing.split import Split
 from tallyfly.sums.privacy import Privacy
 
@@ -45,6 +48,33 @@ def total(releases: Sequence[Release]) -> tuple[float, float]:
     """ε and δ. Each column of ids gives a bound, and the lowest is kept."""
     columns = {release.person_column for release in releases}
     return min((_most(releases, column) for column in columns), default=(0.0, 0.0))
+
+
+class Cost(NamedTuple):
+    """What one party's files state, together."""
+
+    party: str
+    privacy: Privacy | None  # None if any of them is exact
+    experiment: bool
+
+
+def stated_costs(shares: Iterable[Contribution], score_files: Iterable[Contribution]) -> dict[str, Cost]:
+    """By each party's key. A score file that is listed twice counts once."""
+    by_party: dict[str, list[tuple[Contribution, str]]] = defaultdict(list)
+    for parts, scored in ((shares, ""), (dict.fromkeys(score_files), "a model")):
+        for part in parts:
+            by_party[party_key(part.party)].append((part, scored))
+    return {key: _cost(sent) for key, sent in by_party.items()}
+
+
+def _cost(sent: list[tuple[Contribution, str]]) -> Cost:
+    party = sent[0][0].party
+    is_experiment = any(part.experiment for part, _ in sent)
+    limits = [part.privacy.rows_per_person or 0 for part, _ in sent if part.privacy]
+    if len(limits) < len(sent):
+        return Cost(party, None, is_experiment)
+    epsilon, delta = total([Release(party, "", 0, part.privacy, "", scored, part.split) for part, scored in sent])
+    return Cost(party, Privacy(epsilon, delta, min(limits) or None), is_experiment)
 
 
 def _most(releases: Sequence[Release], person_column: str | None) -> tuple[float, float]:

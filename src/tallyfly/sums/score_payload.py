@@ -31,6 +31,7 @@ class ScoreLayout:
     bins: ScoreBins
     by: Name | None = None  # the column that divides the rows
     groups: Annotated[tuple[Name, ...], Within(most=MOST_GROUPS)] = ()
+    are_fixed: bool = False  # whether the groups were settled before any row was read
 
     def __post_init__(self) -> None:
         require(bool(self.by) == bool(self.groups), "its groups are misdescribed")

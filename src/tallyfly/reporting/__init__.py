@@ -1,0 +1,1 @@
+"""A study's report: its facts, as JSON can hold them, and one page made from those alone."""
