@@ -90,6 +90,7 @@ def test_each_group_is_scored_as_if_alone(model):
         assert list(groups) == list(wanted)
         for name, inside in wanted.items():
             assert groups[name] | {"unlabelled": 0} == scored(rows[inside])
+    assert list(scored(rows.assign(ward=["North", "north ", "NORTH"] * 100), "--by", "ward")["groups"]) == ["North"]
     rows.assign(ward=rows.index).to_csv("t.csv", index=False)
     assert "--by-value" in refused("score", "m.tally", "t.csv", "--by", "ward")
 

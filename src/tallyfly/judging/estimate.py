@@ -37,7 +37,7 @@ def proportion(estimate: Estimate, n_rows: float) -> Figure:
 
     n is the number of trials that has the estimate's sampling variance, or `n_rows` where that says nothing.
     """
-    value = min(max(estimate.value, 0), 1)
+    value = min(max(estimate.value, 0.0), 1.0)
     is_informative = estimate.sampling > 1e-15 and 0 < value < 1
     each = estimate.sampling / (value * (1 - value)) if is_informative else 1 / n_rows
     if estimate.noise:  # noise may have brought the estimate near a limit, where that ratio has no bound
@@ -48,7 +48,7 @@ def proportion(estimate: Estimate, n_rows: float) -> Figure:
 
 def positive(estimate: Estimate, n_rows: float) -> Figure:
     """Likewise for a figure whose sampling variance grows with it, as a count's does."""
-    value = max(estimate.value, 0)
+    value = max(estimate.value, 0.0)
     each = estimate.sampling / value if estimate.sampling > 0 and value > 0 else 1 / n_rows
     low, high = _solved(value, linear=each, square=0, noise=estimate.noise)
     return Figure(value, (min(max(low, 0), value), high))

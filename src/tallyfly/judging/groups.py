@@ -1,7 +1,7 @@
 """The groups into which a column divides the rows that are scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +26,7 @@ class Grouping:
     column: Column | None = None  # the plan's, if the groups come from its values
     cuts: tuple[float, ...] = ()
     declared: tuple[str, ...] = ()
+    _spellings: dict[str, str] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(
@@ -71,9 +72,14 @@ class Grouping:
         for row, value in enumerate(texts.tolist()):
             key = type(value), str(value)
             if key not in found:
-                found[key] = known.get(loose(str(value)), OTHER) if known else person_spelling(value) or MISSING
+                found[key] = known.get(loose(str(value)), OTHER) if known else self._as_first_met(value)
             names[row] = found[key]
         return names
+
+    def _as_first_met(self, value: Any) -> str:
+        """So that "North" and "north " are one group."""
+        spelling = person_spelling(value) or MISSING
+        return self._spellings.setdefault(loose(spelling), spelling)
 
     def require_few(self, n_groups: int) -> None:
         require(

@@ -22,6 +22,10 @@ def _names(parties: list[Facts]) -> str:
     return names_in_words([party["party"] for party in parties])
 
 
+def _in_a_hundred(value: float, low: float, high: float) -> str:
+    return f"{100 * value:.0f} (plausibly {100 * low:.0f} to {100 * high:.0f})"
+
+
 def summary(facts: Facts) -> list[str]:
     model = facts["model"]
     n_sharers = len(_sent(facts, "share"))
@@ -34,16 +38,17 @@ def summary(facts: Facts) -> list[str]:
     sentences.append(f"It was tested on {rows_in_words(performance['rows'], performance['noisy'])} rows at {sites}.")
     intervals = performance["intervals"]
     if model["positive"] is not None and intervals["sensitivity"] and intervals["specificity"]:
+        caught = _in_a_hundred(performance["sensitivity"], *intervals["sensitivity"])
+        low, high = intervals["specificity"]
+        mistaken = _in_a_hundred(1 - performance["specificity"], 1 - high, 1 - low)
         sentences.append(
-            f"Of every 100 whose {model['label'] or 'class'} was “{model['positive']}”, it flagged "
-            f"{100 * performance['sensitivity']:.0f}. Of every 100 others, it wrongly flagged "
-            f"{100 - 100 * performance['specificity']:.0f}."
+            f"Of every 100 whose {model['label'] or 'class'} was “{model['positive']}”, it flagged {caught}."
         )
+        sentences.append(f"Of every 100 others, it wrongly flagged {mistaken}.")
     elif intervals["accuracy"]:
-        sentences.append(
-            f"It was right for {performance['accuracy']:.0%} of them; always guessing the commonest class would be "
-            f"right for {performance['majority_baseline']:.0%}."
-        )
+        right = _in_a_hundred(performance["accuracy"], *intervals["accuracy"])
+        baseline = 100 * performance["majority_baseline"]
+        sentences.append(f"It was right for {right} in 100; guessing the commonest class would be, for {baseline:.0f}.")
     return sentences
 
 
