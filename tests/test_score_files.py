@@ -226,3 +226,13 @@ def test_intervals_cover_with_noise(monkeypatch):
     held = simulation["coverage"](truth, scores, simulation["exact_figures"](truth, scores), (800, 4, 1.0), 600, rng)
     for name, each in held.items():
         assert len(each) == 600 and 0.925 < np.mean(each) < 0.98, name
+
+
+def test_saved_files_still_name_their_model_and_give_their_figures():
+    folder = ROOT / "tests/fixtures/scored-1"
+    model = tf.load(folder / "model.tally")
+    areas = [tf.pool_scores(model, folder / name)["roc_auc"] for name in ("exact.score", "private.score")]
+    assert areas == pytest.approx([0.75481663, 0.81139811])
+    final = tf.load(folder / "calibrated.tally")
+    assert final.threshold_ == pytest.approx(0.20965869)
+    assert tf.pool_scores(final, folder / "exact.score")["scored_before_calibration"]

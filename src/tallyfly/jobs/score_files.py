@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallyfly.errors import TallyflyWarning, require
-from tallyfly.jobs.scoring import Labelled, require_classes
+from tallyfly.jobs.scoring import Labelled
 from tallyfly.judging.binned import count_into
 from tallyfly.judging.groups import Grouping
 from tallyfly.model.classifier import Classifier
@@ -49,7 +49,7 @@ class ScoreJob:
 
     def __post_init__(self) -> None:
         """What can be refused before any row is read."""
-        require_classes(self.model)
+        require(self.model.plan.n_classes > 1, "this model has one class, so there is nothing to judge")
         self.sender.require_agrees_with(self.model.plan)
         self.sender.protecting(self.model.plan, self.rows_per_person)
         require(

@@ -72,15 +72,10 @@ def groups_in(
     return grouping, grouping.of_texts(np.asarray(X[X.columns[at]], object))
 
 
-def require_classes(model: Classifier) -> None:
-    require(model.plan.n_classes > 1, "this model has one class, so there is nothing to score")
-
-
 def outcomes_on(
     model: Classifier, parts: Iterable[Labelled], grouping: Grouping | None = None
 ) -> tuple[Outcomes, dict[str, Outcomes]]:
     """Of all the rows, and of each group."""
-    require_classes(model)
     whole = Scorecard(model.plan.n_classes)
     by_group: dict[str, Scorecard] = defaultdict(lambda: Scorecard(model.plan.n_classes))
     for part in parts:

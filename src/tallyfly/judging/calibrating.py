@@ -39,6 +39,7 @@ class Wish:
         sensitivity = checked("sensitivity", sensitivity)
         require(threshold is None or sensitivity is None, "give one of `threshold=` and `sensitivity=`")
         n_classes = model.plan.n_classes
+        require(n_classes > 1, "this model has one class, so there is nothing to calibrate")
         require(
             n_classes == 2 or (threshold is None and sensitivity is None),
             f"`threshold=` and `sensitivity=` are for two classes, and this model has {n_classes:,}",

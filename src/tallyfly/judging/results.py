@@ -87,7 +87,7 @@ class _Judge:
         if not self._are_enough(len(met)):
             return Figure()
         recalls = [proportion(_share(self._outcomes.confusion[i], self._noise[i], 1.0, i), self.actual[i]) for i in met]
-        return self._resting_on(np.sort(self._sure_of_class)[-2], mean_of(recalls))
+        return self._resting_on(np.sort(self._sure_of_class)[-2:][0], mean_of(recalls))
 
     def _share(self, counts: np.ndarray, noise: np.ndarray, number: int, weights: np.ndarray | float = 1.0) -> Figure:
         n_sure = counts.sum() - Z * noise.sum() ** 0.5
