@@ -13,8 +13,8 @@ from tallyfly.rows.column import in_feature_order
 
 MOST_KNOTS = 12
 _MOST_CURVES = 96  # a table with more numbers gives each one term
-_USUAL_TERMS = 288  # for all the numbers together: the solve takes the cube of this
-_LEAST_KNOTS = 4
+_USUAL_TERMS = 256  # for all the numbers together: the solve takes the cube of this
+_LEAST_KNOTS = 3
 _FINE_CUTS = 119
 _TAIL_CUTS = 2  # of the fine cuts, those in the outer 2.5% at either end
 _COARSE_STEPS = 16  # enough where the knots are known to lie among the values
@@ -63,10 +63,8 @@ def _categories(summary: Summary) -> list[int]:
 def _knots(cuts: np.ndarray, ends: tuple[float, float], n_knots: int) -> Knots:
     """Spread evenly over the distinct cuts, so that a value that most rows share takes only one knot."""
     cuts = np.unique(cuts)
-    if len(cuts) == 1:  # two values, or one
-        return _rising(np.array(ends))
-    if len(cuts) + 2 <= n_knots:
-        return _rising(np.append(cuts, ends))
+    if len(cuts) < n_knots:  # so few values that each has a knot
+        return _rising(np.append(cuts[:-1] / 2 + cuts[1:] / 2, ends))
     return _rising(cuts[np.linspace(0, len(cuts) - 1, n_knots).round().astype(int)])
 
 
