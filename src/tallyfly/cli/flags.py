@@ -14,6 +14,7 @@ _FLAGS = frozenset(
     [
         "allow_noisy",
         "allow_unknown",
+        "allow_unusual",
         "budget",
         "category",
         "class",

@@ -18,6 +18,9 @@ def merge(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="A model or, ending in .share, their sum.")],
     max_rows: Annotated[int | None, Option(metavar="N", help="Refuse a party that claims more rows.")] = None,
     allow_noisy: Annotated[bool, Option("--allow-noisy", help="Accept a share whose noise drowns the rest.")] = False,
+    allow_unusual: Annotated[
+        list[str] | None, Option(metavar="PARTY", help="Accept this party, however it stands out in the audit.")
+    ] = None,
     assignments: o.Assignments = None,
     calibrate: o.Calibrate = None,
     as_json: o.Json = False,
@@ -36,7 +39,8 @@ def merge(
         require(not (as_share and (assignments or calibrate)), "--set and --calibrate are for a model, not for a share")
         plan = steps.open_file(plan_file, "plan")
         require(not (as_share and plan.protection.parties), "this plan takes only signed shares, which a sum is not")
-        model = settings.apply(merged_model(plan, shares, max_rows, allow_noisy), assignments)
+        merged = merged_model(plan, shares, max_rows, allow_noisy, allow_unusual=allow_unusual)
+        model = settings.apply(merged, assignments)
         listings.show_parties(party_facts(model.contributions, plan.payload_kind), listings.beside_json(as_json))
         n_parties = len(model.contributions)
         whose = "1 party" if n_parties == 1 else f"{n_parties:,} parties"

@@ -47,10 +47,12 @@ def estimator_around(model: Model) -> AnyEstimator:
     return unfitted_estimator(model.plan).wrapping(model)
 
 
-def merged_estimator(plan: Plan, shares: Shares, max_rows: int | None, allow_noisy: bool) -> AnyEstimator:
+def merged_estimator(
+    plan: Plan, shares: Shares, max_rows: int | None, allow_noisy: bool, **by_name: Any
+) -> AnyEstimator:
     sources: Any = [shares] if isinstance(shares, Sent) or files.is_source(shares) else shares
     require(isinstance(sources, Iterable), "merge takes a list of shares, or of their paths or bytes")
-    return estimator_around(merged_model(plan, sources, max_rows, allow_noisy))
+    return estimator_around(merged_model(plan, sources, max_rows, allow_noisy, **by_name))
 
 
 @overload

@@ -1,6 +1,6 @@
 """A whole federation, run in one process."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tallyfly.base.docstrings import documented
@@ -9,13 +9,20 @@ from tallyfly.estimators.classifier import TallyClassifier
 from tallyfly.estimators.entry import AnyEstimator, estimator_around, unfitted_estimator
 from tallyfly.jobs.rehearsal import Rehearsal
 from tallyfly.model.model import Model
+from tallyfly.plans.parameters import checked_names
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.key import Key
 
 
 @documented(plan="sealed plan", parties="rows by party", keyholders="secret keyholders")
 def federate(
-    plan: Plan, parties: Mapping[str, Any], epsilon: float | None, delta: float = 0.0, *, keyholders: Sequence[Key] = ()
+    plan: Plan,
+    parties: Mapping[str, Any],
+    epsilon: float | None,
+    delta: float = 0.0,
+    *,
+    keyholders: Sequence[Key] = (),
+    allow_unusual: str | Iterable[str] = (),
 ) -> AnyEstimator:
     """Has each party count and share, the keyholders unseal, and the shares merge, all in this process.
 
@@ -45,7 +52,8 @@ def federate(
     tables = {party: _table(party, given, plan) for party, given in parties.items()}
     rehearsal = Rehearsal(plan, epsilon, delta, keyholders)
     rounds = plan.model_settings.chosen.get("refine_rounds", 0) if epsilon is None else 0
-    merged = estimator_around(rehearsal.merged(_counted(rehearsal.plan, tables), will_refine=rounds > 0))
+    allowed = checked_names("allow_unusual", allow_unusual)
+    merged = estimator_around(rehearsal.merged(_counted(rehearsal.plan, tables), rounds > 0, allowed))
     if rounds and isinstance(merged, TallyClassifier):
         return merged.refined_on([(X, y) for X, y, _ in tables.values()], rounds)
     return merged

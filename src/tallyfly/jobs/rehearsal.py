@@ -1,6 +1,7 @@
 """The whole protocol in one process, as an experiment."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from tallyfly.errors import require
 from tallyfly.model.making import model_of_total
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
+from tallyfly.sharing.audit.auditor import Auditor
 from tallyfly.sharing.key import Key
 from tallyfly.sharing.merge import add_up
 from tallyfly.sharing.release import Sender
@@ -36,12 +38,13 @@ class Rehearsal:
         with_stand_ins = replace(protection, parties=tuple(key.public for key in self._stand_ins.values()))
         self.plan = replace(plan, protection=with_stand_ins) if protection.parties else plan
 
-    def merged(self, models: Iterable[tuple[str, Model]], will_refine: bool) -> Model:
+    def merged(self, models: Iterable[tuple[str, Model]], will_refine: bool, allow_unusual: Sequence[str]) -> Model:
         plan = self.plan
         shares: Any = (model.share(self._sender(party)) for party, model in models)
         if plan.protection.is_sealed:
             shares = [self._opened(shares)]
-        total, contributions = add_up(shares, plan.fingerprint, plan.payload_kind)
+        with closing(Auditor(plan, allow_unusual)) as auditor:
+            total, contributions = add_up(shares, plan.fingerprint, plan.payload_kind, auditor=auditor)
         return model_of_total(self._real_plan, total, contributions, will_refine)
 
     def _sender(self, party: str) -> Sender:

@@ -10,7 +10,7 @@ from tallyfly.model import model_file
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
-from tallyfly.plans.parameters import checked
+from tallyfly.plans.parameters import checked, checked_names
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.sharing.contribution import Contribution, total_noise
@@ -43,8 +43,11 @@ def merged_model(
     max_rows: int | None = None,
     allow_noisy: bool = False,
     will_refine: bool = False,
+    *,
+    allow_unusual: Any = (),
 ) -> Model:
-    total, contributions = total_under(plan, shares, checked("max_rows", max_rows), allow_noisy)
+    allowed = checked_names("allow_unusual", allow_unusual)
+    total, contributions = total_under(plan, shares, checked("max_rows", max_rows), allow_noisy, allowed)
     return model_of_total(plan, total, contributions, will_refine)
 
 

@@ -1,6 +1,6 @@
 """What each parameter may be. A name means the same wherever it appears."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
@@ -19,6 +19,7 @@ Auto = Literal["auto"]
 Weight = Annotated[float, Within(least=0, most=1e300)]
 Tuples = tuple[tuple[Position, ...], ...]
 
+_PARTY_NAMES = (tuple[str, ...], "a party's name, or a list of names")
 _COUNT = Positive, "a positive integer"
 _COUNT_OR_AUTO = Positive | Auto, "a positive integer or 'auto'"
 _RULES: dict[str, tuple[Any, str]] = {
@@ -78,6 +79,7 @@ _RULES: dict[str, tuple[Any, str]] = {
     "delta": (Annotated[float, Within(least=0, below=1)], "from 0 to below 1"),
     "max_share_bytes": (Positive | None, "a positive integer or None"),
     "public": (bool, "True or False"),
+    "allow_unusual": _PARTY_NAMES,
     "allow_noisy": (bool, "True or False"),
     "party": (Annotated[str, Within(least=1, most=200)], "a name of 1 to 200 characters"),
     "version": (Annotated[int, Within(least=0, most=2**63 - 1)], "an integer, 0 or more"),
@@ -100,6 +102,13 @@ def _plain(value: Any) -> Any:
 def checked(name: str, value: Any) -> Any:
     """The value in its one plain form: Python scalars, tuples and dicts."""
     return _checked_scalar(name, value) if isinstance(value, Label | None) else _checked(name, value)
+
+
+def checked_names(name: str, value: Any) -> tuple[Any, ...]:
+    """For a parameter that takes one name, several, or None."""
+    if value is None:
+        return ()
+    return checked(name, list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value])
 
 
 def _checked(name: str, value: Any) -> Any:

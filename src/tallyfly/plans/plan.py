@@ -1,6 +1,7 @@
 """The plan: everything that parties agree on before they count."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -224,12 +225,20 @@ class Plan:
         return entry.unfitted_estimator(self).set_params(**params)
 
     @documented()
-    def merge(self, shares: "Shares", *, max_rows: int | None = None, allow_noisy: bool = False) -> "AnyEstimator":
+    def merge(
+        self,
+        shares: "Shares",
+        *,
+        max_rows: int | None = None,
+        allow_noisy: bool = False,
+        allow_unusual: str | Iterable[str] = (),
+    ) -> "AnyEstimator":
         """Adds shares up to a fitted estimator.
 
         Each party counts once. It refuses a share that no honest party could have made, one table under two names, and
-        a party whose noise drowns the rest; the `MergeError` has the `party`. Sealed shares need each keyholder's
-        answer beside them, and several sums may be given at once.
+        a party whose noise drowns the rest; the `MergeError` has the `party`. It also audits each party beside the
+        others: it warns of one that stands out, and refuses one whose labels or columns are blatantly wrong.
+        Sealed shares need each keyholder's answer beside them, and several sums may be given at once.
 
         Returns
         -------
@@ -238,7 +247,7 @@ class Plan:
         """
         from tallyfly.estimators import entry
 
-        return entry.merged_estimator(self, shares, max_rows, allow_noisy)
+        return entry.merged_estimator(self, shares, max_rows, allow_noisy, allow_unusual=allow_unusual)
 
     def to_bytes(self) -> bytes:
         """The plan's file."""

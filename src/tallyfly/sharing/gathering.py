@@ -1,11 +1,13 @@
 """What is given to a merge under a plan, opened if it is sealed and checked if it must be signed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from tallyfly.errors import MergeError
 from tallyfly.plans.plan import Plan
+from tallyfly.sharing.audit.auditor import Auditor
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.merge import ShareSource, add_up
 from tallyfly.sharing.sealing.answer import Answer
@@ -17,13 +19,18 @@ from tallyfly.sums.payload import Total
 
 
 def total_under(
-    plan: Plan, sources: Iterable[SentSource], max_rows: int | None = None, allow_noisy: bool = False
+    plan: Plan,
+    sources: Iterable[SentSource],
+    max_rows: int | None = None,
+    allow_noisy: bool = False,
+    allow_unusual: Sequence[str] = (),
 ) -> tuple[Total[Any], tuple[Contribution, ...]]:
-    kind = plan.payload_kind
-    if plan.protection.is_sealed:
-        return add_up(opened_sums(plan, list(sources), max_rows), plan.fingerprint, kind, allow_noisy=True)
-    vet = partial(require_signed_share, plan)
-    total, contributions = add_up(map(_unsealed, sources), plan.fingerprint, kind, max_rows, allow_noisy, vet)
+    with closing(Auditor(plan, allow_unusual)) as auditor:
+        add = partial(add_up, fingerprint=plan.fingerprint, kind=plan.payload_kind, auditor=auditor)
+        if plan.protection.is_sealed:
+            return add(opened_sums(plan, list(sources), max_rows), allow_noisy=True)
+        vet = partial(require_signed_share, plan)
+        total, contributions = add(map(_unsealed, sources), max_rows=max_rows, allow_noisy=allow_noisy, vet=vet)
     fewest = plan.protection.min_parties
     if len(contributions) < fewest:
         raise MergeError(

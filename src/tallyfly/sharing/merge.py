@@ -8,7 +8,8 @@ import numpy as np
 
 from tallyfly.base import files, threads
 from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError
-from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.audit.auditor import Auditor
+from tallyfly.sharing.contribution import Contribution, total_noise
 from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sharing.share import Share
 from tallyfly.sums.payload import PayloadKind, Total
@@ -33,9 +34,10 @@ def add_up(
     max_rows: int | None = None,
     allow_noisy: bool = False,
     vet: Callable[[Share], None] = lambda _: None,
+    auditor: Auditor | None = None,
 ) -> tuple[Total[Sums], tuple[Contribution, ...]]:
     """Adds each share as it is read, so that few are in memory at once. If some must be left out, starts again."""
-    adder = _Adder(fingerprint, kind, vet)
+    adder = _Adder(fingerprint, kind, vet, auditor)
     offers = adder.add_all(list(sources))
     if not offers:
         raise MergeError("there are no shares to merge")
@@ -50,11 +52,17 @@ def add_up(
         for before, now in zip(chosen, adder.add_all([offer.source for offer in chosen]), strict=True):
             if now.contributions != before.contributions:
                 raise MergeError(f"{before.title} changed while it was being merged")
-    return adder.total, all_contributions(chosen)
+    contributions = all_contributions(chosen)
+    if auditor:
+        auditor.judge(chosen, adder.total, total_noise(contributions, kind))
+    return adder.total, contributions
 
 
 class _Adder(Generic[Sums]):
-    def __init__(self, fingerprint: str, kind: PayloadKind[Sums], vet: Callable[[Share], None]) -> None:
+    def __init__(
+        self, fingerprint: str, kind: PayloadKind[Sums], vet: Callable[[Share], None], auditor: Auditor | None = None
+    ) -> None:
+        self._auditor = auditor
         self._vet = vet
         self._fingerprint = fingerprint
         self._kind = kind
@@ -79,6 +87,8 @@ class _Adder(Generic[Sums]):
 
     def _add_once(self, share: Share) -> None:
         sums = share.decode()
+        if self._auditor:
+            self._auditor.note(share.contributions, sums)
         parties = frozenset(share.contributions)
         with self._lock:
             if parties not in self.added:

@@ -176,9 +176,14 @@ class Coordinator:
             self._roster.require_quorum(len(self._shares))
             try:
                 return merged_model(
-                    plan, list(self._shares.values()), None, config.allow_noisy, config.refine_rounds > 0
+                    plan,
+                    list(self._shares.values()),
+                    None,
+                    config.allow_noisy,
+                    config.refine_rounds > 0,
+                    allow_unusual=config.allow_unusual,
                 )
-            except MergeError as error:  # each is sound by itself, so one is too noisy or too large beside the rest
+            except MergeError as error:  # each is sound by itself, so one is too noisy or too odd beside the rest
                 if error.party not in self._shares:
                     raise
                 del self._shares[error.party]

@@ -42,6 +42,7 @@ class RunConfig:
     refine_rounds: Annotated[int, Within(least=0, most=1000)] = 0
     max_rows: Positive | None = None
     allow_noisy: bool = False
+    allow_unusual: tuple[Name, ...] = ()
     connect_timeout: _Seconds = 120
     timeout: _Seconds = 600
     network: Listener | None = None
