@@ -148,6 +148,7 @@ _SHARING = {
         "Where spending is recorded: the usual ledger unless given. False declares an experiment, which has no limits.",
     ),
     "budget": Meaning("float", "The total ε that the party allows itself. A second release needs it."),
+    "allow_outside": Meaning("str, int or list", "Columns to send though most of their values are outside the bounds."),
     "allow_unusual": Meaning("str or list of str", "Parties to accept, however they stand out in the audit."),
     "allow_noisy": Meaning("bool", "Go ahead though noise would drown the counts."),
     "shares": Meaning(

@@ -3,6 +3,7 @@
 from tallyfly.base.matching import listed
 from tallyfly.cli import talk
 from tallyfly.jobs.party import PartyJob
+from tallyfly.model.bounds import require_inside
 from tallyfly.tables.columns.report import ColumnReport
 
 _RATES = ("missing", "unknown", "out_of_bounds")
@@ -11,7 +12,7 @@ _RATES = ("missing", "unknown", "out_of_bounds")
 def show_check(job: PartyJob, as_json: bool) -> None:
     """Shows the rates first, and then refuses whatever `share` would."""
     with talk.progress(f"Checking {job.title}") as advance:
-        report = job.check(advance)
+        report, outside = job.check(advance)
     class_rows = {label: report.class_rows[label] for label in job.plan.classes or ()}
     columns = list(map(_rates, report.columns))
     if as_json:
@@ -29,6 +30,7 @@ def show_check(job: PartyJob, as_json: bool) -> None:
         by_class = ", ".join(f"{label} {count:,}" for label, count in class_rows.items())
         talk.show(f"{report.n_rows:,} rows can be used" + (f": {by_class}" if by_class else ""))
     job.judge(report)
+    require_inside(job.plan, outside, job.sender.allow_outside)
     job.sender.protecting(job.plan, job.rows_per_person).require_not_drowned(job.plan, report.n_rows)
     talk.say("Nothing was written.")
 

@@ -10,12 +10,11 @@ from tallyfly.model import explaining
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
-from tallyfly.rows.column import Column
+from tallyfly.rows.column import Column, date_text
 from tallyfly.sharing.contribution import Contribution, stated_rows
 from tallyfly.sharing.share import Share
 from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.tally import Tally
-from tallyfly.tables.columns.dates import date_text
 from tallyfly.tables.columns.profile import Profile
 from tallyfly.tables.surveys import Survey
 

@@ -13,6 +13,7 @@ _RENAMED = {
 _FLAGS = frozenset(
     [
         "allow_noisy",
+        "allow_outside",
         "allow_unknown",
         "allow_unusual",
         "budget",

@@ -12,8 +12,7 @@ from tallyfly.base.text import printable
 from tallyfly.errors import InvalidValueError, require, require_at_most
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.explaining import Curve
-from tallyfly.rows.column import feature_names, in_feature_order
-from tallyfly.tables.columns.dates import date_text
+from tallyfly.rows.column import date_text, feature_names, in_feature_order
 
 MAX_CLASSES = 256
 _MOST_NAMED_FEATURES = 120

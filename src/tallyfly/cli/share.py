@@ -40,6 +40,9 @@ def share(
     fraction: o.Fraction = None,
     person: o.Person = None,
     allow_unknown: o.AllowUnknown = None,
+    allow_outside: Annotated[
+        list[str] | None, Option(metavar="COL", help="Accept that most of this column's values are outside the bounds.")
+    ] = None,
     assignments: o.Assignments = None,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
@@ -75,7 +78,9 @@ def share(
         book = Ledger(ledger)
         spending = {"ledger": False if experiment else book, "budget": budget, "allow_noisy": allow_noisy}
         key = keys.open_key(key_file) if key_file else None
-        sender = Sender.checked(party or "anyone", epsilon, delta, version, trust=trust, key=key, **spending)
+        sender = Sender.checked(
+            party or "anyone", epsilon, delta, version, trust=trust, key=key, allow_outside=allow_outside, **spending
+        )
         may_hide_people = epsilon is not None and rows_per_person is None and not protect_rows
         selection = replace(steps.selection(fraction, person, allow_unknown), seek_people=may_hide_people)
         sources = Sources(data, scheduler, reading, selection, label)

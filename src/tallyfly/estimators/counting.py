@@ -96,6 +96,7 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         ledger: Ledger | Literal[False] | None = None,
         budget: float | None = None,
         allow_noisy: bool = False,
+        allow_outside: str | int | Iterable[str | int] = (),
         trust: Any = None,
         key: Key | files.Path | None = None,
     ) -> AnyShare:
@@ -103,6 +104,7 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
 
         A private release is recorded in the ledger. Asking for the same one again gives the same share, and any other
         needs a `budget`. A merged model cannot share. Under a plan with keyholders, the share is sealed.
+        A column whose values are mostly outside the plan's bounds is refused, and nothing is spent.
 
         Returns
         -------
@@ -120,7 +122,9 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         """
         model = self.model_
         spending = {"ledger": ledger, "budget": budget, "allow_noisy": allow_noisy}
-        sender = Sender.checked(party, epsilon, delta, version, trust=trust, key=key, **spending)
+        sender = Sender.checked(
+            party, epsilon, delta, version, trust=trust, key=key, allow_outside=allow_outside, **spending
+        )
         return model.share(sender)
 
     def to_bytes(self) -> bytes:

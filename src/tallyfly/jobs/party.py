@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from tallyfly.errors import TallyflyWarning
 from tallyfly.jobs.counting import count, read
 from tallyfly.jobs.parts import TablePart
@@ -38,7 +40,7 @@ class PartyJob:
         self.sender.require_can_send(self.plan)
         self.sender.protecting(self.plan, self.rows_per_person)  # refuses more than a sealed plan's noise hides
 
-    def check(self, advance: Progress) -> Report:
+    def check(self, advance: Progress) -> tuple[Report, np.ndarray | None]:
         """What `share` would find in the table, not yet judged."""
         return read(self._parts_to_read, self.plan, advance)
 

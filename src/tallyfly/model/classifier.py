@@ -12,7 +12,7 @@ from tallyfly.base import container
 from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.encoders.tuples import TupleCircuit
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
-from tallyfly.model import explaining
+from tallyfly.model import bounds, explaining
 from tallyfly.model.blending import Blend, BlendScorer
 from tallyfly.model.mental_images import mental_images
 from tallyfly.model.model import Features, Model
@@ -192,6 +192,7 @@ class Classifier(Model):
             out[span] = finish(values)
 
         each_span(self.device, rows, emit)
+        bounds.warn_of_far_rows(self.plan, rows)
         return out
 
     def _labels_of(self, labels: np.ndarray | None) -> LabelsOf:

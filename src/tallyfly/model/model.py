@@ -11,7 +11,7 @@ from tallyfly.devices import open_device, terms
 from tallyfly.devices.cpu import Cpu
 from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.errors import TallyflyWarning, require
-from tallyfly.model import model_file
+from tallyfly.model import bounds, model_file
 from tallyfly.model.released import Released
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
@@ -56,6 +56,7 @@ class Model:
         self.contributions = contributions  # the parties merged in; empty for a party's own model
         self.split: Split | None = None  # of its own rows; None if it has none, or if that was not recorded
         self.has_guessed_rows = False  # see `Rows.is_guessed`
+        self.outside: np.ndarray | None = None  # of its own rows; see `bounds.outside_counts`
         self.n_forgotten = 0  # rows taken out of the parties' sum, who cannot be told apart in it
         self._people: People | None = None
         self._released = Released()
@@ -133,6 +134,7 @@ class Model:
             "a merged model cannot share, since its parties would count twice; pass on their shares, or their sum",
         )
         sender.require_can_send(self.plan)
+        bounds.require_inside(self.plan, self.outside, sender.allow_outside)
         sums = self.sums()
         if sender.is_clear:
             return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
@@ -223,6 +225,7 @@ class Model:
             device = self.device if self.plan.has_cells else Cpu(self.device.n_threads)
             tally = device.count(self.plan.circuit, self.tally, rows, labels_of, step)
             self.moments = change_moments()
+            self.outside = bounds.added(self.outside, bounds.outside_counts(self.plan, rows), step)
             self._set_tally(tally)
 
     def _change_in_moments(self, rows: Rows, labels_of: LabelsOf, step: int) -> Callable[[], Moments | None]:
@@ -253,6 +256,8 @@ class Model:
         extras = self._released.to_arrays(self._digest)
         if self._people:
             extras["rows_per_person"] = np.array([self._people.rows_per_person], np.int64)
+        if self.outside is not None and not self.contributions and bounds.largely_outside(self.outside):
+            extras["outside"] = self.outside
         if self.has_guessed_rows:
             extras["has_guessed_rows"] = np.array([True])
         if self.contributions and not self._only_private_shares:
@@ -263,6 +268,10 @@ class Model:
         self._released = Released.from_arrays(extras, self._digest)
         self._only_private_shares &= "has_clear_rows" not in extras
         self.has_guessed_rows = "has_guessed_rows" in extras
+        if fences := self.plan.fences:  # with no record, the rows were inside, and a few more must not outvote them
+            self.outside = np.outer([self.n_rows, 0], np.ones(len(fences.names), np.int64))
+            if "outside" in extras:
+                self.outside = container.array(extras, "outside", np.int64, 2, len(fences.names))
         if "rows_per_person" in extras:
             most = container.array(extras, "rows_per_person", np.int64, 1)[0]
             self._people = People(checked("rows_per_person", most), remembered=False)

@@ -11,6 +11,7 @@ from tallyfly.base.threads import thread_count
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.planning.schema import read_schema
 from tallyfly.planning.summary import BoundsSummary, SampleSummary, Summary
+from tallyfly.plans.fences import Bounds
 from tallyfly.plans.plan import Source
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.blocks import Rows
@@ -19,6 +20,7 @@ from tallyfly.rows.labels import Label, NamedLabels
 
 LEAST_ROWS_TO_PLAN = 10
 _FEW_ROWS_TO_PLAN = 50
+_MOST_BOUNDS = 128
 _MAKE_A_PLAN = "give more rows, or make the plan from bounds or a schema"
 
 
@@ -56,6 +58,17 @@ class Basis:
         basis = cls("surveys", summary, classes=whole.classes if settings.family.classifies else None)
         basis.require_enough_rows(settings, "survey")
         return basis
+
+    def bounds_of_arrays(self, settings: Settings) -> tuple[Bounds, ...]:
+        """For a plan that names no columns. Images, signals and wide rows have no columns to check one by one."""
+        summary = self.summary
+        has_shape = settings.chosen.get("image_shape") or settings.chosen.get("signal_shape")
+        if has_shape or summary.n_features > _MOST_BOUNDS or summary.columns:
+            return ()
+        ranges = np.transpose(summary.ranges).tolist()
+        if self.source == "bounds":
+            return tuple((low, high) for low, high in ranges)
+        return tuple(Column("", "number").spanning(low, high).bounds for low, high in ranges)
 
     def require_variety(self) -> None:
         summary = self.summary

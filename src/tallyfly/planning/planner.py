@@ -68,6 +68,7 @@ def plan_from(
         encoder=encoder,
         sized_for_epsilon=hints.epsilon,
         additive=additive,
+        bounds=basis.bounds_of_arrays(settings),
     )
 
 

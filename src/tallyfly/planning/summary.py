@@ -86,7 +86,8 @@ class BoundsSummary(Summary):
         if len(named) > 1:
             raise InvalidValueError("the lows and the highs must name the same columns, in the same order")
         if named and all(isinstance(name, str) for name in min(named)):
-            self._columns = tuple(Column(name, "number") for name in min(named))
+            each = zip(min(named), lows.tolist(), highs.tolist(), strict=True)
+            self._columns = tuple(Column(name, "number", bounds=(low, high)) for name, low, high in each)
 
     @property
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:

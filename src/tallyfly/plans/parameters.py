@@ -79,6 +79,7 @@ _RULES: dict[str, tuple[Any, str]] = {
     "delta": (Annotated[float, Within(least=0, below=1)], "from 0 to below 1"),
     "max_share_bytes": (Positive | None, "a positive integer or None"),
     "public": (bool, "True or False"),
+    "allow_outside": (tuple[str | int, ...], "a column's name or number, or a list of them"),
     "allow_unusual": _PARTY_NAMES,
     "allow_noisy": (bool, "True or False"),
     "party": (Annotated[str, Within(least=1, most=200)], "a name of 1 to 200 characters"),

@@ -16,6 +16,7 @@ from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 from tallyfly.errors import InvalidFileError, require, require_at_most
 from tallyfly.plans.additive.record import Additive
 from tallyfly.plans.families import FAMILIES, FamilyName
+from tallyfly.plans.fences import Bounds, Fences
 from tallyfly.plans.protection import Protection
 from tallyfly.plans.readout import Kind, Readout
 from tallyfly.plans.settings import Settings
@@ -77,6 +78,7 @@ class Plan:
     encoder: AnyEncoder
     sized_for_epsilon: float | None = None  # the privacy that its sizes were chosen for, if any
     additive: Additive | None = None  # None: cells alone
+    bounds: tuple[Bounds, ...] = ()  # each feature's, if it names no columns; they change no count
     protection: Protection = field(default_factory=Protection)
 
     def __post_init__(self) -> None:
@@ -95,6 +97,11 @@ class Plan:
             require(all(column.kind != "label" for column in self.columns), "a label cannot be a feature")
             n_features = sum(column.n_features for column in self.columns)
             require(n_features == self.encoder.n_features, "the columns must give the encoder's features")
+        if self.bounds:
+            require(
+                not self.columns and len(self.bounds) == self.encoder.n_features, "its bounds are of other features"
+            )
+            require(all(low <= high for low, high in filter(None, self.bounds)), "its bounds must have the low first")
         if self.label_column is not None:
             meant = set(self.label_column.aliases.values())
             require(self.classes and meant <= set(map(str, self.classes)), "the label must stand for the classes")
@@ -164,6 +171,13 @@ class Plan:
     def is_public(self) -> bool:
         """Whether it was made without looking at anyone's private rows."""
         return self.source in ("bounds", "schema", "public sample")
+
+    @cached_property
+    def fences(self) -> Fences | None:
+        """For tallyfly's own use. None if it has no bounds."""
+        if not any(self.bounds) and not any(column.bounds for column in self.columns or ()):
+            return None
+        return Fences(self.columns, self.bounds, are_declared=self.source in ("bounds", "schema"))
 
     @cached_property
     def fingerprint(self) -> str:

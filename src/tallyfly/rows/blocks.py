@@ -30,6 +30,7 @@ class Rows:
 
     columns: Columns | None = None  # what the features were made from, if that had names
     is_sparse = False
+    is_resident = False  # whether it is in a GPU's memory, so that a block is a copy from there
     is_guessed = False  # whether some rows settled how others were read, as by showing the decimal mark
 
     def __init__(self, table: Any, dtype: np.dtype) -> None:

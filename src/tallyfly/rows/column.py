@@ -86,6 +86,10 @@ class Column:
 Columns = tuple[Column, ...]
 
 
+def date_text(n_days: float) -> str:
+    return str(np.datetime64(int(np.clip(np.floor(n_days), -1e9, 1e9)), "D"))
+
+
 def ranked(columns: Sequence[Column]) -> Columns:
     """Ranks the columns by name (x2 before x10), so that their order in a file changes no count."""
 

@@ -8,7 +8,7 @@ from typing import Any
 from tallyfly.base import limits
 from tallyfly.errors import DrownedError, TallyflyWarning, require
 from tallyfly.plans.drowning import SIZE_IT, drowning
-from tallyfly.plans.parameters import checked
+from tallyfly.plans.parameters import checked, checked_names
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.public_key import PublicKey, public_keys
 from tallyfly.sharing.contribution import Contribution, require_party_name
@@ -35,6 +35,7 @@ class Sender:
     ledger: Ledger | None = None  # None, with privacy or a seal: an experiment
     budget: float | None = None
     allow_noisy: bool = False
+    allow_outside: tuple[str | int, ...] = ()
     trusted: tuple[PublicKey, ...] = ()  # keyholders: with any, it seals or sends nothing
     signer: Signer | None = None
 
@@ -49,6 +50,7 @@ class Sender:
         ledger: Any = None,
         budget: Any = None,
         allow_noisy: Any = False,
+        allow_outside: Any = (),
         trust: Any = None,
         key: Any = None,
     ) -> "Sender":
@@ -62,6 +64,7 @@ class Sender:
         require(isinstance(ledger, Ledger | bool | None), "ledger must be a tallyfly.Ledger, or False")
         book = ledger if isinstance(ledger, Ledger) else None
         exact = cls(party, None, version, trusted=public_keys(trust, "trust"), signer=signer_of(key))
+        exact = replace(exact, allow_outside=checked_names("allow_outside", allow_outside))
         if epsilon is None:
             require(not delta and budget is None, "`delta=` and `budget=` are for a private share, with `epsilon=`")
             return replace(exact, ledger=book or Ledger()) if exact.trusted and ledger is not False else exact

@@ -68,6 +68,8 @@ def upload(array: np.ndarray) -> Any:
 class DeviceRows(Rows):
     """Kernels read `array` where it is. Planning, and the wording of a refusal, read copies on the host."""
 
+    is_resident = True
+
     def __init__(self, array: Any) -> None:
         if array.ndim != 2 or not array.size:
             raise InvalidTypeError(f"X must be a table with rows and columns, not an array of shape {array.shape}")

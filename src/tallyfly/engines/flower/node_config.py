@@ -77,6 +77,7 @@ class NodeConfig:
     signing_key: Location | None = None
     keyholder_key: Location | None = None
     keyholder_ledger: Location | None = None
+    allow_outside: tuple[Name, ...] = ()
     max_counts: Positive
     network: Uplink | None = None
 
@@ -157,6 +158,7 @@ class NodeConfig:
             ledger=ledger,
             budget=self.budget,
             allow_noisy=self.allow_noisy,
+            allow_outside=self.allow_outside,
             trust=self.trust,
             key=self.signing_key,
         )

@@ -44,10 +44,6 @@ def days(microseconds: np.ndarray) -> np.ndarray:
     return (microseconds + 500_000) // 1_000_000 / _DAY
 
 
-def date_text(n_days: float) -> str:
-    return str(np.datetime64(int(np.clip(np.floor(n_days), -1e9, 1e9)), "D"))
-
-
 def fits_usual_centuries(low: float, high: float) -> bool:
     """Whether every date between these is read rightly from a year of two digits, with no help from bounds."""
     first, beyond = ((datetime(century + _CENTURY_TURN, 1, 1) - _EPOCH).days for century in (1900, 2000))

@@ -9,9 +9,9 @@ import numpy as np
 
 from tallyfly.base.matching import MISSING, canonical, tidy
 from tallyfly.errors import InvalidValueError
-from tallyfly.rows.column import MAX_CATEGORIES
+from tallyfly.rows.column import MAX_CATEGORIES, date_text
 from tallyfly.tables.columns.by_class import ByClass, RowLabels
-from tallyfly.tables.columns.dates import date_readings, date_text, parse_date
+from tallyfly.tables.columns.dates import date_readings, parse_date
 from tallyfly.tables.columns.faults import Ambiguous, Unreadable
 from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.histogram import Histogram

@@ -6,9 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from tallyfly.base.matching import MISSING, USUAL_MISSING, listed, loose, tidy
-from tallyfly.rows.column import Column
+from tallyfly.rows.column import Column, date_text
 from tallyfly.tables.columns.categories import Categories
-from tallyfly.tables.columns.dates import date_readings, date_text, parse_date
+from tallyfly.tables.columns.dates import date_readings, parse_date
 from tallyfly.tables.columns.faults import Ambiguous, Unreadable
 from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.numbers import parse_number, parse_result
