@@ -150,6 +150,7 @@ _SHARING = {
     "budget": Meaning("float", "The total ε that the party allows itself. A second release needs it."),
     "allow_outside": Meaning("str, int or list", "Columns to send though most of their values are outside the bounds."),
     "allow_unusual": Meaning("str or list of str", "Parties to accept, however they stand out in the audit."),
+    "leave_out": Meaning("str or list of str", "Parties whose shares are passed over. None may be inside a sum."),
     "allow_noisy": Meaning("bool", "Go ahead though noise would drown the counts."),
     "shares": Meaning(
         "list", "Shares and keyholders' answers, or their paths or bytes. Only a few are in memory at once."

@@ -32,6 +32,7 @@ _FLAGS = frozenset(
         "key",
         "keyholder",
         "label",
+        "leave_out",
         "ledger",
         "max_rows",
         "max_share_bytes",

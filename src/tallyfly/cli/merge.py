@@ -21,6 +21,7 @@ def merge(
     allow_unusual: Annotated[
         list[str] | None, Option(metavar="PARTY", help="Accept this party, however it stands out in the audit.")
     ] = None,
+    leave_out: Annotated[list[str] | None, Option(metavar="PARTY", help="Pass over this party's share.")] = None,
     assignments: o.Assignments = None,
     calibrate: o.Calibrate = None,
     as_json: o.Json = False,
@@ -39,7 +40,7 @@ def merge(
         require(not (as_share and (assignments or calibrate)), "--set and --calibrate are for a model, not for a share")
         plan = steps.open_file(plan_file, "plan")
         require(not (as_share and plan.protection.parties), "this plan takes only signed shares, which a sum is not")
-        merged = merged_model(plan, shares, max_rows, allow_noisy, allow_unusual=allow_unusual)
+        merged = merged_model(plan, shares, max_rows, allow_noisy, allow_unusual=allow_unusual, leave_out=leave_out)
         model = settings.apply(merged, assignments)
         listings.show_parties(party_facts(model.contributions, plan.payload_kind), listings.beside_json(as_json))
         n_parties = len(model.contributions)

@@ -45,9 +45,11 @@ def merged_model(
     will_refine: bool = False,
     *,
     allow_unusual: Any = (),
+    leave_out: Any = (),
 ) -> Model:
     allowed = checked_names("allow_unusual", allow_unusual)
-    total, contributions = total_under(plan, shares, checked("max_rows", max_rows), allow_noisy, allowed)
+    left_out = checked_names("leave_out", leave_out)
+    total, contributions = total_under(plan, shares, checked("max_rows", max_rows), allow_noisy, allowed, left_out)
     return model_of_total(plan, total, contributions, will_refine)
 
 

@@ -81,6 +81,7 @@ _RULES: dict[str, tuple[Any, str]] = {
     "public": (bool, "True or False"),
     "allow_outside": (tuple[str | int, ...], "a column's name or number, or a list of them"),
     "allow_unusual": _PARTY_NAMES,
+    "leave_out": _PARTY_NAMES,
     "allow_noisy": (bool, "True or False"),
     "party": (Annotated[str, Within(least=1, most=200)], "a name of 1 to 200 characters"),
     "version": (Annotated[int, Within(least=0, most=2**63 - 1)], "an integer, 0 or more"),

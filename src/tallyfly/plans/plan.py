@@ -246,6 +246,7 @@ class Plan:
         max_rows: int | None = None,
         allow_noisy: bool = False,
         allow_unusual: str | Iterable[str] = (),
+        leave_out: str | Iterable[str] = (),
     ) -> "AnyEstimator":
         """Adds shares up to a fitted estimator.
 
@@ -261,7 +262,9 @@ class Plan:
         """
         from tallyfly.estimators import entry
 
-        return entry.merged_estimator(self, shares, max_rows, allow_noisy, allow_unusual=allow_unusual)
+        return entry.merged_estimator(
+            self, shares, max_rows, allow_noisy, allow_unusual=allow_unusual, leave_out=leave_out
+        )
 
     def to_bytes(self) -> bytes:
         """The plan's file."""

@@ -9,6 +9,7 @@ from tallyfly.errors import MergeError
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.audit.auditor import Auditor
 from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.leaving_out import LeftOut
 from tallyfly.sharing.merge import ShareSource, add_up
 from tallyfly.sharing.sealing.answer import Answer
 from tallyfly.sharing.sealing.opening import SentSource, opened_sums
@@ -24,11 +25,13 @@ def total_under(
     max_rows: int | None = None,
     allow_noisy: bool = False,
     allow_unusual: Sequence[str] = (),
+    leave_out: Sequence[str] = (),
 ) -> tuple[Total[Any], tuple[Contribution, ...]]:
+    left_out = LeftOut(leave_out)
     with closing(Auditor(plan, allow_unusual)) as auditor:
-        add = partial(add_up, fingerprint=plan.fingerprint, kind=plan.payload_kind, auditor=auditor)
+        add = partial(add_up, fingerprint=plan.fingerprint, kind=plan.payload_kind, auditor=auditor, left_out=left_out)
         if plan.protection.is_sealed:
-            return add(opened_sums(plan, list(sources), max_rows), allow_noisy=True)
+            return add(opened_sums(plan, list(sources), max_rows, left_out), allow_noisy=True)
         vet = partial(require_signed_share, plan)
         total, contributions = add(map(_unsealed, sources), max_rows=max_rows, allow_noisy=allow_noisy, vet=vet)
     fewest = plan.protection.min_parties

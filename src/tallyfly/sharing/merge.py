@@ -10,6 +10,7 @@ from tallyfly.base import files, threads
 from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError
 from tallyfly.sharing.audit.auditor import Auditor
 from tallyfly.sharing.contribution import Contribution, total_noise
+from tallyfly.sharing.leaving_out import LeftOut
 from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sharing.share import Share
 from tallyfly.sums.payload import PayloadKind, Total
@@ -35,10 +36,13 @@ def add_up(
     allow_noisy: bool = False,
     vet: Callable[[Share], None] = lambda _: None,
     auditor: Auditor | None = None,
+    left_out: LeftOut | None = None,
 ) -> tuple[Total[Sums], tuple[Contribution, ...]]:
     """Adds each share as it is read, so that few are in memory at once. If some must be left out, starts again."""
-    adder = _Adder(fingerprint, kind, vet, auditor)
+    left_out = left_out or LeftOut()
+    adder = _Adder(fingerprint, kind, vet, left_out, auditor)
     offers = adder.add_all(list(sources))
+    left_out.require_all_met(offers)
     if not offers:
         raise MergeError("there are no shares to merge")
     chosen = each_party_once(offers)
@@ -48,7 +52,7 @@ def add_up(
     if not allow_noisy:
         _require_no_drowning(chosen, kind)
     if len(chosen) < len(adder.added):
-        adder = _Adder(fingerprint, kind, vet)
+        adder = _Adder(fingerprint, kind, vet, left_out)
         for before, now in zip(chosen, adder.add_all([offer.source for offer in chosen]), strict=True):
             if now.contributions != before.contributions:
                 raise MergeError(f"{before.title} changed while it was being merged")
@@ -60,9 +64,15 @@ def add_up(
 
 class _Adder(Generic[Sums]):
     def __init__(
-        self, fingerprint: str, kind: PayloadKind[Sums], vet: Callable[[Share], None], auditor: Auditor | None = None
+        self,
+        fingerprint: str,
+        kind: PayloadKind[Sums],
+        vet: Callable[[Share], None],
+        left_out: LeftOut,
+        auditor: Auditor | None = None,
     ) -> None:
         self._auditor = auditor
+        self._left_out = left_out
         self._vet = vet
         self._fingerprint = fingerprint
         self._kind = kind
@@ -71,10 +81,13 @@ class _Adder(Generic[Sums]):
         self.added: set[frozenset[Contribution]] = set()
 
     def add_all(self, sources: list[ShareSource]) -> list[_Offer]:
-        return threads.run(self._add, sources, min(_MOST_THREADS, threads.thread_count(None)))
+        offers = threads.run(self._add, sources, min(_MOST_THREADS, threads.thread_count(None)))
+        return [offer for offer in offers if offer]
 
-    def _add(self, source: ShareSource) -> _Offer:
+    def _add(self, source: ShareSource) -> _Offer | None:
         share = Share.open(source)
+        if self._left_out.covers(share):
+            return None
         share.require_adds_to(self._fingerprint, self._kind)
         self._vet(share)
         try:

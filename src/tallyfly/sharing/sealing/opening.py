@@ -8,6 +8,7 @@ from tallyfly.base import container, files
 from tallyfly.base.matching import listed
 from tallyfly.errors import InvalidFileError, InvalidTypeError, MergeError
 from tallyfly.plans.plan import Plan
+from tallyfly.sharing.leaving_out import LeftOut
 from tallyfly.sharing.sealing import answer as answer_file
 from tallyfly.sharing.sealing.answer import Answer, answer_in, require_genuine
 from tallyfly.sharing.sealing.conditions import Conditions
@@ -49,7 +50,7 @@ def sent_in(opened: container.Container, source: files.Source) -> Sent:
     return Share.from_container(opened, source)
 
 
-def opened_sums(plan: Plan, sources: Sequence[SentSource], max_rows: int | None) -> list[Share]:
+def opened_sums(plan: Plan, sources: Sequence[SentSource], max_rows: int | None, left_out: LeftOut) -> list[Share]:
     """One for each list that the keyholders answered, and any sum opened earlier. One share at a time is in memory."""
     answers = _Answers(plan)
     others = []
@@ -65,6 +66,8 @@ def opened_sums(plan: Plan, sources: Sequence[SentSource], max_rows: int | None)
         if isinstance(held, Share):
             earlier.append(_opened_earlier(held, plan))
         elif isinstance(held, SealedShare):
+            if left_out.names(held.seal.origin.party) and not answers.lists_with(held.seal):
+                continue
             held.seal.require_under(plan)
             held.seal.require_conditions(Conditions.of_counts(plan, held.seal.conditions.experiment), "the plan")
             sums[answers.list_with(held.seal)].add(held)
@@ -98,11 +101,14 @@ class _Answers:
         require_genuine(answer, self._plan)
         self.by_list.setdefault(answer.marks, []).append(answer)
 
+    def lists_with(self, seal: Seal) -> list[bytes]:
+        return [marks for marks in self.by_list if _has(marks, seal.mark)]
+
     def list_with(self, seal: Seal) -> bytes:
         if not self.by_list:
             names = listed([keyholder.name for keyholder in self._plan.protection.keyholders])
             raise MergeError(f"the shares are sealed, and the answers of their keyholders are missing: {names}")
-        lists = [marks for marks in self.by_list if _has(marks, seal.mark)]
+        lists = self.lists_with(seal)
         if not lists:
             raise seal.refusal(
                 "is in no keyholder's answer: they opened a different set of shares; leave it out, or have them "
