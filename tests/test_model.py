@@ -132,6 +132,7 @@ class HistogramKind(PayloadKind):
     tag = "histogram"
     layout_record = extent_record = Bins
     sensitivity = Sensitivity.of_ones(1)
+    sections = to_vector = from_vector = None  # only sealing needs them
 
     def with_noise(self, sums, privacy, n_threads):
         return privacy.release(sums, self.sensitivity, n_threads)
