@@ -15,7 +15,9 @@ _RENAMED = {
 _FLAGS = frozenset(
     [
         "allow_noisy",
+        "allow_outside",
         "allow_unknown",
+        "allow_unusual",
         "budget",
         "by",
         "by_cut",
@@ -35,6 +37,7 @@ _FLAGS = frozenset(
         "key",
         "keyholder",
         "label",
+        "leave_out",
         "ledger",
         "max_rows",
         "max_share_bytes",

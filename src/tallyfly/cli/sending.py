@@ -78,7 +78,7 @@ class Sending:
 
         return [Ledger(self.ledger).path, self.key_file, *(self.trust or ())]
 
-    def sender(self, party: str, allow_noisy: bool = False) -> "Sender":
+    def sender(self, party: str, allow_noisy: bool = False, allow_outside: list[str] | None = None) -> "Sender":
         from tallyfly.cli import keys
         from tallyfly.sharing.ledger import Ledger
         from tallyfly.sharing.release import Sender
@@ -91,6 +91,7 @@ class Sending:
             ledger=False if self.experiment else Ledger(self.ledger),
             budget=self.budget,
             allow_noisy=allow_noisy,
+            allow_outside=allow_outside,
             trust=self.trust,
             key=keys.open_key(self.key_file) if self.key_file else None,
         )

@@ -35,6 +35,9 @@ def share(
     fraction: o.Fraction = None,
     person: o.Person = None,
     allow_unknown: o.AllowUnknown = None,
+    allow_outside: Annotated[
+        list[str] | None, Option(metavar="COL", help="Accept that most of this column's values are outside the bounds.")
+    ] = None,
     assignments: o.Assignments = None,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
@@ -69,7 +72,7 @@ def share(
     from tallyfly.plans.protection import Protection
 
     with talk.showing_notes():
-        sender = sending.sender(party or "anyone", allow_noisy)
+        sender = sending.sender(party or "anyone", allow_noisy, allow_outside)
         selection = replace(steps.selection(fraction, person, allow_unknown), seek_people=sending.may_hide_people)
         sources = Sources(data, scheduler, reading, selection, label)
         if output and not check:

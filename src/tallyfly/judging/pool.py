@@ -16,6 +16,7 @@ from tallyfly.model.classifier import Classifier
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, total_noise
 from tallyfly.sharing.gathering import require_signed_share
+from tallyfly.sharing.leaving_out import LeftOut
 from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sharing.sealing.opening import SentSource, open_sent, opened_sums
 from tallyfly.sharing.sealing.seal import Seal
@@ -129,7 +130,7 @@ def pooled(model: Classifier, sources: Iterable[SentSource]) -> Pool:
 
 def _score_files(plan: Plan, sources: Sequence[SentSource]) -> list[Share]:
     if plan.protection.is_sealed:
-        return opened_sums(plan, sources, None, _require_sealed_scores)
+        return opened_sums(plan, sources, None, LeftOut(), _require_sealed_scores)
     shares = []
     for held in map(open_sent, sources):
         if not isinstance(held, Share):

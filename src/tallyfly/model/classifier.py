@@ -13,7 +13,7 @@ from tallyfly.base.matching import listed
 from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.encoders.tuples import TupleCircuit
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
-from tallyfly.model import explaining, model_file
+from tallyfly.model import bounds, explaining, model_file
 from tallyfly.model.blending import Blend, BlendScorer
 from tallyfly.model.calibration import Calibration
 from tallyfly.model.mental_images import mental_images
@@ -241,6 +241,7 @@ class Classifier(Model):
             out[span] = finish(values)
 
         each_span(self.device, rows, emit)
+        bounds.warn_of_far_rows(self.plan, rows)
         return out
 
     def _labels_of(self, labels: np.ndarray | None) -> LabelsOf:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallyfly.tables.columns.dates import date_text
+from tallyfly.rows.column import date_text
 
 Facts = dict[str, Any]
 _MOST_CURVES = 24

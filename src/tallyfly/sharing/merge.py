@@ -8,7 +8,9 @@ import numpy as np
 
 from tallyfly.base import files, threads
 from tallyfly.errors import InvalidFileError, InvalidValueError, MergeError
-from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.audit.auditor import Auditor
+from tallyfly.sharing.contribution import Contribution, total_noise
+from tallyfly.sharing.leaving_out import LeftOut
 from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sharing.share import Share
 from tallyfly.sums.payload import PayloadKind, Total
@@ -33,10 +35,14 @@ def add_up(
     max_rows: int | None = None,
     allow_noisy: bool = False,
     vet: Callable[[Share], None] = lambda _: None,
+    auditor: Auditor | None = None,
+    left_out: LeftOut | None = None,
 ) -> tuple[Total[Sums], tuple[Contribution, ...]]:
     """Adds each share as it is read, so that few are in memory at once. If some must be left out, starts again."""
-    adder = _Adder(fingerprint, kind, vet)
+    left_out = left_out or LeftOut()
+    adder = _Adder(fingerprint, kind, vet, left_out, auditor)
     offers = adder.add_all(list(sources))
+    left_out.require_all_met(offers)
     if not offers:
         raise MergeError("there are no shares to merge")
     chosen = each_party_once(offers)
@@ -46,15 +52,27 @@ def add_up(
     if not allow_noisy:
         _require_no_drowning(chosen, kind)
     if len(chosen) < len(adder.added):
-        adder = _Adder(fingerprint, kind, vet)
+        adder = _Adder(fingerprint, kind, vet, left_out)
         for before, now in zip(chosen, adder.add_all([offer.source for offer in chosen]), strict=True):
             if now.contributions != before.contributions:
                 raise MergeError(f"{before.title} changed while it was being merged")
-    return adder.total, all_contributions(chosen)
+    contributions = all_contributions(chosen)
+    if auditor:
+        auditor.judge(chosen, adder.total, total_noise(contributions, kind))
+    return adder.total, contributions
 
 
 class _Adder(Generic[Sums]):
-    def __init__(self, fingerprint: str, kind: PayloadKind[Sums], vet: Callable[[Share], None]) -> None:
+    def __init__(
+        self,
+        fingerprint: str,
+        kind: PayloadKind[Sums],
+        vet: Callable[[Share], None],
+        left_out: LeftOut,
+        auditor: Auditor | None = None,
+    ) -> None:
+        self._auditor = auditor
+        self._left_out = left_out
         self._vet = vet
         self._fingerprint = fingerprint
         self._kind = kind
@@ -63,10 +81,13 @@ class _Adder(Generic[Sums]):
         self.added: set[frozenset[Contribution]] = set()
 
     def add_all(self, sources: list[ShareSource]) -> list[_Offer]:
-        return threads.run(self._add, sources, min(_MOST_THREADS, threads.thread_count(None)))
+        offers = threads.run(self._add, sources, min(_MOST_THREADS, threads.thread_count(None)))
+        return [offer for offer in offers if offer]
 
-    def _add(self, source: ShareSource) -> _Offer:
+    def _add(self, source: ShareSource) -> _Offer | None:
         share = Share.open(source)
+        if self._left_out.covers(share):
+            return None
         share.require_adds_to(self._fingerprint, self._kind)
         self._vet(share)
         try:
@@ -79,6 +100,8 @@ class _Adder(Generic[Sums]):
 
     def _add_once(self, share: Share) -> None:
         sums = share.decode()
+        if self._auditor:
+            self._auditor.note(share.contributions, sums)
         parties = frozenset(share.contributions)
         with self._lock:
             if parties not in self.added:

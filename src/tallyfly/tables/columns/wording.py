@@ -1,8 +1,7 @@
 """A plan's column, in words."""
 
 from tallyfly.base.matching import listed
-from tallyfly.rows.column import Column
-from tallyfly.tables.columns.dates import date_text
+from tallyfly.rows.column import Column, date_text
 
 
 def column_in_words(column: Column) -> str:
