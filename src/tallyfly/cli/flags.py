@@ -13,7 +13,9 @@ _RENAMED = {
 _FLAGS = frozenset(
     [
         "allow_noisy",
+        "allow_outside",
         "allow_unknown",
+        "allow_unusual",
         "budget",
         "category",
         "class",
@@ -30,6 +32,7 @@ _FLAGS = frozenset(
         "key",
         "keyholder",
         "label",
+        "leave_out",
         "ledger",
         "max_rows",
         "max_share_bytes",

@@ -1,6 +1,7 @@
 """The plan: everything that parties agree on before they count."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -15,6 +16,7 @@ from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 from tallyfly.errors import InvalidFileError, require, require_at_most
 from tallyfly.plans.additive.record import Additive
 from tallyfly.plans.families import FAMILIES, FamilyName
+from tallyfly.plans.fences import Bounds, Fences
 from tallyfly.plans.protection import Protection
 from tallyfly.plans.readout import Kind, Readout
 from tallyfly.plans.settings import Settings
@@ -76,6 +78,7 @@ class Plan:
     encoder: AnyEncoder
     sized_for_epsilon: float | None = None  # the privacy that its sizes were chosen for, if any
     additive: Additive | None = None  # None: cells alone
+    bounds: tuple[Bounds, ...] = ()  # each feature's, if it names no columns; they change no count
     protection: Protection = field(default_factory=Protection)
 
     def __post_init__(self) -> None:
@@ -94,6 +97,11 @@ class Plan:
             require(all(column.kind != "label" for column in self.columns), "a label cannot be a feature")
             n_features = sum(column.n_features for column in self.columns)
             require(n_features == self.encoder.n_features, "the columns must give the encoder's features")
+        if self.bounds:
+            require(
+                not self.columns and len(self.bounds) == self.encoder.n_features, "its bounds are of other features"
+            )
+            require(all(low <= high for low, high in filter(None, self.bounds)), "its bounds must have the low first")
         if self.label_column is not None:
             meant = set(self.label_column.aliases.values())
             require(self.classes and meant <= set(map(str, self.classes)), "the label must stand for the classes")
@@ -165,6 +173,13 @@ class Plan:
         return self.source in ("bounds", "schema", "public sample")
 
     @cached_property
+    def fences(self) -> Fences | None:
+        """For tallyfly's own use. None if it has no bounds."""
+        if not any(self.bounds) and not any(column.bounds for column in self.columns or ()):
+            return None
+        return Fences(self.columns, self.bounds, are_declared=self.source in ("bounds", "schema"))
+
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for two plans exactly when their counts can be added."""
         columns = self.columns and [column.identity for column in in_feature_order(self.columns)]
@@ -224,12 +239,21 @@ class Plan:
         return entry.unfitted_estimator(self).set_params(**params)
 
     @documented()
-    def merge(self, shares: "Shares", *, max_rows: int | None = None, allow_noisy: bool = False) -> "AnyEstimator":
+    def merge(
+        self,
+        shares: "Shares",
+        *,
+        max_rows: int | None = None,
+        allow_noisy: bool = False,
+        allow_unusual: str | Iterable[str] = (),
+        leave_out: str | Iterable[str] = (),
+    ) -> "AnyEstimator":
         """Adds shares up to a fitted estimator.
 
         Each party counts once. It refuses a share that no honest party could have made, one table under two names, and
-        a party whose noise drowns the rest; the `MergeError` has the `party`. Sealed shares need each keyholder's
-        answer beside them, and several sums may be given at once.
+        a party whose noise drowns the rest; the `MergeError` has the `party`. It also audits each party beside the
+        others: it warns of one that stands out, and refuses one whose labels or columns are blatantly wrong.
+        Sealed shares need each keyholder's answer beside them, and several sums may be given at once.
 
         Returns
         -------
@@ -238,7 +262,9 @@ class Plan:
         """
         from tallyfly.estimators import entry
 
-        return entry.merged_estimator(self, shares, max_rows, allow_noisy)
+        return entry.merged_estimator(
+            self, shares, max_rows, allow_noisy, allow_unusual=allow_unusual, leave_out=leave_out
+        )
 
     def to_bytes(self) -> bytes:
         """The plan's file."""
