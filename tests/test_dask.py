@@ -48,9 +48,19 @@ def test_arrays_give_the_single_machine_model(client, digits, estimator):
     plan = tf.make_plan(estimator, X, y)
     model, local = tfd.fit(plan, *chunked(X, y), client=client), plan.estimator().fit(X, y)
     assert same_counts(model, local)
-    for method in ["predict", "predict_proba", "decision_function", *(["novelty"] if plan.has_cells else [])]:
+    methods = ["predict", "predict_proba", "predict_log_proba", "decision_function", "explain"]
+    for method in [*methods, *(["novelty"] if plan.has_cells else [])]:
         lazy = getattr(tfd, method)(model, da.from_array(X_test, ((200, 0, 297), 64)))
         np.testing.assert_array_equal(lazy.compute(scheduler=client), getattr(local, method)(X_test))
+
+
+@pytest.mark.filterwarnings("error::tallyfly.TallyflyWarning")
+def test_a_frame_far_from_zero_is_answered_with_no_warning():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(1000, 1, (300, 3)), columns=list("abc"))
+    model = tf.WiSARDClassifier().fit(rows, rows["a"] > 1000)
+    lazy = dd.from_pandas(rows, npartitions=3)
+    assert tfd.predict(model, lazy).compute().tolist() == model.predict(rows).tolist()
+    np.testing.assert_allclose(tfd.explain(model, lazy).compute(), model.explain(rows))
 
 
 def test_refinement_is_exact_and_needs_the_counted_rows(client, digits):

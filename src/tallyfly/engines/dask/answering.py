@@ -24,7 +24,9 @@ from tallyfly.tables.report import Report
 _MODEL_METHODS = {
     "predict": "predict",
     "predict_proba": "probabilities",
+    "predict_log_proba": "log_probabilities",
     "decision_function": "decisions",
+    "explain": "explain",
     "novelty": "novelty",
 }
 
@@ -71,6 +73,48 @@ def predict_proba(
         A column for each of `model.classes_`. For a frame, a frame with its partitions and index.
     """
     return _answers(model, X, "predict_proba", client)
+
+
+def predict_log_proba(
+    model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: Client | None = None
+) -> da.Array | dd.DataFrame:
+    """The logarithms of `predict_proba`, lazily.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted one.
+    X : Dask array or data frame
+        The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.
+    client : distributed.Client, optional
+        Where that reading is done. By default the current client, or else Dask's threads.
+
+    Returns
+    -------
+    Dask array or data frame
+        A column for each of `model.classes_`. For a frame, a frame with its partitions and index.
+    """
+    return _answers(model, X, "predict_log_proba", client)
+
+
+def explain(model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: Client | None = None) -> da.Array:
+    """What each of the plan's columns adds to each row's scores, lazily.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted one.
+    X : Dask array or data frame
+        The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.
+    client : distributed.Client, optional
+        Where that reading is done. By default the current client, or else Dask's threads.
+
+    Returns
+    -------
+    Dask array
+        [row, column + 2, class], as from the model's own `explain`. It has a chunk for each of a frame's partitions.
+    """
+    return _answers(model, X, "explain", client)
 
 
 def decision_function(
@@ -136,11 +180,12 @@ def _answers(model: Any, X: Any, method: str, client: Client | None) -> Any:
     require(isinstance(model, TallyEstimator) and hasattr(model, method), f"{method} needs a model that has it")
     X = whole_rows(X)
     plan = model.plan_
-    no_answers = getattr(model, method)(np.zeros((1, plan.encoder.n_features)))[:0]
+    blank_row = np.full((1, plan.encoder.n_features), np.nan)  # the one row that is within any bounds
+    no_answers = getattr(model, method)(blank_row)[:0]
     question = _Question(SentModel.of(model.model_, OnDask.n_jobs), method, no_answers, plan.classes or ())
     if has_categories(X, plan):
         _judge(OnDask(client), X, plan)
-    if isinstance(X, dd.DataFrame):
+    if isinstance(X, dd.DataFrame) and no_answers.ndim <= 2:
         return _frame_of_answers(X, question)
     return _array_of_answers(X, question)
 
@@ -167,10 +212,12 @@ def _frame_of_answers(X: dd.DataFrame, question: _Question) -> Any:
     return with_every_column(X).map_partitions(_answer_frame, question, meta=meta, enforce_metadata=False)
 
 
-def _array_of_answers(X: da.Array, question: _Question) -> da.Array:
+def _array_of_answers(X: da.Array | dd.DataFrame, question: _Question) -> da.Array:
     shared = held(question)
+    parts = blocks(X)
+    heights = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(parts)
     pieces = []
-    for number, (block, n_rows) in enumerate(zip(blocks(X), X.chunks[0], strict=True)):
+    for number, (block, n_rows) in enumerate(zip(parts, heights, strict=True)):
         answers = dask.delayed(_answer, pure=False)(block, shared, number)
         shape = n_rows, *question.no_answers.shape[1:]
         pieces.append(da.from_delayed(answers, shape, meta=question.no_answers))
