@@ -52,9 +52,9 @@ def test_merge_shows_each_part_and_refuses_the_harmful():
 @pytest.mark.parametrize(("separator", "doubtful"), [(";", "1.234"), ("\t", "1,234")])
 def test_no_row_decides_how_another_is_read(separator, doubtful):
     Path("rows.csv").write_text(("age;ill\n" + f"{doubtful};no\n" * 30 + "3,5;yes\n").replace(";", separator))
-    ok(*SHARE, "a", "--no-privacy", "-o", "a.share")
+    ok(*SHARE, "a", "--no-privacy", "--allow-outside", "age", "-o", "a.share")
     assert "--decimal" in refused(*SHARE, "a", "--epsilon", 1, "-o", "a.share")
-    ok(*SHARE, "a", "--epsilon", 1, "--decimal", ",", "-o", "a.share")
+    ok(*SHARE, "a", "--epsilon", 1, "--decimal", ",", "--allow-outside", "age", "-o", "a.share")
 
 
 def test_leading_zeros_do_not_split_a_person():
