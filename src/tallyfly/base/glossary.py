@@ -219,6 +219,17 @@ _FILES = {
     "kind": Meaning("type", "The class that the file must hold, such as `Plan`."),
     "data": Meaning("bytes", "The file's content."),
 }
+_DASK = {  # docs/dask.md is their reference
+    "fitted model": Meaning("estimator", "A fitted classifier or, where it has this method, a filter.", "model"),
+    "lazy rows": Meaning(
+        "Dask array or data frame",
+        "The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.",
+        "X",
+    ),
+    "client": Meaning(
+        "distributed.Client", "Where that reading is done. By default the current client, or else Dask's threads."
+    ),
+}
 _INTERNAL = {
     "payload kind": Meaning("PayloadKind", "The kind and shape of the sums."),
     "sums": Meaning("object", "Sums of that kind."),
@@ -244,4 +255,4 @@ SECTIONS = {
     "Judging": _JUDGING,
     "Files": _FILES,
 }
-GLOSSARY = {name: meaning for section in (*SECTIONS.values(), _INTERNAL) for name, meaning in section.items()}
+GLOSSARY = {name: meaning for section in (*SECTIONS.values(), _DASK, _INTERNAL) for name, meaning in section.items()}

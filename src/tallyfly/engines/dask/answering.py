@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 
+from tallyfly.base.docstrings import documented
 from tallyfly.engines.dask.partitions import Partition, has_categories
 from tallyfly.engines.dask.runner import OnDask, held
 from tallyfly.engines.dask.splitting import blocks, partitions, whole_rows, with_every_column
@@ -29,21 +30,14 @@ _MODEL_METHODS = {
     "explain": "explain",
     "novelty": "novelty",
 }
+_documented = documented(model="fitted model", X="lazy rows")
 
 
+@_documented
 def predict(
     model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: Client | None = None
 ) -> da.Array | dd.Series:
     """Each row's class, lazily; from a filter, -1 for an outlier and 1 for an ordinary row.
-
-    Parameters
-    ----------
-    model : classifier or FlyBloomFilter
-        A fitted one.
-    X : Dask array or data frame
-        The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.
-    client : distributed.Client, optional
-        Where that reading is done. By default the current client, or else Dask's threads.
 
     Returns
     -------
@@ -53,19 +47,11 @@ def predict(
     return _answers(model, X, "predict", client)
 
 
+@_documented
 def predict_proba(
     model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: Client | None = None
 ) -> da.Array | dd.DataFrame:
     """Each row's probability of each class, lazily.
-
-    Parameters
-    ----------
-    model : classifier
-        A fitted one.
-    X : Dask array or data frame
-        The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.
-    client : distributed.Client, optional
-        Where that reading is done. By default the current client, or else Dask's threads.
 
     Returns
     -------
@@ -75,19 +61,11 @@ def predict_proba(
     return _answers(model, X, "predict_proba", client)
 
 
+@_documented
 def predict_log_proba(
     model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: Client | None = None
 ) -> da.Array | dd.DataFrame:
     """The logarithms of `predict_proba`, lazily.
-
-    Parameters
-    ----------
-    model : classifier
-        A fitted one.
-    X : Dask array or data frame
-        The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.
-    client : distributed.Client, optional
-        Where that reading is done. By default the current client, or else Dask's threads.
 
     Returns
     -------
@@ -97,17 +75,9 @@ def predict_log_proba(
     return _answers(model, X, "predict_log_proba", client)
 
 
+@_documented
 def explain(model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: Client | None = None) -> da.Array:
     """What each of the plan's columns adds to each row's scores, lazily.
-
-    Parameters
-    ----------
-    model : classifier
-        A fitted one.
-    X : Dask array or data frame
-        The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.
-    client : distributed.Client, optional
-        Where that reading is done. By default the current client, or else Dask's threads.
 
     Returns
     -------
@@ -117,19 +87,11 @@ def explain(model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: C
     return _answers(model, X, "explain", client)
 
 
+@_documented
 def decision_function(
     model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: Client | None = None
 ) -> da.Array | dd.Series | dd.DataFrame:
     """The scores of the model's own `decision_function`, lazily.
-
-    Parameters
-    ----------
-    model : classifier or FlyBloomFilter
-        A fitted one.
-    X : Dask array or data frame
-        The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.
-    client : distributed.Client, optional
-        Where that reading is done. By default the current client, or else Dask's threads.
 
     Returns
     -------
@@ -139,19 +101,11 @@ def decision_function(
     return _answers(model, X, "decision_function", client)
 
 
+@_documented
 def novelty(
     model: TallyEstimator[Any], X: da.Array | dd.DataFrame, *, client: Client | None = None
 ) -> da.Array | dd.Series:
     """Each row's novelty, from 0 (familiar) to 1 (never seen), lazily.
-
-    Parameters
-    ----------
-    model : classifier or FlyBloomFilter
-        A fitted one.
-    X : Dask array or data frame
-        The rows. If the plan has categories, a frame is read once now, to refuse a column that is mostly unknown.
-    client : distributed.Client, optional
-        Where that reading is done. By default the current client, or else Dask's threads.
 
     Returns
     -------
