@@ -207,14 +207,11 @@ def fly_bloom_stream(cells, n_cells, decay, recovery, start=1):
     return np.array(novelty), weights
 
 
-def ridge(plan, X, y, ridge_for_each_cell):
-    """Refinement's target by a direct solve: the weights of the cells that have a count, and the fitted values."""
+def cell_matrix(plan, X):
+    """[row, cell that has a count]."""
     rows = [{cell for _, cells in row for cell in cells} for row in units(plan, X)]
     cells = sorted(set().union(*rows))
-    H = np.array([[cell in row for cell in cells] for row in rows], float).reshape(len(rows), len(cells))
-    Y = (np.asarray(y)[:, None] == np.array(plan.classes)).astype(float)
-    weights = H.T @ np.linalg.solve(H @ H.T + ridge_for_each_cell * plan.layout.k * np.eye(len(H)), Y - Y.mean(axis=0))
-    return weights, H @ weights + Y.mean(axis=0)
+    return np.array([[cell in row for cell in cells] for row in rows], float).reshape(len(rows), len(cells))
 
 
 def curve_terms(X, encoder):

@@ -1,12 +1,10 @@
 """The coordinator against nodes that fail in each way, without Flower's processes."""
 
-import numpy as np
 import pytest
 from birds import labelled
 from federation import CLEAR, PARTIES, PRIVATE, Federation, public_plan
 
 import tallyfly as tf
-from tallyfly.engines.flower.messages import pack_table
 
 
 @pytest.fixture
@@ -71,7 +69,7 @@ def test_a_share_that_would_drown_the_rest_is_left_out(fed):
     assert fed.model == fed.expected("ac")
 
 
-@pytest.mark.parametrize("reply", [None, {"product": pack_table(np.zeros((2, 4), np.int64))}])
+@pytest.mark.parametrize("reply", [None, {"slopes": b"junk"}])
 def test_refinement_starts_again_from_the_survivors(fed, reply):
     def lose_b(party, request, honest):
         return reply if party == "b" and "Refined: round 1 of 3." in fed.said else honest

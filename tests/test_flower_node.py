@@ -9,10 +9,9 @@ from birds import birds, labelled
 from federation import CLEAR, COLUMNS, PRIVATE, Federation, public_plan, write_toml
 
 import tallyfly as tf
-from tallyfly.engines.flower.messages import pack_table
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.readiness import require_ready
-from tallyfly.model.refinement import Support
+from tallyfly.model.refinement.protocol import Request
 
 
 @pytest.fixture
@@ -220,19 +219,17 @@ def test_a_finished_share_needs_no_table(fed):
 
 def test_refinement_needs_its_own_consent_and_a_sound_message(fed):
     total = fed.share("a") + fed.share("b")
-    shape = Support(fed.plan, fed.plan.merge([total]).tally_).shape
-    sound = np.zeros(shape, np.int32)
+    sound = fed.plan.merge([total]).model_.problem().solver(2).request
 
-    def ask(party, direction):
-        return fed.ask(party, "refine", total=total.to_bytes(), direction=direction)
+    def ask(party, request):
+        return fed.ask(party, "refine", total=total.to_bytes(), request=request)
 
-    assert "product" in ask("a", pack_table(sound))
-    too_large = np.vstack([sound[:1], sound[1:] + 2**30])
-    for faulty in (sound[1:], sound.astype(np.int64), sound + 1, too_large):
-        assert refusal(ask("a", pack_table(faulty))) == "BAD_REQUEST"
-    assert refusal(ask("a", b"junk")) == "BAD_REQUEST" and refusal(ask("c", pack_table(sound))) == "CHANGED"
+    assert "slopes" in ask("a", sound.to_bytes())
+    for faulty in (sound.levels[1:], sound.levels + 2**12):
+        assert refusal(ask("a", Request(sound.asked, faulty).to_bytes())) == "BAD_REQUEST"
+    assert refusal(ask("a", b"junk")) == "BAD_REQUEST" and refusal(ask("c", sound.to_bytes())) == "CHANGED"
     fed.node("a", no_privacy=True)
-    assert refusal(ask("a", pack_table(sound))) == "NO_REFINEMENT"
+    assert refusal(ask("a", sound.to_bytes())) == "NO_REFINEMENT"
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from test_privacy import X, Y, small_model
 
 import tallyfly as tf
 from tallyfly.base import container
-from tallyfly.model.scorers import VoteScorer, WeightScorer
+from tallyfly.model.scorers import VoteScorer
 from tallyfly.plans.families import FAMILIES
 from tallyfly.sharing import header
 from tallyfly.sharing.contribution import Contribution
@@ -71,7 +71,6 @@ def test_the_scorer_can_be_read():
     assert isinstance(scorer, VoteScorer) and scorer.voting.readout.kind == "bayes"
     expected = scorer.voting.evidence(estimator.responses(X)) * scorer.sharpness + scorer.offsets
     np.testing.assert_allclose(estimator.decision_function(X), expected)
-    assert isinstance(tf.refine(estimator, [(X, Y)], 2).model_.scorer(), WeightScorer)
 
 
 def test_a_digest_must_be_that_of_the_counts():

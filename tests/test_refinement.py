@@ -8,20 +8,96 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
-import tallyfly.model.refinement
 import tallyfly.sums.tally
+from tallyfly.model.refinement import cell_sums
+from tallyfly.model.refinement.protocol import Request
+from tallyfly.model.scorers import log_softmax
+from tallyfly.sums.round_payload import RoundExtent
 
 small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 refinable = flies() | wisards(MEMORIES[:-1])
 
 
-@given(refinable, labelled((2, 30)))
-def test_enough_rounds_reach_the_ridge_solution(model, table):
+def noisy_table(n_rows, seed=0, bend=0.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 6))
+    return X, (X[:, 0] + bend * X[:, 1] * X[:, 2] + rng.logistic(size=n_rows) > 1.5).astype(int)
+
+
+def loss(model, X, y):
+    return -model.predict_log_proba(X)[np.arange(len(y)), y].mean()
+
+
+@given(refinable, labelled((2, 30)), seeds)
+def test_an_answer_is_the_slope_of_the_log_loss(model, table, seed):
     X, y = table
-    model.set_params(refine_rounds=150).fit(X, y)
-    weights, fitted = naive.ridge(model.plan_, X, y, tallyfly.model.refinement.RIDGE)
-    np.testing.assert_allclose(model.weights_, weights, atol=1e-4)
-    np.testing.assert_allclose(model.responses(X), fitted, atol=1e-4)
+    fitted = model.fit(X, y).model_
+    problem = fitted.problem()
+    H = naive.cell_matrix(fitted.plan, X)
+    request = Request.near(np.random.default_rng(seed).normal(size=(H.shape[1], fitted.plan.n_classes - 1)), 1)
+    rows = model._model_and_rows(X)[1]
+    sums = fitted.participant(problem, rows, np.asarray(y)).answer(request)
+    labels = np.searchsorted(fitted.classes, y)
+    everyone = slice(0, len(y))
+    start = problem.left_out_scores(rows, everyone, problem.support.cells_of(fitted.device, rows, everyone), labels)
+    log_chances = log_softmax(start + H @ cell_sums.completed(request.levels * request.asked.unit))
+    slopes = H.T @ (np.exp(log_chances) - np.eye(len(fitted.classes))[labels])
+    np.testing.assert_allclose(sums.slopes / 1024, slopes[:, :-1], atol=len(y) * len(fitted.classes) / 1024)
+    losses = np.minimum(-log_chances[np.arange(len(y)), labels], 16)
+    assert cell_sums.Notes.of(sums.notes).loss == pytest.approx(losses.sum(), abs=1e-3)
+
+
+@pytest.mark.parametrize("family", [tf.WiSARDClassifier, tf.FlyNNClassifier])
+@pytest.mark.parametrize("rounds", [2, 15, 100])
+def test_noisy_labels_are_not_learned(family, rounds):
+    X, y = noisy_table(2000)
+    test = noisy_table(10_000, 1)
+    one_file = family().fit(X, y)
+    refined = tf.refine(one_file, [(X, y)], rounds)
+    assert loss(refined, *test) < loss(one_file, *test) + 0.005
+    assert refined.predict_proba(test[0])[:, 1].mean() == pytest.approx(test[1].mean(), rel=0.1)
+    assert refined.model_.weights.outcome.n_rounds < 40
+
+
+def test_what_one_file_misses_is_learned():
+    X, y = noisy_table(4000, bend=3)
+    test = noisy_table(5000, 1, bend=3)
+    one_file = tf.WiSARDClassifier(6).fit(X, y)
+    assert loss(tf.refine(one_file, [(X, y)]), *test) < loss(one_file, *test) - 0.01
+
+
+def test_rounds_that_never_help_give_back_the_one_file_model():
+    X, y = noisy_table(500)
+    one_file = tf.WiSARDClassifier().fit(X, y)
+    refined = tf.load(tf.refine(one_file, [(X, y)], 1).to_bytes())
+    assert not refined.weights_.any()
+    np.testing.assert_array_equal(refined.predict_proba(X), one_file.predict_proba(X))
+
+
+def test_weights_keep_the_readout_that_they_correct_but_follow_the_prior(digits):
+    X, y = digits[:2]
+    refined = tf.WiSARDClassifier(n_rams=16, refine_rounds=6).fit(X, y)
+    expected = refined.decision_function(X)
+    np.testing.assert_array_equal(tf.load(refined.set_params(bleach=3).to_bytes()).decision_function(X), expected)
+    prior = np.arange(1.0, 11)
+    shift = refined.set_params(class_prior=prior).decision_function(X) - expected - np.log(prior / np.bincount(y))
+    assert np.ptp(shift) < 1e-6
+
+
+def test_a_solver_goes_on_from_its_saved_state(digits):
+    X, y = digits[:2]
+    estimator = tf.WiSARDClassifier(n_rams=16).fit(X, y)
+    problem = estimator.model_.problem()
+    party = estimator.model_.participant(problem, X, y)
+    solver = problem.solver(9)
+    while solver.request:
+        packed = problem.kind.pack(party.answer(Request.from_bytes(solver.request.to_bytes(), problem.kind)))
+        solver.step(problem.kind.unpack(packed, RoundExtent(), None))
+        saved = solver.to_bytes()
+        solver = problem.solver(9)
+        solver.restore(saved)
+    assert solver.weights().helps
+    np.testing.assert_array_equal(solver.weights().values, tf.refine(estimator, [(X, y)], 9).weights_)
 
 
 @given(refinable, labelled(), seeds, st.booleans())

@@ -102,7 +102,9 @@ _WITHOUT_REFIT = {
     "class_prior": Meaning(
         "'uniform', 'empirical', list or dict", "A weight for each class. None is the plan's suggestion."
     ),
-    "refine_rounds": Meaning("int", "Rounds of refinement in `fit`. On a refined model, 0 turns back to the readout."),
+    "refine_rounds": Meaning(
+        "int", "The most rounds of refinement in `fit`. On a refined model, 0 turns back to one file."
+    ),
     "recovery": Meaning(
         "float",
         "What other cells regain with each row. Above 0, and with `center='columns'`, the filter also follows each "

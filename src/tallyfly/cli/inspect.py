@@ -88,7 +88,7 @@ def _show_summary(facts: dict[str, Any]) -> None:
     if n_forgotten := facts.get("forgotten_rows"):
         show(f"Forgotten since the merge: {n_forgotten:,} rows")
     if rounds := facts.get("refine_rounds"):
-        show(f"Refined in {rounds:,} rounds")
+        show(f"Refined in at most {rounds:,} rounds")
     if facts.get("split"):
         show(f"Held out of its own rows: {split_in_words(facts['split'])}")
 

@@ -68,7 +68,7 @@ def _refine(X: np.ndarray) -> None:
     """Refinement is compiled for each width of vector."""
     for n_classes in (2, 6, 10, 14):
         y = np.arange(len(X)) % n_classes
-        tf.WiSARDClassifier(n_rams=8, refine_rounds=1).fit(X, y).predict(X[:9])
+        tf.WiSARDClassifier(n_rams=8, refine_rounds=3).fit(X, y).predict(X[:9])
 
 
 def _hash_wide_rows() -> None:

@@ -10,7 +10,7 @@ from tallyfly.base.docstrings import documented
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.estimators.counting import PEOPLE_ARE_ROUTED, TallyEstimator
 from tallyfly.model.classifier import Classifier
-from tallyfly.model.refinement import Participant, Support, refine_here
+from tallyfly.model.refinement.protocol import Participant, Problem
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import as_labels, classes_in, matched
@@ -86,7 +86,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
 
     @property
     def weights_(self) -> np.ndarray:
-        """The refined weights, [cell, class], for the cells that have a count."""
+        """The log-odds that refinement adds, [cell that has a count, class]. All are 0 if its rounds never helped."""
         self._require_fitted()
         if self._model.weights is None:
             raise AttributeError("only a refined model has weights_")
@@ -199,14 +199,13 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
     def refined_on(self, parties: list[tuple[Any, Any]], rounds: int) -> Self:
         """For tallyfly's own use. See `tallyfly.refine`."""
         model = self.model_.unrefined_copy()
-        support = model.support()
-        participants = [self._participant(support, X, y) for X, y in parties]
-        weights = refine_here(support, participants, rounds, model.device.n_threads)
+        problem = model.problem()
+        weights = problem.solve_here([self._participant(problem, X, y) for X, y in parties], rounds)
         return self.wrapping(model.set_weights(weights, rounds))
 
-    def _participant(self, support: Support, X: Any, y: Any) -> Participant:
+    def _participant(self, problem: Problem, X: Any, y: Any) -> Participant:
         model, rows, labels = self._model_and_labelled_rows(X, y)
-        return model.participant(support, rows, labels)
+        return model.participant(problem, rows, labels)
 
     def _model_and_labelled_rows(self, X: Any, y: Any) -> tuple[Classifier, Rows, np.ndarray]:
         model, rows = self._model_and_rows(X)

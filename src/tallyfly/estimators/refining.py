@@ -15,7 +15,9 @@ Refined = TypeVar("Refined", bound=TallyClassifier)
 def refine(model: Refined, parties: Iterable[tuple[Any, Any]], rounds: int = 15) -> Refined:
     """Fits weights to the cells of a model, in rounds among its parties, all in this process.
 
-    Between machines, each round's messages would reveal more of the rows than a clear share does.
+    The weights lower the one-file model's log loss. Held-out rows choose their prior and when to stop, so `rounds` is
+    the most; if no round helps, the copy predicts as the model does. Between machines, each round's messages would
+    reveal more of the rows than a clear share does.
 
     Returns
     -------

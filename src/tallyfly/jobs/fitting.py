@@ -1,8 +1,7 @@
 """Fitting a model to parts that are never in memory together: planning, refining and calibrating are all sums."""
 
-import copy
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from tallyfly.jobs.runners import Runner, SentModel
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
-from tallyfly.model.refinement import Support, solve
+from tallyfly.model.refinement.protocol import Problem, Request
 from tallyfly.planning.basis import Basis
 from tallyfly.planning.planner import plan_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
+from tallyfly.sums.round_payload import RoundSums
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.inputs import rows_under
 from tallyfly.tables.report import Report
@@ -59,34 +59,37 @@ def refine(runner: Runner, parts: Sequence[Part], model: Classifier, rounds: int
     """Gives an unrefined model its weights."""
     sent = SentModel.of(model, runner.n_jobs)
 
-    def ask_all(direction: np.ndarray | None) -> np.ndarray:
-        return runner.total(_product, parts, _add_arrays, sent, copy.copy(direction))  # the solver overwrites its own
+    def ask_all(request: Request) -> RoundSums:
+        return runner.total(_answer, parts, _add_answers, sent, request)
 
-    return model.set_weights(solve(model.support(), ask_all, rounds, model.device.n_threads), rounds)
+    return model.set_weights(model.problem().solve(ask_all, rounds), rounds)
 
 
 @lru_cache(1)
-def _support(model: Classifier) -> Support:
-    return model.support()
+def _problem(model: Classifier) -> Problem:
+    return model.problem()
 
 
-def _product(part: Part, sent: SentModel, direction: np.ndarray | None) -> np.ndarray:
+def _answer(part: Part, sent: SentModel, request: Request) -> RoundSums:
     model = sent.opened()
-    return answer_round(part, model, _support(model), direction)
+    return answer_round([part], model, _problem(model), request)
 
 
-def answer_round(part: Part, model: Classifier, support: Support, direction: np.ndarray | None) -> np.ndarray:
-    """One part's answer in a round of refinement."""
-    total = np.zeros(support.shape, np.int64)
-    if direction is not None:
-        direction = np.require(direction, requirements=["C", "A", "W"])
+def answer_round(parts: Sequence[Part], model: Classifier, problem: Problem, request: Request) -> RoundSums:
+    """The parts' answer in a round of refinement."""
+    total = problem.kind.new_total()
 
     def take(chunk: Chunk) -> None:
         rows = rows_under(model.plan, model.device, chunk.X)
-        model.participant(support, rows, chunk.y).answer(direction, total)
+        total.add(model.participant(problem, rows, chunk.y).answer(request))
 
-    part.feed(model.plan, take)
-    return total
+    for part in parts:
+        part.feed(model.plan, take)
+    return total.export()
+
+
+def _add_answers(answers: list[RoundSums]) -> RoundSums:
+    return reduce(RoundSums.plus, answers)
 
 
 def _add_arrays(arrays: list[np.ndarray]) -> np.ndarray:

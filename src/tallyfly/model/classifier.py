@@ -16,8 +16,12 @@ from tallyfly.model import explaining
 from tallyfly.model.blending import Blend, BlendScorer
 from tallyfly.model.mental_images import mental_images
 from tallyfly.model.model import Features, Model
-from tallyfly.model.refinement import Participant, Support, Weights, refine_here
-from tallyfly.model.scorers import Emit, FadingScorer, Scorer, VoteScorer, WeightScorer, log_softmax, softmax
+from tallyfly.model.refinement.cell_problem import CellProblem
+from tallyfly.model.refinement.protocol import Participant, Problem
+from tallyfly.model.refinement.scoring import RidgeScorer, corrected
+from tallyfly.model.refinement.support import Support
+from tallyfly.model.refinement.weights import RidgeWeights, Weights, start_of, weights_in
+from tallyfly.model.scorers import Emit, FadingScorer, Scorer, VoteScorer, log_softmax, softmax
 from tallyfly.plans.readout import readout_for
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.blocks import Rows
@@ -33,7 +37,7 @@ _WEIGHTS_DROPPED = (
 class Classifier(Model):
     weights: Weights | None = None  # refined, for the tally as it stands
     _blend: Blend | None = None  # solved when it is first needed
-    _blend_scorer: tuple[Settings, Scorer] | None = None  # the latest, since making one takes as long as scoring a row
+    _latest_scorer: tuple[Settings, Scorer] | None = None  # the latest, since making one takes as long as scoring a row
 
     @property
     def _labels(self) -> tuple[Label, ...]:
@@ -60,7 +64,13 @@ class Classifier(Model):
     @property
     def blend(self) -> Blend | None:
         """The additive part and the cells' weight beside it; None if the scores are the cells' alone."""
-        if not (self.plan.additive and self.moments and self.settings.wants_blend) or self.is_refined:
+        if self.is_refined:
+            scorer = self.scorer()
+            return scorer.blend if isinstance(scorer, BlendScorer) else None
+        return self._blend_under(self.settings)
+
+    def _blend_under(self, settings: Settings) -> Blend | None:
+        if not (self.plan.additive and self.moments and settings.wants_blend):
             return None
         if self._blend is None:
             self._blend = Blend.of(self.plan.additive, self.moments, self.tally)
@@ -73,34 +83,42 @@ class Classifier(Model):
         admission = self._admitted(X, persons, rows_per_person)
         self._learn(admission, labels)
         if (rounds := self.settings.refine_rounds) and labels is not None:
-            support = self.support()
-            alone = Participant(support, self.device, admission.rows, self._labels_of(admission.of(labels)))
-            self.weights = refine_here(support, [alone], rounds, self.device.n_threads)
+            problem = self.problem()
+            alone = problem.participant(self.device, admission.rows, self._labels_of(admission.of(labels)))
+            self.set_weights(problem.solve_here([alone], rounds), rounds)
         return self
 
     def scorer(self) -> Scorer:
         """For the counts and settings as they now stand."""
-        blend = self.blend
-        if blend is None:
-            return self._cells_scorer(self.settings.prior(self._labels, self.tally.class_rows))
         settings = self.settings
-        latest = self._blend_scorer
+        if not (self.is_refined or self._blend_under(settings)):
+            return self._one_file_scorer(settings)
+        latest = self._latest_scorer
         if latest is None or latest[0] != settings:
-            cells = self._cells_scorer(np.ones(self.plan.n_classes)) if self.plan.has_cells else None
-            latest = settings, BlendScorer.of(blend, cells, settings.prior(self._labels, blend.part.class_rows))
-            self._blend_scorer = latest
+            latest = settings, self._new_scorer(settings)
+            self._latest_scorer = latest
         return latest[1]
 
-    def _cells_scorer(self, prior: np.ndarray | None) -> Scorer:
-        if self.weights and self.is_refined:
-            return WeightScorer.of(self.weights, prior)
-        return self._vote_scorer(prior)
+    def _new_scorer(self, settings: Settings) -> Scorer:
+        weights = self.weights
+        if weights is None or not self.is_refined:
+            return self._one_file_scorer(settings)
+        if isinstance(weights, RidgeWeights):
+            return RidgeScorer.of(weights, settings.prior(self._labels, self.tally.class_rows))
+        return corrected(self._one_file_scorer(weights.settings_from(settings)), weights)
 
-    def _vote_scorer(self, prior: np.ndarray | None) -> Scorer:
+    def _one_file_scorer(self, settings: Settings) -> Scorer:
+        blend = self._blend_under(settings)
+        if blend is None:
+            return self._cells_scorer(settings, settings.prior(self._labels, self.tally.class_rows))
+        cells = self._cells_scorer(settings, np.ones(self.plan.n_classes)) if self.plan.has_cells else None
+        return BlendScorer.of(blend, cells, settings.prior(self._labels, blend.part.class_rows))
+
+    def _cells_scorer(self, settings: Settings, prior: np.ndarray | None) -> Scorer:
         circuit = self.plan.circuit
-        readout = readout_for(self._readouts(self.n_rows), self.tally)
+        readout = readout_for(self._readouts(self.n_rows, settings), self.tally)
         scorer = VoteScorer.of(circuit, self.tally, readout, prior)
-        outgrown = readout_for(self._readouts(0), self.tally)
+        outgrown = readout_for(self._readouts(0, settings), self.tally)
         if 0 < (weight := outgrown.weight_at(self.n_rows)) < 1:
             return FadingScorer.of(VoteScorer.of(circuit, self.tally, outgrown, prior), scorer, weight)
         return scorer
@@ -153,17 +171,20 @@ class Classifier(Model):
             raise InvalidValueError("only a WiSARD model has mental images")
         return mental_images(circuit, self.tally.export())
 
-    def support(self) -> Support:
-        """The cells that refinement gives weights to."""
-        return Support(self.plan, self.tally)
+    def problem(self) -> Problem:
+        """What refinement would fit."""
+        support = Support(self.plan, self.tally)
+        scorer = self._one_file_scorer(self.settings.changed({"class_prior": None}))
+        return CellProblem(support, scorer, start_of(self.settings))
 
-    def participant(self, support: Support, X: Features, labels: np.ndarray | None) -> Participant:
+    def participant(self, problem: Problem, X: Features, labels: np.ndarray | None) -> Participant:
         """These rows' side of a refinement."""
-        return Participant(support, self.device, self._arranged(X), self._labels_of(labels))
+        return problem.participant(self.device, self._arranged(X), self._labels_of(labels))
 
     def set_weights(self, weights: Weights, rounds: int) -> Self:
-        require(weights.support.tally is self.tally, "these weights were refined for another model")
+        """From this model's `problem`."""
         self.weights = weights
+        self._latest_scorer = None
         self.settings = self.settings.changed({"refine_rounds": rounds})
         return self
 
@@ -173,7 +194,7 @@ class Classifier(Model):
         copied.tally = self.tally.copy()
         copied.moments = copy.deepcopy(self.moments)
         copied.weights = None
-        copied._blend_scorer = None
+        copied._latest_scorer = None
         copied._people = copy.deepcopy(self._people)
         return copied
 
@@ -203,7 +224,7 @@ class Classifier(Model):
         was_refined = self.is_refined
         self.weights = None
         self._blend = None
-        self._blend_scorer = None
+        self._latest_scorer = None
         super()._set_tally(tally)
         if was_refined:
             warnings.warn(_WEIGHTS_DROPPED, TallyflyWarning, stacklevel=2)
@@ -211,13 +232,9 @@ class Classifier(Model):
     def _extras(self) -> container.Arrays:
         extras = super()._extras()
         if self.weights:
-            extras["weights"] = self.weights.values
+            extras |= self.weights.to_arrays()
         return extras
 
     def _restore(self, extras: container.Arrays) -> None:
         super()._restore(extras)
-        if "weights" in extras:
-            support = self.support()
-            values = container.array(extras, "weights", np.float32, len(support.cells), self.plan.n_classes)
-            require((np.abs(values) < 1e20).all(), "its weights are out of range")
-            self.weights = Weights(support, support.table(values, np.float32))
+        self.weights = weights_in(extras, self.plan, self.tally)

@@ -233,9 +233,9 @@ class Model:
         self.tally = tally
         self._only_private_shares = False
 
-    def _readouts(self, n_rows: int) -> tuple[Readout, ...]:
+    def _readouts(self, n_rows: int, settings: Settings | None = None) -> tuple[Readout, ...]:
         usable = tuple(readout for readout in self.plan.readouts if n_rows <= (readout.most_rows or n_rows))
-        readouts = self.settings.readouts(usable)
+        readouts = (settings or self.settings).readouts(usable)
         if readouts[0].kind == "bleach" and isinstance(readouts[0].bleach, int):
             self.plan.layout.memory.require_can_reach(readouts[0].bleach)
         return readouts

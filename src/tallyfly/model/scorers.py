@@ -9,7 +9,6 @@ import numpy as np
 from tallyfly.devices.device import Device
 from tallyfly.encoders.base import Circuit
 from tallyfly.kernels.cpu.votes import respond
-from tallyfly.model.refinement import Weights
 from tallyfly.plans.readout import Readout
 from tallyfly.plans.voting import Voting
 from tallyfly.rows.blocks import Rows
@@ -37,7 +36,16 @@ class Scorer(ABC):
 
 
 @dataclass(frozen=True)
-class VoteScorer(Scorer):
+class CellScorer(Scorer):
+    """One that reads the tally's counts."""
+
+    @abstractmethod
+    def evidence_in(self, cells: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+        """Of cells[slot, row], from counts that are laid out as the tally's."""
+
+
+@dataclass(frozen=True)
+class VoteScorer(CellScorer):
     """Each of a row's cells votes by its counts."""
 
     circuit: Circuit
@@ -59,9 +67,14 @@ class VoteScorer(Scorer):
 
         device.respond(self.circuit, self.tally, rows, self.voting.rule, emit_votes)
 
+    def evidence_in(self, cells: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+        votes = np.empty((cells.shape[1], len(self.offsets)))
+        respond(self.voting.rule, np.ascontiguousarray(cells), self.circuit.depth, buffer, votes)
+        return self.voting.evidence(votes)
+
 
 @dataclass(frozen=True)
-class FadingScorer(Scorer):
+class FadingScorer(CellScorer):
     """The weighed mean of two readouts' scores, while a tally outgrows the sample that the first was tried on."""
 
     old: VoteScorer
@@ -80,29 +93,15 @@ class FadingScorer(Scorer):
         new = self.new
 
         def emit_both(span: slice, votes: np.ndarray, cells: np.ndarray) -> None:
-            old_votes = np.empty(votes.shape)
-            respond(old.voting.rule, np.ascontiguousarray(cells), old.circuit.depth, old.tally.buffer, old_votes)
-            from_old = self.old_weight * old.sharpness * old.voting.evidence(old_votes)
-            emit(span, from_old + (1 - self.old_weight) * new.sharpness * new.voting.evidence(votes))
+            emit(span, self._mean(old.evidence_in(cells, old.tally.buffer), new.voting.evidence(votes)))
 
         device.respond(new.circuit, new.tally, rows, new.voting.rule, emit_both)
 
+    def evidence_in(self, cells: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+        return self._mean(self.old.evidence_in(cells, buffer), self.new.evidence_in(cells, buffer))
 
-@dataclass(frozen=True)
-class WeightScorer(Scorer):
-    """Each of a row's cells adds its refined weights."""
-
-    weights: Weights
-
-    @classmethod
-    def of(cls, weights: Weights, prior: np.ndarray | None) -> "WeightScorer":
-        return cls(weights.sharpness, weights.offsets(prior), weights)
-
-    def responses(self, device: Device, rows: Rows, emit: Emit) -> None:
-        self.weights.respond(device, rows, emit)
-
-    def evidence(self, device: Device, rows: Rows, emit: Emit) -> None:
-        self.weights.respond(device, rows, emit)
+    def _mean(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        return self.old_weight * self.old.sharpness * old + (1 - self.old_weight) * self.new.sharpness * new
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from tallyfly.plans.readout import Readout
 from tallyfly.rows.labels import Label
 
 _PILOT_RAMS = 64
+_SHORT_TUPLE = 9
 _SPARE = 1.1  # wires kept for each column, as weights are rounded
 _MOST_MISSING_WIRES = ALL_WIRES // 4
 _UNKNOWN_MISSING_WIRES = 3
@@ -32,13 +33,15 @@ class TupleDesign(Design):
     def usual(self) -> Shape:
         d = self.summary.n_features
         if self.params["image_shape"]:
-            is_minor = self.hints.beside_sliding and not self.params["refine_rounds"]  # then more RAMs only cost
+            is_minor = self.hints.beside_sliding  # then more RAMs only cost
             units = power_of_two(d * 4, 128, 256 if is_minor else 1024)
             tuple_size = 12 if d > 256 else 10
             width = 2**tuple_size
         else:
             units = self._rams_for_a_table
             tuple_size = 14 if self.knows_importance or d > 64 else 12
+            if self._refines_a_risk:
+                tuple_size = _SHORT_TUPLE
             width = power_of_two(self.hints.expected_rows or self.summary.n_rows or 1, 1024, 4096)
         while units > 128 and units * width * self.n_classes > TALLY_ENTRIES:
             units //= 2
@@ -51,12 +54,17 @@ class TupleDesign(Design):
             return 1024
         return 512 if self.n_rows < 4000 or self.summary.n_features > 64 else 256
 
+    @property
+    def _refines_a_risk(self) -> bool:
+        """Two classes mostly overlap. Weights then learn more from short tuples, whose cells many rows share."""
+        return bool(self.params["refine_rounds"]) and self.n_classes == 2
+
     def variations(self) -> list[tuple[str, list[Any]]]:
         if not self.is_auto("tuple_size") or self.params["mapping"] or self._windowed:
             return []
         variations: list[tuple[str, list[Any]]] = []
-        if self.is_fair_sample:
-            variations.append(("tuple_size", [9, 21]))
+        if self.is_fair_sample and not self._refines_a_risk:
+            variations.append(("tuple_size", [_SHORT_TUPLE, 21]))
         if self._weighs:
             variations.append(("emphasis", [0.4]))
         return variations

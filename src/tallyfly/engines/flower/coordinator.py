@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from tallyfly.base import files
 from tallyfly.base.matching import listed
-from tallyfly.engines.flower.messages import Refusal, field, pack_table, unpack_table
+from tallyfly.engines.flower.messages import Refusal, field
 from tallyfly.engines.flower.received import Received
 from tallyfly.engines.flower.roster import Network, Roster
 from tallyfly.engines.flower.run_config import RunConfig
@@ -17,13 +15,14 @@ from tallyfly.jobs.loading import open_any
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.making import merged_model
 from tallyfly.model.model import Model
-from tallyfly.model.refinement import Solver
+from tallyfly.model.refinement.protocol import Solver
 from tallyfly.planning.basis import Basis
 from tallyfly.planning.planner import plan_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.merge import add_up
+from tallyfly.sums.round_payload import RoundExtent
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.surveys import add_surveys
 
@@ -164,7 +163,7 @@ class Coordinator:
             assert isinstance(model, Classifier)
             self._roster.nodes = {party: node for party, node in self._roster.nodes.items() if party in self._shares}
             if solver := self._solved(model):
-                return model.set_weights(solver.weights, self._config.refine_rounds)
+                return model.set_weights(solver.weights(), self._config.refine_rounds)
             self._shares = {party: self._shares[party] for party in self._roster.nodes}
             self._roster.require_quorum(len(self._shares))
             self._say(f"Refinement starts again from the shares of {listed(sorted(self._shares), 10)}.")
@@ -173,19 +172,19 @@ class Coordinator:
         plan = model.plan
         rounds = self._config.refine_rounds
         rows = {part.party: part.about_rows for part in model.contributions}
-        support = model.support()
-        solver = Solver(support, model.device.n_threads)
-        request = {"ask": b"refine", "plan": plan.to_bytes(), "total": model.total().to_bytes()}
-        for number in range(1, rounds + 1):
-            direction = solver.direction
-            product = np.zeros(support.shape, np.int64)
-            most_from_a_row = plan.layout.k * int(np.abs(direction).max())
-            for party, reply in self._roster.ask(request | {"direction": pack_table(direction)}):
+        problem = model.problem()
+        kind = problem.kind
+        solver = problem.solver(rounds)
+        standing = {"ask": b"refine", "plan": plan.to_bytes(), "total": model.total().to_bytes()}
+        while request := solver.request:
+            total = kind.new_total()
+            for party, reply in self._roster.ask(standing | {"request": request.to_bytes()}):
                 with self._judging(party, "answer"):
-                    largest = rows[party] * most_from_a_row
-                    product += unpack_table(field(reply, "product"), np.int64, support.shape, largest)
+                    sums = kind.unpack(field(reply, "slopes"), RoundExtent(), None)
+                    require(kind.n_rows(sums) == rows[party], "it is of other rows than its share")
+                    total.add(sums)
             if len(self._roster.nodes) < len(rows):
                 return None
-            solver.step(product)
-            self._say(f"Refined: round {number} of {rounds}.")
+            solver.step(total.export())
+            self._say(f"Refined: round {request.asked.number} of {rounds}.")
         return solver

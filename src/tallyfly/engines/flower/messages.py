@@ -2,9 +2,6 @@
 
 from enum import Enum
 
-import numpy as np
-
-from tallyfly.base import container
 from tallyfly.errors import InvalidValueError
 
 Content = dict[str, bytes]
@@ -45,15 +42,3 @@ def field(fields: Content, name: str) -> bytes:
     if name not in fields:
         raise InvalidValueError(f"the message has no {name}")
     return fields[name]
-
-
-def pack_table(table: np.ndarray) -> bytes:
-    return container.pack({"table": table})
-
-
-def unpack_table(data: bytes, dtype: type, shape: tuple[int, int], largest: int) -> np.ndarray:
-    """A refinement message, checked so that no kernel reads out of bounds and no sum wraps."""
-    table = container.array(container.unpack(data, 8 * shape[0] * shape[1]), "table", dtype, *shape)
-    if table[0].any() or max(int(table.max()), -int(table.min())) > largest:
-        raise InvalidValueError("its numbers are out of range")
-    return table.copy()  # aligned and writable

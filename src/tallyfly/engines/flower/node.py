@@ -49,7 +49,7 @@ def _answer(config: NodeConfig, request: Content) -> Content:
         return {"survey": table_work.survey(config, labelled="labelled" in request)}
     if kind == b"share":
         return {"share": table_work.share(config, request)}
-    return {"product": table_work.product(config, request)}
+    return {"slopes": table_work.slopes(config, request)}
 
 
 def _finished_share(config: NodeConfig, fingerprint: bytes | None) -> bytes:

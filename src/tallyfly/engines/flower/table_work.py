@@ -1,8 +1,6 @@
 """What a node with a table computes: its survey, its share, and its part of a round of refinement."""
 
-import numpy as np
-
-from tallyfly.engines.flower.messages import Content, Refusal, Refused, field, pack_table, unpack_table
+from tallyfly.engines.flower.messages import Content, Refusal, Refused, field
 from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.engines.flower.permission import permitted_plan, require_classes
@@ -11,6 +9,7 @@ from tallyfly.jobs.fitting import answer_round
 from tallyfly.jobs.party import PartyJob
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.making import merged_model
+from tallyfly.model.refinement.protocol import Request
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.share import Share
 from tallyfly.tables.columns.choosing import Choices
@@ -40,19 +39,19 @@ def _job(config: NodeConfig, plan: Plan) -> PartyJob:
     return PartyJob(plan, [OwnTable.of(config)], str(config.table), config.sender(), rows_per_person)
 
 
-def product(config: NodeConfig, request: Content) -> bytes:
+def slopes(config: NodeConfig, request: Content) -> bytes:
     plan = permitted_plan(config, request.get("plan", b""))
     try:
         model = _model_to_refine(plan, Share.open(field(request, "total")), config.max_counts)
-        support = model.support()
-        direction = unpack_table(field(request, "direction"), np.int32, support.shape, 2**31 // plan.layout.k)
+        problem = model.problem()
+        asked = Request.from_bytes(field(request, "request"), problem.kind)
     except TallyflyError as error:
         raise Refused(Refusal.BAD_REQUEST, str(error)) from None
-    answer = answer_round(OwnTable.of(config), model, support, direction)
-    # This is the roll call, repeated in each round, since the table is read again each time.
+    answer = answer_round([OwnTable.of(config)], model, problem, asked)
+    # In each round, since the table is read again each time.
     if _job(config, plan).share_on_request(config.expected_rows).contributions[0] not in model.contributions:
         raise Refused(Refusal.CHANGED)
-    return pack_table(answer)
+    return problem.kind.pack(answer)
 
 
 def _model_to_refine(plan: Plan, total: Share, max_counts: int) -> Classifier:

@@ -1,4 +1,4 @@
-"""Products with the 0/1 code matrix H, and the steps of conjugate gradients.
+"""Products with the 0/1 code matrix H.
 
 Tables are [position, class], with the classes padded by `padded_width`. positions[cell + 1] is a cell's
 position, and position 0 takes every cell that has none. Cells past the end of `positions` share its last entry.
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.vectors import convert, full, load, prefetch, store, take
+from tallyfly.kernels.cpu.vectors import convert, load, prefetch, store, take
 
 LANES, WIDEST = 4, 16
 GROUP = 8  # slots whose tables stay in cache together
@@ -83,64 +83,3 @@ def products(lanes: int) -> tuple[Callable[..., None], Callable[..., None]]:
                             store(table, start + at, load(table, start + at, lanes) + value)
 
     return gather, scatter
-
-
-@helper
-def _real(table: np.ndarray, at: int) -> Any:
-    return convert(load(table, at, LANES), np.float64)
-
-
-@helper
-def _size(values: Any) -> Any:
-    return max(values, full(np.float64, 0, LANES) - values)
-
-
-@kernel
-def measure(direction: np.ndarray, product: np.ndarray, residual: np.ndarray, ridge: float) -> np.ndarray:
-    """For each class, with A d = product + ridge × d: d·Ad and d·residual."""
-    width = direction.shape[1]
-    sums = np.zeros((2, width))
-    for start in range(0, direction.size, width):
-        for at in range(0, width, LANES):
-            d = _real(direction, start + at)
-            store(sums, at, load(sums, at, LANES) + d * (_real(product, start + at) + d * ridge))
-            store(sums, width + at, load(sums, width + at, LANES) + d * _real(residual, start + at))
-    return sums
-
-
-@kernel
-def advance(
-    direction: np.ndarray,
-    product: np.ndarray,
-    residual: np.ndarray,
-    weights: np.ndarray,
-    scaling: np.ndarray,
-    ridge: float,
-    steps: np.ndarray,
-) -> np.ndarray:
-    """Moves along the direction. For each class, with z = scaling × the new residual: z·Ad, max |z| and max |d|."""
-    width = direction.shape[1]
-    sums = np.zeros((3, width))
-    for position in range(len(direction)):
-        for at in range(0, width, LANES):
-            here, step = position * width + at, load(steps, at, LANES)
-            d = _real(direction, here)
-            moved = _real(product, here) + d * ridge
-            store(weights, here, _real(weights, here) + d * step)
-            store(residual, here, _real(residual, here) - moved * step)
-            z = _real(residual, here) * scaling[position]
-            store(sums, at, load(sums, at, LANES) + z * moved)
-            store(sums, width + at, max(load(sums, width + at, LANES), _size(z)))
-            store(sums, 2 * width + at, max(load(sums, 2 * width + at, LANES), _size(d)))
-    return sums
-
-
-@kernel
-def turn(direction: np.ndarray, residual: np.ndarray, scaling: np.ndarray, new: np.ndarray, old: np.ndarray) -> None:
-    """direction = new × z + old × direction, cut to whole numbers."""
-    width = direction.shape[1]
-    for position in range(len(direction)):
-        for at in range(0, width, LANES):
-            here = position * width + at
-            z = _real(residual, here) * scaling[position]
-            store(direction, here, z * load(new, at, LANES) + _real(direction, here) * load(old, at, LANES))
