@@ -1,4 +1,4 @@
-"""Refinement beside the one-file model: accuracy, calibration, the worst loss, time and bytes. Needs --data."""
+"""Refinement beside the one-file model: accuracy, calibration, time, bytes and privacy. Needs --data."""
 
 import time
 import warnings
@@ -15,6 +15,7 @@ import tallyfly as tf
 FAMILIES = {"wisard": tf.WiSARDClassifier, "fly": tf.FlyNNClassifier}
 IMAGES = {"image_shape": (28, 28)}
 ROUNDS = 15
+PARTIES = 5
 
 
 def risk_table(folder, name):
@@ -112,7 +113,33 @@ def sizes(options, family):
     table([family, "request, kB", "answer, kB"], rows)
 
 
-PARTS = {part.__name__: part for part in (risk, tables, mnist, calibration, speed, sizes)}
+def sealed(model, known, data, figures, n_rounds, n_seeds):
+    """The mean figures at ε = 1 in all, with two keyholders and real noise."""
+    X, y, *test = data
+    keys = [tf.Key.generate(name) for name in ("ethics", "registry")]
+    privacy = {"epsilon": 1.0, "delta": 1e-6}
+    model.set_params(refine_rounds=n_rounds)
+    plan = tf.make_plan(model, expected_rows=len(y), keyholders=[key.public for key in keys], **known, **privacy)
+    parties = {f"party {i}": (X[i::PARTIES], y[i::PARTIES]) for i in range(PARTIES)}
+    runs = [figures(tf.federate(plan, parties, **privacy, keyholders=keys), *test) for _ in range(n_seeds)]
+    return risk_tables.joined(np.mean(runs, axis=0), 4)
+
+
+def private(options, family):
+    rows = []
+    for name in risk_tables.NAMES:
+        known = {"schema": options.data / "risk" / f"{name}.toml"}
+        data = risk_table(options.data, name)
+        rows.append([name, 5, *(sealed(FAMILIES[family](), known, data, risk_figures, n, 3) for n in (0, 5))])
+    if family == "wisard":
+        known = {"bounds": (0, 255), "classes": list(range(10))}
+        data = dataset("mnist", options.data)
+        model = tf.WiSARDClassifier(**IMAGES)
+        rows.append(["mnist", 40, *(sealed(model, known, data, class_figures, n, 1) for n in (0, 40))])
+    table([f"{family}, sealed, ε = 1", "rounds", "all on one file", "with rounds"], rows)
+
+
+PARTS = {part.__name__: part for part in (risk, tables, mnist, calibration, speed, sizes, private)}
 
 if __name__ == "__main__":
     options = arguments(

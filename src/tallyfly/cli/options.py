@@ -40,6 +40,9 @@ Fraction = Annotated[float | None, Option("--holdout", metavar="F", help="The fr
 Person = Annotated[str | None, Option(metavar="COL", help="The column that says whose each row is.")]
 Delta = Annotated[float, Option(metavar="D", help="The δ of (ε, δ)-privacy.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Folder = Annotated[Path, Option("--folder", metavar="DIR", help="The folder that all sides can reach.")]
+Once = Annotated[bool, Option("--once", help="Do what can be done now, and exit without waiting.")]
+Timeout = Annotated[float | None, Option(min=0, metavar="SECONDS", help="The longest wait for the others.")]
 Calibrate = Annotated[Path | None, Option(metavar="DATA", help="Ordinary rows, to set a novelty threshold on.")]
 
 _READING = {

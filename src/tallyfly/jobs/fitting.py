@@ -17,6 +17,7 @@ from tallyfly.planning.basis import Basis
 from tallyfly.planning.planner import plan_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
+from tallyfly.rows.people import People, admit
 from tallyfly.sums.round_payload import RoundSums
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.inputs import rows_under
@@ -75,13 +76,19 @@ def _answer(part: Part, sent: SentModel, request: Request) -> RoundSums:
     return answer_round([part], model, _problem(model), request)
 
 
-def answer_round(parts: Sequence[Part], model: Classifier, problem: Problem, request: Request) -> RoundSums:
-    """The parts' answer in a round of refinement."""
+def answer_round(
+    parts: Sequence[Part], model: Classifier, problem: Problem, request: Request, rows_per_person: int | None = None
+) -> RoundSums:
+    """The parts' answer in a round of refinement, from the rows that `count` would take."""
     total = problem.kind.new_total()
+    people = People(rows_per_person) if rows_per_person else None
 
     def take(chunk: Chunk) -> None:
         rows = rows_under(model.plan, model.device, chunk.X)
-        total.add(model.participant(problem, rows, chunk.y).answer(request))
+        admission = admit(people, True, chunk.persons if people else None, rows_per_person, rows)
+        labels = None if chunk.y is None else admission.of(chunk.y)
+        total.add(model.participant(problem, admission.rows, labels).answer(request))
+        admission.commit()
 
     for part in parts:
         part.feed(model.plan, take)

@@ -7,19 +7,23 @@ from typing import NamedTuple
 
 from tallyfly.errors import TallyflyWarning
 from tallyfly.jobs.counting import count, read
+from tallyfly.jobs.fitting import answer_round
 from tallyfly.jobs.parts import TablePart
 from tallyfly.jobs.runners import Here, Progress, Runner
+from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
+from tallyfly.model.refinement.protocol import Problem, Request
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.sharing.release import Sender
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.sealing.opening import AnyShare
+from tallyfly.sums.round_payload import RoundSums
 from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 
 
 class Sent(NamedTuple):
-    share: Share
+    share: AnyShare
     report: Report
     n_counted: int  # fewer than the report's rows, if each person's were limited
 
@@ -36,6 +40,7 @@ class PartyJob:
 
     def __post_init__(self) -> None:
         self.sender.require_can_send(self.plan)
+        self.sender.protecting(self.plan, self.rows_per_person)  # refuses more than a sealed plan's noise hides
 
     def check(self, advance: Progress) -> Report:
         """What `share` would find in the table, not yet judged."""
@@ -56,7 +61,7 @@ class PartyJob:
         model, report = self.count()
         return Sent(model.share(self.sender), report, model.n_rows)
 
-    def share_on_request(self, expected_rows: int) -> Share:
+    def share_on_request(self, expected_rows: int) -> AnyShare:
         """For a party that answers others, who see every refusal. So none may depend on a private party's rows.
 
         A private release is then known by all but its sums: otherwise a repeat would tell, free of charge, whether
@@ -64,10 +69,10 @@ class PartyJob:
         """
         if self.sender.privacy is None:
             return self.share().share
-        sender = self.sender.protecting(self.rows_per_person)
+        sender = self.sender.protecting(self.plan, self.rows_per_person)
         drawn = []
 
-        def draw() -> Share:
+        def draw() -> AnyShare:
             sender.require_not_drowned(self.plan, expected_rows)
             model, _ = self.count()
             drawn.append(sender.share_of(self.plan, model.sums(), model.split, model.device.n_threads))
@@ -81,6 +86,10 @@ class PartyJob:
             )
             warnings.warn(message, TallyflyWarning, stacklevel=2)
         return share
+
+    def slopes(self, model: Classifier, problem: Problem, request: Request) -> RoundSums:
+        """Its rows' part in a round of refinement."""
+        return answer_round(self._parts_to_read, model, problem, request, self.rows_per_person)
 
     @property
     def _parts_to_read(self) -> Sequence[TablePart]:

@@ -20,9 +20,11 @@ from tallyfly.model.refinement.cell_problem import CellProblem
 from tallyfly.model.refinement.protocol import Participant, Problem
 from tallyfly.model.refinement.scoring import RidgeScorer, corrected
 from tallyfly.model.refinement.support import Support
+from tallyfly.model.refinement.term_problem import TermProblem
 from tallyfly.model.refinement.weights import RidgeWeights, Weights, start_of, weights_in
 from tallyfly.model.scorers import Emit, FadingScorer, Scorer, VoteScorer, log_softmax, softmax
 from tallyfly.plans.readout import readout_for
+from tallyfly.plans.rounds import private_round_kind
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import Label, class_numbers
@@ -176,6 +178,17 @@ class Classifier(Model):
         support = Support(self.plan, self.tally)
         scorer = self._one_file_scorer(self.settings.changed({"class_prior": None}))
         return CellProblem(support, scorer, start_of(self.settings))
+
+    def agreed_problem(self) -> Problem:
+        """What the plan's parties fit together. Under a plan with noise it is private, whatever this model holds."""
+        if self.plan.protection.privacy is None:
+            return self.problem()
+        kind = private_round_kind(self.plan)
+        settings = self.settings.changed({"class_prior": None})
+        scorer = self._one_file_scorer(settings)
+        if not (isinstance(scorer, BlendScorer) and self.moments):
+            raise InvalidValueError("private rounds refine the additive part, which this model's settings turn off")
+        return TermProblem(self.plan, kind, self.moments, scorer, start_of(settings))
 
     def participant(self, problem: Problem, X: Features, labels: np.ndarray | None) -> Participant:
         """These rows' side of a refinement."""

@@ -1,19 +1,31 @@
 """A round of refinement's answers as a payload: slopes of the log loss, and a few totals beside them."""
 
 import hashlib
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from tallyfly.base import container, limits
 from tallyfly.base.records import Within
-from tallyfly.errors import require, require_at_most
+from tallyfly.errors import InvalidValueError, require, require_at_most
 from tallyfly.sums import packing
 from tallyfly.sums.payload import PayloadKind, Total
 from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
+from tallyfly.sums.vectors import Section
 
 MOST_NOTE = 2**20  # that one row adds
+MOST_ROUNDS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundsBudget:
+    """Private rounds have equal shares of a part of zCDP's rho."""
+
+    n_rounds: Annotated[int, Within(least=1, most=MOST_ROUNDS)]
+    percent: Annotated[int, Within(least=1, most=99)]  # for all of them; the one file has the rest
+    length: Annotated[int, Within(least=1, most=2**24)]  # the most that one row's slopes have, in the L2 norm
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +34,12 @@ class RoundLayout:
     width: Annotated[int, Within(least=0, most=limits.MAX_CLASSES)]
     largest: Annotated[int, Within(least=1, most=2**24)]  # the most that one row moves a slope
     n_notes: Annotated[int, Within(least=0, most=3 * limits.MAX_CLASSES)] = 0  # the first counts the rows
+    budget: RoundsBudget | None = None  # None: exact
+    request: Annotated[str, Within(most=64)] = ""  # the digest of the one that is answered
 
     def __post_init__(self) -> None:
         require_at_most(self.height * self.width, limits.MAX_ENTRIES, "the number of slopes")
+        require(not (self.budget and self.n_notes), "a private round has nothing but slopes")
 
 
 @dataclass(frozen=True)
@@ -65,7 +80,17 @@ class RoundKind(PayloadKind[RoundSums]):
 
     @property
     def sensitivity(self) -> Sensitivity:
-        raise NotImplementedError("exact rounds take no noise")
+        """As raised for one round's part of the budget."""
+        budget = self.layout.budget
+        if budget is None:
+            raise InvalidValueError("exact rounds of refinement take no noise")
+        l1 = budget.length * (math.isqrt(self._n_slopes) + 1) * budget.n_rounds
+        l2 = budget.length * math.sqrt(budget.n_rounds) * (1 + 1e-15)
+        return Sensitivity(l1, l2).for_part(budget.percent)
+
+    def answering(self, request: str) -> "RoundKind":
+        """The kind of the answers to one request, which add up with no others."""
+        return RoundKind(replace(self.layout, request=request))
 
     def with_noise(self, sums: RoundSums, privacy: Privacy, n_threads: int) -> RoundSums:
         return RoundSums(privacy.release(sums.slopes, self.sensitivity, n_threads), sums.notes)
@@ -110,6 +135,20 @@ class RoundKind(PayloadKind[RoundSums]):
 
     def new_total(self) -> RoundTotal:
         return RoundTotal(self.layout)
+
+    def sections(self, is_noisy: bool) -> tuple[Section, ...]:
+        layout = self.layout
+        if is_noisy:
+            return (Section("slopes", self._n_slopes, layout.largest, self.sensitivity),)
+        unused = Sensitivity(0, 0.0)
+        slopes = Section("slopes", self._n_slopes, layout.largest, unused)
+        return tuple(each for each in (slopes, Section("notes", layout.n_notes, MOST_NOTE, unused)) if each.size)
+
+    def to_vector(self, sums: RoundSums, is_noisy: bool) -> np.ndarray:
+        return np.concatenate([sums.slopes.ravel(), sums.notes])
+
+    def from_vector(self, vector: np.ndarray, noise: Noise | None) -> RoundSums:
+        return self._checked(vector[: self._n_slopes], vector[self._n_slopes :])
 
 
 def _largest(values: np.ndarray) -> int:

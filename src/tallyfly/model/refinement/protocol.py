@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Annotated
 
@@ -16,9 +16,8 @@ from tallyfly.errors import require
 from tallyfly.model.refinement.weights import Weights
 from tallyfly.rows.blocks import Rows
 from tallyfly.sums import packing
-from tallyfly.sums.round_payload import RoundKind, RoundSums
+from tallyfly.sums.round_payload import MOST_ROUNDS, RoundKind, RoundSums
 
-MOST_ROUNDS = 1000
 MOST_LEVEL = 2**11  # of a weight in a request
 _LEAST_UNIT = 1e-12
 
@@ -28,7 +27,7 @@ class Asked:
     number: Annotated[int, Within(least=1, most=MOST_ROUNDS)]
     unit: Annotated[float, Within(least=0, most=1e6)]  # log-odds for each level
     holds_out: bool = False  # whether some rows only judge the weights, and give no slopes
-    run: Annotated[str, Within(most=64)] = ""  # between machines, the digest of the model and its rounds
+    run: Annotated[str, Within(most=64)] = ""  # between machines, the digest of the model's file
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,9 @@ class Request:
         unit = max(float(np.abs(weights).max(initial=0)) / MOST_LEVEL, _LEAST_UNIT)
         levels = np.rint(weights / np.float32(unit)).astype(np.int16)
         return cls(Asked(number=number, unit=unit, holds_out=holds_out), levels)
+
+    def in_run(self, run: str) -> "Request":
+        return replace(self, asked=replace(self.asked, run=run))
 
     def to_bytes(self) -> bytes:
         planes = packing.signed_to_planes(self.levels.astype(np.int64).ravel())

@@ -10,13 +10,20 @@ from tallyfly.base import threads
 from tallyfly.devices.device import Device
 from tallyfly.model.blending import BlendScorer
 from tallyfly.model.refinement.support import Support, tasks_of, within
-from tallyfly.model.refinement.weights import CellWeights, RidgeWeights, Weights
+from tallyfly.model.refinement.weights import CellWeights, RidgeWeights, TermWeights, Weights
 from tallyfly.model.scorers import CellScorer, Emit, Scorer
 from tallyfly.plans.readout import prior_offsets
 from tallyfly.rows.blocks import Rows
 
 
 def corrected(one_file: Scorer, weights: Weights) -> Scorer:
+    if isinstance(weights, TermWeights):
+        assert isinstance(one_file, BlendScorer)
+        blend = one_file.blend
+        part = blend.part.plus(weights.values[:-1], weights.values[-1], blend.circuit)
+        return replace(
+            one_file, offsets=one_file.offsets + part.offsets - blend.part.offsets, blend=replace(blend, part=part)
+        )
     if not isinstance(weights, CellWeights) or not weights.helps:
         return one_file
     if isinstance(one_file, CellScorer):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -56,6 +56,7 @@ class RidgeWeights(Weights):
 class Corrections(Weights):
     """Log-odds that are added to the one-file scores. If the rounds never helped, all are 0."""
 
+    array_name: ClassVar[str] = "corrections"
     outcome: Outcome
 
     @cached_property
@@ -67,7 +68,7 @@ class Corrections(Weights):
         return replace(settings, chosen=others).changed(self.outcome.start)
 
     def to_arrays(self) -> container.Arrays:
-        return {"corrections": self.values, "refinement": np.frombuffer(records.encode(self.outcome), np.uint8)}
+        return {self.array_name: self.values, "refinement": np.frombuffer(records.encode(self.outcome), np.uint8)}
 
 
 @dataclass(frozen=True)
@@ -79,18 +80,28 @@ class CellWeights(Corrections):
         return self.support.padded(self.values, np.float32)
 
 
+@dataclass(frozen=True)
+class TermWeights(Corrections):
+    """From private rounds. The last row is the baseline's."""
+
+    array_name = "term_corrections"
+
+
 def weights_in(extras: container.Arrays, plan: Plan, tally: CountTable) -> Weights | None:
     """From a model's file."""
     if "weights" in extras:
         support = Support(plan, tally)
         return RidgeWeights(_values(extras, "weights", len(support.cells), plan), support)
-    if "corrections" not in extras:
+    if "refinement" not in extras:
         return None
     outcome = records.decode(container.array(extras, "refinement", np.uint8, None).tobytes(), Outcome)
     start = Settings.from_file(plan.family, outcome.start)
     require(start_of(start) == outcome.start, "its refinement starts from settings that none can")
+    if plan.additive and TermWeights.array_name in extras:
+        require(start.wants_blend, "its refinement is of an additive part that it does not use")
+        return TermWeights(_values(extras, TermWeights.array_name, plan.additive.terms.n_terms + 1, plan), outcome)
     support = Support(plan, tally)
-    return CellWeights(_values(extras, "corrections", len(support.cells), plan), outcome, support)
+    return CellWeights(_values(extras, CellWeights.array_name, len(support.cells), plan), outcome, support)
 
 
 def _values(extras: container.Arrays, name: str, height: int, plan: Plan) -> np.ndarray:

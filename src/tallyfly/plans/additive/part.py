@@ -10,7 +10,7 @@ from tallyfly.base import blas
 from tallyfly.encoders.curves import CurveCircuit
 from tallyfly.encoders.terms import TermCircuit
 from tallyfly.encoders.values import ValueCircuit
-from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_curves, noisy_rows, spectral
+from tallyfly.plans.additive import curve_prior, discriminant, link, noisy_classes, noisy_curves, noisy_rows, spectral
 from tallyfly.plans.additive.discriminant import Discriminant, Scatter
 from tallyfly.sums.moments import Moments
 
@@ -33,6 +33,16 @@ class AdditivePart:
 
     def times(self, factor: float) -> "AdditivePart":
         return replace(self, weights=self.weights * factor, baseline=self.baseline * factor)
+
+    def plus(self, weights: np.ndarray, offsets: np.ndarray, circuit: TermCircuit) -> "AdditivePart":
+        """With terms @ weights + offsets added to its scores."""
+        added = Discriminant(weights.astype(np.float64), offsets.astype(np.float64), 0.0)
+        if isinstance(circuit, CurveCircuit):
+            added = _centred(added, circuit, self.mean)
+        total = self.weights + added.weights
+        baseline = self.baseline + added.offsets + np.einsum("t,tc->c", self.mean, added.weights)
+        sizes = self.sizes * total.std(axis=1) / np.maximum(self.weights.std(axis=1), 1e-300)
+        return replace(self, weights=total, baseline=baseline, sizes=sizes)
 
 
 class _Solved(NamedTuple):
@@ -72,6 +82,9 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
     steps = circuit.encoder.steps
     if moments.is_noisy:
         table = noisy_curves.NoisyTable(circuit, moments)
+        if len(present) > 2:
+            mean = steps * table.mean
+            return _Solved(_centred(noisy_classes.solve(table), circuit, mean), table.rows, mean, mean)
         rows = table.rows
         found, class_means = noisy_curves.solve(table)
     else:
@@ -83,7 +96,7 @@ def _of_curves(circuit: CurveCircuit, moments: Moments, present: np.ndarray) -> 
         found = discriminant.with_covariance(scatter, ridge)
     if len(present) == 2:
         found = link.relinked(found, circuit, class_means, rows)
-    elif not moments.is_noisy:  # noise has softened them already
+    else:
         found = discriminant.with_heavy_tails(found)
     mean = rows @ class_means / rows.sum()
     return _Solved(_centred(found, circuit, mean), rows, mean, mean)

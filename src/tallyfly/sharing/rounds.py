@@ -1,0 +1,114 @@
+"""A party's answers in rounds of refinement: clear, sealed, or sealed and private."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tallyfly.errors import BudgetError, require
+from tallyfly.plans.plan import Plan
+from tallyfly.plans.rounds import agreed_rounds, private_round_kind
+from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.gathering import require_signed_share
+from tallyfly.sharing.ledger import Ledger, Release
+from tallyfly.sharing.release import Sender
+from tallyfly.sharing.sealing.conditions import Conditions
+from tallyfly.sharing.sealing.opening import AnyShare
+from tallyfly.sharing.sealing.seal import Origin
+from tallyfly.sharing.sealing.sealed_share import SealedShare, require_unaltered, sealed
+from tallyfly.sharing.share import Share
+from tallyfly.sums.round_payload import RoundKind, RoundSums
+
+Slopes = Callable[[], RoundSums]
+
+
+@dataclass(frozen=True)
+class RoundSender:
+    """Making one refuses all that can be refused before a request comes. None of it depends on the rows."""
+
+    plan: Plan
+    sender: Sender
+
+    def __post_init__(self) -> None:
+        sender = self.sender
+        sender.require_can_send(self.plan)
+        if sender.privacy is None:
+            return
+        require(self.plan.protection.is_sealed, "private rounds need a plan with `keyholders=`, who add the noise")
+        private_round_kind(self.plan)
+        if sender.ledger:
+            self._require_paid(sender.ledger)
+
+    def _require_paid(self, ledger: Ledger) -> None:
+        sender = self.sender
+        share = Release(sender.party, self.plan.fingerprint, sender.version, self.plan.protection.privacy, "")
+        if not any(replace(release, counts="") == share for release in ledger.releases()):
+            raise BudgetError(
+                f"the ledger {ledger.path} has no share from {sender.party!r} under this plan with "
+                f"`version={sender.version}`, and the share is what pays for the rounds; use the ledger that it used"
+            )
+
+    def answer(self, kind: RoundKind, number: int, slopes: Slopes) -> AnyShare:
+        """A private round is answered once: asked again, with any weights, it gives the stored file."""
+        if self.sender.privacy:
+            return self._private(kind, number, slopes)
+        sums = slopes()
+        if not self.plan.protection.is_sealed:
+            return self._clear(kind, sums)
+        wanted = self._release(number, kind.layout.request + kind.digest(sums))
+        return self.sender.spend(wanted, lambda: self._sealed(kind, sums))
+
+    def _private(self, kind: RoundKind, number: int, slopes: Slopes) -> AnyShare:
+        assert kind == private_round_kind(self.plan).answering(kind.layout.request)
+        n_rounds = agreed_rounds(self.plan)
+        if not 1 <= number <= n_rounds:
+            raise BudgetError(f"round {number} is asked for, and the plan's epsilon pays for only {n_rounds}")
+        wanted = self._release(number, "")
+        ledger = self.sender.ledger
+
+        def draw() -> SealedShare:
+            if ledger and wanted in ledger.releases():
+                raise BudgetError(f"round {number} was answered, and its file beside the ledger {ledger.path} is lost")
+            return self._sealed(kind, slopes())
+
+        return self.sender.spend(wanted, draw)
+
+    def _release(self, number: int, digest: str) -> Release:
+        return Release(self.sender.party, self.plan.fingerprint, self.sender.version, None, digest, round=number)
+
+    def _sealed(self, kind: RoundKind, sums: RoundSums) -> SealedShare:
+        sender = self.sender
+        conditions = conditions_of(self.plan, kind, sender.is_experiment)
+        origin = Origin(party=sender.party, version=sender.version, key=sender.signer.public if sender.signer else None)
+        return sealed(self.plan, conditions, origin, kind.to_vector(sums, sender.privacy is not None), sender.signer)
+
+    def _clear(self, kind: RoundKind, sums: RoundSums) -> Share:
+        sender = self.sender
+        contribution = Contribution(
+            party=sender.party,
+            version=sender.version,
+            privacy=None,
+            rows=kind.n_rows(sums),
+            estimated_rows=None,
+            digest=kind.digest(sums),
+        )
+        share = Share.of(kind, sums, self.plan.fingerprint, (contribution,))
+        return share.signed_by(sender.signer) if sender.signer else share
+
+
+def conditions_of(plan: Plan, kind: RoundKind, is_experiment: bool) -> Conditions:
+    return Conditions.of(plan, kind, plan.protection.privacy, is_experiment, kind.layout.request)
+
+
+def require_answers(share: AnyShare, plan: Plan, kind: RoundKind, counted: Contribution) -> None:
+    """That it answers the request of `kind`, for the party that counted this."""
+    require(share.parties == (counted.party,), f"it is not from {counted.party!r}")
+    require(isinstance(share, SealedShare) == plan.protection.is_sealed, "it is not sealed as the plan's shares are")
+    if isinstance(share, SealedShare):
+        require_unaltered(share)
+        share.seal.require_under(plan)
+        share.seal.require_conditions(conditions_of(plan, kind, counted.experiment), "this round")
+        return
+    require(share.header.kind == kind, "it answers another request")
+    share.require_adds_to(plan.fingerprint, kind)
+    require_signed_share(plan, share)
+    n_rows = kind.n_rows(share.decode())
+    require(n_rows == counted.rows, f"it is of {n_rows:,} rows, and that party's share is of {counted.about_rows:,}")

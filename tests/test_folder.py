@@ -1,0 +1,202 @@
+"""Refinement through a folder, step by step and with real processes."""
+
+import os
+import stat
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from birds import ok, refused, run
+from consortium import PARTIES, rows
+
+import tallyfly as tf
+
+SCHEMA = 'label = "y"\nclasses = [0, 1, 2]\n[columns]\n' + "".join(f"{c} = {{ bounds = [-4, 6] }}\n" for c in "abcd")
+HOLDERS = "ethics", "registry"
+SEALED = [word for name in HOLDERS for word in ("--keyholder", f"{name}.key.pub")]
+SIGNED = [word for party in PARTIES for word in ("--party-key", f"{party}.key.pub")]
+PRIVATE = "--epsilon", 1, "--delta", 1e-6
+CLEAR = ("--no-privacy",)
+TRUST = "--trust", "ethics.key.pub"
+REFINE = "refine", "model.tally", "--folder", "drop", "-o", "refined.tally"
+ROUNDS = 6
+PATIENCE = 300
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("drop").mkdir()
+    Path("schema.toml").write_text(SCHEMA)
+    for seed, party in enumerate(PARTIES):
+        X, y = rows(900, seed)
+        y = (y + (X[:, 3] > 1)) % 3
+        pd.DataFrame(X.round(3), columns=list("abcd")).assign(y=y).to_csv(f"{party}.csv", index=False)
+    for name in (*HOLDERS, *PARTIES):
+        ok("keygen", name, "-o", f"{name}.key")
+
+
+def merge(planning=(), sending=CLEAR):
+    settings = "--set", f"refine_rounds={ROUNDS}", "--set", "n_rams=8", "--set", "tuple_size=6"
+    ok("plan", "--schema", "schema.toml", "--expected-rows", 50_000, *settings, *planning, "-o", "plan.json")
+    sent = [f"{party}.share" for party in PARTIES]
+    for party, share in zip(PARTIES, sent, strict=True):
+        ok("share", "plan.json", f"{party}.csv", "--party", party, "--key", f"{party}.key", *sending, "-o", share)
+    holders = HOLDERS if "--keyholder" in planning else ()
+    for name in holders:
+        ok("unseal", "plan.json", *sent, "--key", f"{name}.key", "-o", f"{name}.unseal")
+    ok("merge", "plan.json", *sent, *(f"{name}.unseal" for name in holders), "-o", "model.tally")
+
+
+def answering(party, sending=CLEAR, table=None):
+    signing = "--party", party, "--key", f"{party}.key"
+    return "answer", "plan.json", table or f"{party}.csv", "--folder", "drop", *signing, *sending
+
+
+def unsealing(name):
+    return "unseal", "plan.json", "--folder", "drop", "--key", f"{name}.key"
+
+
+def each_once(sending=CLEAR, parties=PARTIES, holders=(), options=()):
+    for party in parties:
+        ok(*answering(party, sending), "--once")
+    said = ok(*REFINE, "--once", *options).err
+    if holders:
+        for name in holders:
+            ok(*unsealing(name), "--once")
+        said += ok(*REFINE, "--once").err
+    return said
+
+
+def finish(**sides):
+    for _ in range(ROUNDS + 1):
+        each_once(**sides)
+    return tf.load("refined.tally")
+
+
+def in_one_process():
+    model = tf.load("model.tally")
+    refined = tf.refine(model, [tf.read_table(f"{party}.csv", model) for party in PARTIES], ROUNDS)
+    assert refined.weights_.any()
+    return refined
+
+
+def answer_of(party):
+    (path,) = Path("drop").glob(f"*-{party}-*.answer")
+    return path
+
+
+def test_step_by_step_despite_bad_files():
+    merge(SIGNED)
+    assert "Waiting for a request" in ok(*answering("north"), "--once").err
+    Path("drop/request").write_bytes(b"left from something else")
+    Path("drop/notes.txt").write_text("foreign")
+    assert "passed over" in ok(*answering("north"), "--once").err
+    ok(*REFINE, "--once")
+    ok(*answering("north"), "--once")
+    stale = answer_of("north").read_bytes()
+    assert "'east' in round 1" in each_once(parties=PARTIES[:2])
+    assert "'east' in round 1" in refused(*REFINE, "--timeout", 0.1, "--rounds", ROUNDS, "-o", "other.tally")
+    assert "round 1 of" in each_once()
+
+    for party in PARTIES:
+        ok(*answering(party), "--once")
+    sound = answer_of("north").read_bytes()
+    for bad in (
+        stale,
+        sound[: len(sound) // 2],
+        b"",
+        answer_of("south").read_bytes(),
+        Path("north.share").read_bytes(),
+    ):
+        answer_of("north").write_bytes(bad)
+        said = ok(*REFINE, "--once").err
+        assert "passed over" in said and "of 'north' in round 2" in said
+    pd.read_csv("north.csv")[1:].to_csv("fewer.csv", index=False)
+    ok(*answering("north", table="fewer.csv"), "--once")
+    assert "899 rows" in ok(*REFINE, "--once").err
+    assert finish().to_bytes() == in_one_process().to_bytes()
+    assert "finished" in ok(*answering("north")).err and not list(Path("drop").glob("*north*"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="permissions and links")
+def test_files_take_the_folders_permissions_and_no_link_is_followed():
+    merge()
+    Path("drop").chmod(0o770)
+    Path("own.txt").write_text("kept")
+    Path("drop/request").symlink_to(Path("own.txt").resolve())
+    ok(*REFINE, "--once")
+    each_once()
+    assert {stat.S_IMODE(path.lstat().st_mode) for path in Path("drop").iterdir()} == {0o660}
+    assert stat.S_IMODE(Path("refined.tally.state").stat().st_mode) == 0o600
+    assert Path("own.txt").read_text() == "kept"
+
+
+def test_a_party_must_choose_how_it_answers():
+    merge()
+    assert "--no-privacy" in refused(*answering("north", ()))
+    assert "--keyholder" in refused(*answering("north", PRIVATE))
+    ok(*REFINE, "--once")
+    assert "no share of 'west'" in ok(*answering("north"), "--party", "west", "--once").err
+
+
+def test_sealed_rounds_are_exact():
+    merge([*SEALED, *SIGNED], (*CLEAR, *TRUST))
+    assert finish(sending=(*CLEAR, *TRUST), holders=HOLDERS).to_bytes() == in_one_process().to_bytes()
+
+
+def test_with_noise_a_party_may_miss_a_round_and_a_lost_state_costs_nothing():
+    sending = *PRIVATE, *TRUST
+    merge([*SEALED, *PRIVATE], sending)
+    assert "--epsilon" in refused(*answering("north", (*CLEAR, *TRUST)))
+    assert "has no share" in refused(*answering("north", sending), "--ledger", "another.json")
+    assert "leave out --rounds" in refused(*REFINE, "--rounds", 50)
+    ok(*REFINE, "--once")
+    each_once(sending, holders=HOLDERS)
+    second = Path("drop/request").read_bytes()
+    Path("refined.tally.state").unlink()
+    for path in Path("drop").iterdir():
+        path.unlink()
+    ok(*REFINE, "--once")
+    each_once(sending, holders=HOLDERS)
+    assert Path("drop/request").read_bytes() == second
+
+    assert "without 'east'" in each_once(sending, PARTIES[:2], options=("--timeout", 0))
+    assert "round 2 of" in each_once(sending, holders=HOLDERS)  # the late answer changes no list
+    model = finish(sending=sending, holders=HOLDERS)
+    assert model.is_private_ and model.is_refined_ and tf.Ledger().spent("east") == (1.0, 1e-6)
+    assert run("score", "refined.tally", "east.csv").status == 0
+
+
+def test_real_processes_outlast_a_kill():
+    sending = *CLEAR, *TRUST
+    merge([*SEALED, *SIGNED], sending)
+    expected = in_one_process()
+    started = []
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "tallyfly", *map(str, arguments), "--timeout", str(PATIENCE)]
+        started.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        return started[-1]
+
+    try:
+        others = [start(*answering(party, sending)) for party in PARTIES] + [start(*unsealing(n)) for n in HOLDERS]
+        doomed = start(*REFINE)
+        deadline = time.monotonic() + PATIENCE
+        while not Path("refined.tally.state").exists():
+            assert doomed.poll() is None and time.monotonic() < deadline
+            time.sleep(0.01)
+        doomed.kill()
+        doomed.wait()
+        for process in (start(*REFINE), *others):
+            _, said = process.communicate(timeout=PATIENCE)
+            assert process.returncode == 0, said
+    finally:
+        for process in started:
+            process.kill()
+            process.communicate()
+    np.testing.assert_array_equal(tf.load("refined.tally").weights_, expected.weights_)
