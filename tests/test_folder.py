@@ -200,3 +200,16 @@ def test_real_processes_outlast_a_kill():
             process.kill()
             process.communicate()
     np.testing.assert_array_equal(tf.load("refined.tally").weights_, expected.weights_)
+
+
+@pytest.mark.parametrize("planning", [(), (*SEALED, *PRIVATE)])
+def test_any_file_of_a_run_can_be_given_to_inspect(planning):
+    sending = (*PRIVATE, *TRUST) if planning else CLEAR
+    merge(planning, sending)
+    ok(*REFINE, "--once")
+    each_once(sending)
+    assert "reveals" in ok("inspect", answer_of("north")).out
+    assert "it is a request" in refused("inspect", "drop/request")
+    refused("merge", "plan.json", answer_of("north"), "-o", "wrong.tally")
+    for path in Path("drop").iterdir():
+        run("inspect", path, "--json")

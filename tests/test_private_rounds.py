@@ -144,7 +144,7 @@ def test_private_rounds_beat_one_file_where_rows_are_many():
 
 
 def test_sealed_rounds_without_noise_give_the_pooled_weights():
-    group = with_rounds(privacy=NO_NOISE)
+    group = Consortium(tf.WiSARDClassifier(n_rams=64, tuple_size=6, refine_rounds=ROUNDS), NO_NOISE)
     group.tables = {party: (X, (y + (X[:, 3] > 1)) % 3) for party, (X, y) in group.tables.items()}
     model = tf.federate(group.plan, group.tables, None, keyholders=group.keyholders)
     pooled = group.fitted(*group.tables)

@@ -14,6 +14,7 @@ from tallyfly.rows.column import Column
 from tallyfly.sharing.contribution import Contribution, stated_rows
 from tallyfly.sharing.share import Share
 from tallyfly.sums.payload import PayloadKind
+from tallyfly.sums.round_payload import RoundKind
 from tallyfly.sums.tally import Tally
 from tallyfly.tables.columns.dates import date_text
 from tallyfly.tables.columns.profile import Profile
@@ -51,12 +52,21 @@ def reveals(held: Any) -> str:
             "with their counts (exact where there are few), also by class, though not otherwise which values share a "
             "row."
         )
+    if kind == "share" and _is_answer(held):
+        return (
+            "This share answers a round of refinement. It reveals, with no privacy, each cell's sum of its rows' "
+            "errors, which tells more than their counts."
+        )
     if kind == "share":
         return f"This share reveals its parties' names and {_counts_reveal(held.contributions)}."
     return (
         f"This model reveals {_counts_reveal(held.contributions, held.is_private)}. "
         f"Its plan reveals {_PLAN_REVEALS[held.plan.source].partition(', so ')[0]}."
     )
+
+
+def _is_answer(share: Share) -> bool:
+    return isinstance(share.header.kind, RoundKind)
 
 
 def _counts_reveal(contributions: tuple[Contribution, ...], nothing_else: bool = True) -> str:
@@ -155,7 +165,7 @@ def _share_facts(share: Share) -> dict[str, Any]:
     return {
         "fingerprint": share.fingerprint,
         "private": share.is_private,
-        "class_rows": share.header.extent.class_rows,
+        "class_rows": None if _is_answer(share) else share.header.extent.class_rows,
         "parties": party_facts(share.contributions, share.header.kind),
         **describing_keys.signature_facts(share.header.signature, lambda: share.message, share.title),
     }
