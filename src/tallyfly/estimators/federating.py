@@ -1,6 +1,6 @@
 """A whole federation, run in one process."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tallyfly.base.docstrings import documented
@@ -10,6 +10,7 @@ from tallyfly.jobs.rehearsal import Rehearsal
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.refinement.protocol import Participant, Problem
+from tallyfly.plans.parameters import checked_names
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.rounds import agreed_rounds
 from tallyfly.rows.labels import as_labels
@@ -20,7 +21,13 @@ from tallyfly.tables.inputs import rows_under
 
 @documented(plan="sealed plan", parties="rows by party", keyholders="secret keyholders")
 def federate(
-    plan: Plan, parties: Mapping[str, Any], epsilon: float | None, delta: float = 0.0, *, keyholders: Sequence[Key] = ()
+    plan: Plan,
+    parties: Mapping[str, Any],
+    epsilon: float | None,
+    delta: float = 0.0,
+    *,
+    keyholders: Sequence[Key] = (),
+    allow_unusual: str | Iterable[str] = (),
 ) -> AnyEstimator:
     """Has each party count and share, the keyholders unseal, and the shares merge, all in this process.
 
@@ -50,7 +57,9 @@ def federate(
     tables = {party: _table(party, given, plan) for party, given in parties.items()}
     rehearsal = Rehearsal(plan, epsilon, delta, keyholders)
     rounds = agreed_rounds(plan) if epsilon is None or plan.protection.rounds else 0
-    model = rehearsal.merged(_counted(rehearsal.plan, tables), will_refine=rounds > 0)
+    model = rehearsal.merged(
+        _counted(rehearsal.plan, tables), rounds > 0, checked_names("allow_unusual", allow_unusual)
+    )
     if rounds and isinstance(model, Classifier):
         problem = model.agreed_problem()
         participants = {party: _participant(model, problem, *table) for party, table in tables.items()}
