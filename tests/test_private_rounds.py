@@ -17,6 +17,7 @@ from tallyfly.model.refinement.term_problem import bounded_errors
 from tallyfly.plans.rounds import private_round_kind
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.rounds import RoundSender
+from tallyfly.sharing.split import Split
 from tallyfly.sums.moment_payload import sensitivities
 
 ROUNDS = 4
@@ -114,6 +115,16 @@ def test_the_ledger_is_charged_once_and_each_round_is_answered_once(group, tmp_p
         stored.unlink()
     with pytest.raises(BudgetError, match="is lost"):
         answer(2, "a")
+
+
+def test_rounds_may_not_use_people_that_the_share_held_out(group, tmp_path):
+    sender = Sender.checked("north", **PRIVACY, ledger=tf.Ledger(tmp_path / "ledger.json"), trust=group.a.public)
+    split = Split(0.2, "patient")
+    sender.spend(sender.release_of(group.plan, "", split), lambda: group.share("north", ledger=False))
+    RoundSender(group.plan, sender, split)
+    for other in (Split(), Split(0.1, "patient")):
+        with pytest.raises(BudgetError, match="did not hold out"):
+            RoundSender(group.plan, sender, other)
 
 
 @pytest.mark.parametrize(

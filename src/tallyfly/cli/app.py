@@ -10,7 +10,22 @@ from typing import Annotated, NoReturn
 import typer
 
 import tallyfly as tf
-from tallyfly.cli import answer, fit, flower, inspect, keys, merge, plan, predict, refine, score, share, survey
+from tallyfly.cli import (
+    answer,
+    calibrate,
+    fit,
+    flower,
+    inspect,
+    keys,
+    merge,
+    plan,
+    predict,
+    refine,
+    report,
+    score,
+    share,
+    survey,
+)
 from tallyfly.cli.flags import with_flags
 from tallyfly.errors import TallyflyError
 
@@ -48,7 +63,7 @@ def warmup() -> None:
 
 for command in (fit.fit, survey.survey, plan.plan, share.share, merge.merge, predict.predict, score.score):
     app.command()(command)
-for command in (inspect.inspect, keys.keygen, keys.envelopes, keys.unseal):
+for command in (calibrate.calibrate, report.report, inspect.inspect, keys.keygen, keys.envelopes, keys.unseal):
     app.command()(command)
 app.command()(refine.refine)
 app.command()(answer.answer)

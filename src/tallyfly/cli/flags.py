@@ -4,6 +4,8 @@ import re
 
 _OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
 _RENAMED = {
+    "by_cuts": "by_cut",
+    "by_values": "by_value",
     "categorical": "category",
     "classes": "class",
     "groups": "person",
@@ -17,6 +19,9 @@ _FLAGS = frozenset(
         "allow_unknown",
         "allow_unusual",
         "budget",
+        "by",
+        "by_cut",
+        "by_value",
         "category",
         "class",
         "date_order",
@@ -42,12 +47,15 @@ _FLAGS = frozenset(
         "party",
         "party_key",
         "person",
+        "positive",
         "protect_rows",
         "public",
         "rows_per_person",
         "schema",
+        "sensitivity",
         "separator",
         "sheet",
+        "threshold",
         "trust",
         "version",
     ]

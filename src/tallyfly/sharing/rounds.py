@@ -8,13 +8,13 @@ from tallyfly.plans.plan import Plan
 from tallyfly.plans.rounds import agreed_rounds, private_round_kind
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.gathering import require_signed_share
-from tallyfly.sharing.ledger import Ledger, Release
+from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.conditions import Conditions
 from tallyfly.sharing.sealing.opening import AnyShare
-from tallyfly.sharing.sealing.seal import Origin
-from tallyfly.sharing.sealing.sealed_share import SealedShare, require_unaltered, sealed
-from tallyfly.sharing.share import Share
+from tallyfly.sharing.sealing.sealed_share import SealedShare, require_unaltered
+from tallyfly.sharing.spending import Release
+from tallyfly.sharing.split import Split
 from tallyfly.sums.round_payload import RoundKind, RoundSums
 
 Slopes = Callable[[], RoundSums]
@@ -22,10 +22,11 @@ Slopes = Callable[[], RoundSums]
 
 @dataclass(frozen=True)
 class RoundSender:
-    """Making one refuses all that can be refused before a request comes. None of it depends on the rows."""
+    """Making one refuses all that can be refused before a request comes."""
 
     plan: Plan
     sender: Sender
+    split: Split | None = None  # of the rows that answer
 
     def __post_init__(self) -> None:
         sender = self.sender
@@ -40,10 +41,16 @@ class RoundSender:
     def _require_paid(self, ledger: Ledger) -> None:
         sender = self.sender
         share = Release(sender.party, self.plan.fingerprint, sender.version, self.plan.protection.privacy, "")
-        if not any(replace(release, counts="") == share for release in ledger.releases()):
+        paid = [release for release in ledger.releases() if replace(release, counts="") == share]
+        if not paid:
             raise BudgetError(
                 f"the ledger {ledger.path} has no share from {sender.party!r} under this plan with "
                 f"`version={sender.version}`, and the share is what pays for the rounds; use the ledger that it used"
+            )
+        if all(release.person_column and release.split != self.split for release in paid):
+            raise BudgetError(
+                "the share paid only for the people that it did not hold out; give the `holdout=` and `person=` that "
+                "it had"
             )
 
     def answer(self, kind: RoundKind, number: int, slopes: Slopes) -> AnyShare:
@@ -51,51 +58,29 @@ class RoundSender:
         if self.sender.privacy:
             return self._private(kind, number, slopes)
         sums = slopes()
-        if not self.plan.protection.is_sealed:
-            return self._clear(kind, sums)
-        wanted = self._release(number, kind.layout.request + kind.digest(sums))
-        return self.sender.spend(wanted, lambda: self._sealed(kind, sums))
+        wanted = self._release(number, kind.request + kind.digest(sums))
+        return self.sender.spend(wanted, lambda: self._packed(kind, sums))
 
     def _private(self, kind: RoundKind, number: int, slopes: Slopes) -> AnyShare:
-        assert kind == private_round_kind(self.plan).answering(kind.layout.request)
+        assert kind == private_round_kind(self.plan).answering(kind.request)
         n_rounds = agreed_rounds(self.plan)
         if not 1 <= number <= n_rounds:
             raise BudgetError(f"round {number} is asked for, and the plan's epsilon pays for only {n_rounds}")
         wanted = self._release(number, "")
         ledger = self.sender.ledger
 
-        def draw() -> SealedShare:
+        def draw() -> AnyShare:
             if ledger and wanted in ledger.releases():
                 raise BudgetError(f"round {number} was answered, and its file beside the ledger {ledger.path} is lost")
-            return self._sealed(kind, slopes())
+            return self._packed(kind, slopes())
 
         return self.sender.spend(wanted, draw)
 
     def _release(self, number: int, digest: str) -> Release:
         return Release(self.sender.party, self.plan.fingerprint, self.sender.version, None, digest, round=number)
 
-    def _sealed(self, kind: RoundKind, sums: RoundSums) -> SealedShare:
-        sender = self.sender
-        conditions = conditions_of(self.plan, kind, sender.is_experiment)
-        origin = Origin(party=sender.party, version=sender.version, key=sender.signer.public if sender.signer else None)
-        return sealed(self.plan, conditions, origin, kind.to_vector(sums, sender.privacy is not None), sender.signer)
-
-    def _clear(self, kind: RoundKind, sums: RoundSums) -> Share:
-        sender = self.sender
-        contribution = Contribution(
-            party=sender.party,
-            version=sender.version,
-            privacy=None,
-            rows=kind.n_rows(sums),
-            estimated_rows=None,
-            digest=kind.digest(sums),
-        )
-        share = Share.of(kind, sums, self.plan.fingerprint, (contribution,))
-        return share.signed_by(sender.signer) if sender.signer else share
-
-
-def conditions_of(plan: Plan, kind: RoundKind, is_experiment: bool) -> Conditions:
-    return Conditions.of(plan, kind, plan.protection.privacy, is_experiment, kind.layout.request)
+    def _packed(self, kind: RoundKind, sums: RoundSums) -> AnyShare:
+        return self.sender.packed(self.plan, kind, sums, None, 1)
 
 
 def require_answers(share: AnyShare, plan: Plan, kind: RoundKind, counted: Contribution) -> None:
@@ -105,7 +90,8 @@ def require_answers(share: AnyShare, plan: Plan, kind: RoundKind, counted: Contr
     if isinstance(share, SealedShare):
         require_unaltered(share)
         share.seal.require_under(plan)
-        share.seal.require_conditions(conditions_of(plan, kind, counted.experiment), "this round")
+        wanted = Conditions.of(plan, kind, plan.protection.privacy, counted.experiment, kind.request)
+        share.seal.require_conditions(wanted, "this round")
         return
     require(share.header.kind == kind, "it answers another request")
     share.require_adds_to(plan.fingerprint, kind)

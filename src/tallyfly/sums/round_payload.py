@@ -88,6 +88,10 @@ class RoundKind(PayloadKind[RoundSums]):
         l2 = budget.length * math.sqrt(budget.n_rounds) * (1 + 1e-15)
         return Sensitivity(l1, l2).for_part(budget.percent)
 
+    @property
+    def request(self) -> str:
+        return self.layout.request
+
     def answering(self, request: str) -> "RoundKind":
         """The kind of the answers to one request, which add up with no others."""
         return RoundKind(replace(self.layout, request=request))

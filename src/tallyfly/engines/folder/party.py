@@ -21,10 +21,10 @@ class Party(Side):
         require(job.plan.classifies, "a novelty model cannot be refined")
         self._job = job
         self._name = job.sender.party
-        self._sender = RoundSender(job.plan, job.sender.protecting(job.plan, job.rows_per_person))
+        counted, _ = job.count()
+        self._sender = RoundSender(job.plan, job.sender.protecting(job.plan, job.rows_per_person), counted.split)
         self._opened: dict[str, tuple[Classifier, Problem]] = {}  # the latest run's
         self._answered: dict[str, bytes] = {}  # the latest request's
-        job.count()
 
     def step(self) -> Waiting | None:
         current = self.place.current(self._job.plan.fingerprint)
