@@ -1,7 +1,9 @@
 """Reading and writing whole files, with errors that name them."""
 
 import errno
+import hashlib
 import os
+import re
 import secrets
 import stat
 from collections.abc import Callable, Iterator
@@ -38,6 +40,11 @@ def is_source(value: object) -> TypeGuard[Source]:
 
 def name_of(source: Source, unnamed: str = "the file given as bytes") -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else unnamed
+
+
+def name_for(owner: str) -> str:
+    """A party chooses its name, so that cannot be used in a path as it is."""
+    return f"{re.sub('[^A-Za-z0-9-]', '_', owner)[:40]}-{hashlib.sha256(owner.encode()).hexdigest()[:16]}"
 
 
 def read(source: Source, most: Callable[[bytes], int] = lambda _: limits.MAX_HEADER_BYTES) -> bytes:

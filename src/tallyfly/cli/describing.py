@@ -16,6 +16,7 @@ from tallyfly.sharing.contribution import Contribution, stated_rows
 from tallyfly.sharing.share import Share
 from tallyfly.sharing.spending import Cost
 from tallyfly.sums.payload import PayloadKind
+from tallyfly.sums.round_payload import RoundKind
 from tallyfly.sums.score_payload import ScoreKind
 from tallyfly.sums.tally import Tally
 from tallyfly.tables.columns.profile import Profile
@@ -56,6 +57,11 @@ def reveals(held: Any) -> str:
             "with their counts (exact where there are few), also by class, though not otherwise which values share a "
             "row."
         )
+    if kind == "share" and _is_answer(held):
+        return (
+            "This share answers a round of refinement. It reveals, with no privacy, each cell's sum of its rows' "
+            "errors, which tells more than their counts."
+        )
     if kind == "score file":
         what = _counts_reveal(held.contributions, if_exact=_EXACT_SCORES)
         return f"This score file reveals its parties' names, which model was scored, its groups' names, and {what}."
@@ -65,6 +71,10 @@ def reveals(held: Any) -> str:
         f"This model reveals {_counts_reveal(list(held.costs().values()), held.is_private)}. "
         f"Its plan reveals {_PLAN_REVEALS[held.plan.source].partition(', so ')[0]}."
     )
+
+
+def _is_answer(share: Share) -> bool:
+    return isinstance(share.header.kind, RoundKind)
 
 
 def _counts_reveal(
@@ -159,7 +169,7 @@ def party_facts(contributions: tuple[Contribution, ...], kind: PayloadKind[Any])
 
 
 def _share_facts(share: Share) -> dict[str, Any]:
-    return _sent_facts(share) | {"class_rows": share.header.extent.class_rows}
+    return _sent_facts(share) | {"class_rows": None if _is_answer(share) else share.header.extent.class_rows}
 
 
 def _score_facts(share: Share) -> dict[str, Any]:

@@ -9,12 +9,13 @@ import typer
 from typer import Argument, Option
 
 from tallyfly.cli import options as o
-from tallyfly.errors import require
+from tallyfly.errors import InvalidValueError, require
 
 if TYPE_CHECKING:
     from tallyfly.sharing.key import Key
 
-SealedFiles = Annotated[list[Path], Argument(metavar="FILE...", help="Sealed shares, or files of their envelopes.")]
+_SEALED_FILES = Argument(metavar="FILE...", help="Sealed shares, or files of their envelopes.")
+SealedFiles = Annotated[list[Path], _SEALED_FILES]
 
 
 def keygen(
@@ -52,14 +53,23 @@ def envelopes(plan_file: o.PlanFile, shares: SealedFiles, output: o.Output, as_j
 
 def unseal(
     plan_file: o.PlanFile,
-    shares: SealedFiles,
     key_file: Annotated[Path, Option("--key", metavar="FILE", help="This keyholder's secret key.")],
+    shares: Annotated[list[Path] | None, _SEALED_FILES] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="The answer to write.")] = None,
     check: Annotated[bool, Option("--check", help="Open nothing; only say whether these shares would open.")] = False,
     ledger: Annotated[Path | None, Option(metavar="FILE", help="The key's ledger, if it has been moved.")] = None,
+    folder: Annotated[Path | None, Option(metavar="DIR", help="Open each round of refinement in this folder.")] = None,
+    once: o.Once = False,
+    timeout: o.Timeout = None,
     as_json: o.Json = False,
 ) -> None:
     """As a keyholder, answer for one sum of sealed shares, with noise."""
+    if folder:
+        require(not (shares or output or check), "--folder takes the place of FILE..., -o and --check")
+        return _unseal_rounds(plan_file, open_key(key_file, ledger), folder, once, timeout)
+    if not shares:
+        raise InvalidValueError("give the sealed shares as FILE..., or --folder DIR for rounds of refinement")
+    require(not once and timeout is None, "--once and --timeout are for --folder")
     require(check or output, "an answer needs -o FILE; --check does not")
     from tallyfly.cli import steps, talk
 
@@ -74,6 +84,15 @@ def unseal(
         if as_json:
             return talk.show_json({"n_parties": len(unsealing), "list": unsealing.list_digest})
         talk.show(f"Nothing is opened. This key would answer for {which}; every keyholder must see that same list.")
+
+
+def _unseal_rounds(plan_file: Path, key: "Key", folder: Path, once: bool, timeout: float | None) -> None:
+    from tallyfly.cli import steps, talk
+    from tallyfly.engines.folder.keyholder import Keyholder
+    from tallyfly.engines.folder.place import Place
+
+    with talk.showing_notes():
+        Keyholder(Place(folder, talk.say), steps.open_file(plan_file, "plan"), key).run(once, timeout)
 
 
 def _shares(n_shares: int, list_digest: str) -> str:

@@ -56,5 +56,5 @@ def apply(model: Model, assignments: list[str] | None, will_calibrate: bool = Fa
             talk.say("note: a refined model predicts by its weights; --set refine_rounds=0 turns back to the readout")
     elif "refine_rounds" in changed and model.settings["refine_rounds"]:
         model.settings = model.settings.changed({"refine_rounds": 0})
-        talk.say("note: the model is not refined, since that takes its rows; fit and flower run can refine")
+        talk.say("note: the model is not refined, since that takes its rows; fit, refine and flower run can")
     return model

@@ -5,13 +5,18 @@ from typing import Any
 
 from tallyfly.base.docstrings import documented
 from tallyfly.errors import require
-from tallyfly.estimators.classifier import TallyClassifier
 from tallyfly.estimators.entry import AnyEstimator, estimator_around, unfitted_estimator
 from tallyfly.jobs.rehearsal import Rehearsal
+from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
+from tallyfly.model.refinement.protocol import Participant, Problem
 from tallyfly.plans.parameters import checked_names
 from tallyfly.plans.plan import Plan
+from tallyfly.plans.rounds import agreed_rounds
+from tallyfly.rows.labels import as_labels
+from tallyfly.rows.people import admit
 from tallyfly.sharing.key import Key
+from tallyfly.tables.inputs import rows_under
 
 
 @documented(plan="sealed plan", parties="rows by party", keyholders="secret keyholders")
@@ -26,8 +31,8 @@ def federate(
 ) -> AnyEstimator:
     """Has each party count and share, the keyholders unseal, and the shares merge, all in this process.
 
-    It is an experiment: no ledger is kept, and each call draws new noise. Without noise, the model is then refined for
-    the plan's `refine_rounds`.
+    It is an experiment: no ledger is kept, and each call draws new noise. The model is then refined for the plan's
+    `refine_rounds`: without noise, or where a sealed plan keeps a part of its ε for them.
 
     Returns
     -------
@@ -51,12 +56,28 @@ def federate(
     require(isinstance(keyholders, Sequence), "`keyholders=` takes a list of the keyholders' secret Keys")
     tables = {party: _table(party, given, plan) for party, given in parties.items()}
     rehearsal = Rehearsal(plan, epsilon, delta, keyholders)
-    rounds = plan.model_settings.chosen.get("refine_rounds", 0) if epsilon is None else 0
-    allowed = checked_names("allow_unusual", allow_unusual)
-    merged = estimator_around(rehearsal.merged(_counted(rehearsal.plan, tables), rounds > 0, allowed))
-    if rounds and isinstance(merged, TallyClassifier):
-        return merged.refined_on([(X, y) for X, y, _ in tables.values()], rounds)
-    return merged
+    rounds = agreed_rounds(plan) if epsilon is None or plan.protection.rounds else 0
+    model = rehearsal.merged(
+        _counted(rehearsal.plan, tables), rounds > 0, checked_names("allow_unusual", allow_unusual)
+    )
+    if rounds and isinstance(model, Classifier):
+        problem = model.agreed_problem()
+        participants = {party: _participant(model, problem, *table) for party, table in tables.items()}
+        rehearsal.refined(model, problem, participants, rounds)
+    return estimator_around(model)
+
+
+def _participant(model: Classifier, problem: Problem, X: Any, y: Any, groups: Any) -> Participant:
+    """Of the rows that the party counted."""
+    rows = rows_under(model.plan, model.device, X)
+    labels = as_labels(model.device.on_host(y), len(rows))
+    admission = admit(None, True, model.device.on_host(groups), _rows_per_person(model.plan, groups), rows)
+    return model.participant(problem, admission.rows, admission.of(labels))
+
+
+def _rows_per_person(plan: Plan, groups: Any) -> int | None:
+    privacy = plan.protection.privacy
+    return privacy.rows_per_person if privacy and groups is not None else None
 
 
 def _table(party: str, given: Any, plan: Plan) -> tuple[Any, Any, Any]:
@@ -71,10 +92,9 @@ def _table(party: str, given: Any, plan: Plan) -> tuple[Any, Any, Any]:
 
 
 def _counted(plan: Plan, tables: Mapping[str, tuple[Any, Any, Any]]) -> Iterator[tuple[str, Model]]:
-    privacy = plan.protection.privacy
     for party, (X, y, groups) in tables.items():
         estimator = unfitted_estimator(plan)
         if plan.classifies:
             estimator.set_params(refine_rounds=0)
-        rows_per_person = privacy.rows_per_person if privacy and groups is not None else None
+        rows_per_person = _rows_per_person(plan, groups)
         yield party, estimator.fit(X, y, groups=groups, rows_per_person=rows_per_person).model_

@@ -1,22 +1,27 @@
 """The whole protocol in one process, as an experiment."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tallyfly.base.matching import listed
 from tallyfly.errors import require
+from tallyfly.model.classifier import Classifier
 from tallyfly.model.making import model_of_total
 from tallyfly.model.model import Model
+from tallyfly.model.refinement.protocol import Participant, Problem, Request, digest_of
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.audit.auditor import Auditor
 from tallyfly.sharing.key import Key
 from tallyfly.sharing.merge import add_up
 from tallyfly.sharing.release import Sender
+from tallyfly.sharing.rounds import RoundSender
 from tallyfly.sharing.sealing.envelopes import Envelopes
 from tallyfly.sharing.sealing.sealed_sum import SealedSum
 from tallyfly.sharing.share import Share
+from tallyfly.sums.round_payload import RoundSums
 
 
 class Rehearsal:
@@ -46,6 +51,24 @@ class Rehearsal:
         with closing(Auditor(plan, allow_unusual)) as auditor:
             total, contributions = add_up(shares, plan.fingerprint, plan.payload_kind, auditor=auditor)
         return model_of_total(self._real_plan, total, contributions, will_refine)
+
+    def refined(
+        self, model: Classifier, problem: Problem, parties: Mapping[str, Participant], n_rounds: int
+    ) -> Classifier:
+        """Each answer is sent as a share would be."""
+        senders = {party: RoundSender(self.plan, self._sender(party)) for party in parties}
+
+        def ask_all(request: Request) -> RoundSums:
+            if not self.plan.protection.is_sealed:
+                return problem.sum_of(list(parties.values()), request)
+            kind = problem.kind.answering(digest_of(request.to_bytes()))
+            number = request.asked.number
+            answers = (
+                senders[party].answer(kind, number, partial(own.answer, request)) for party, own in parties.items()
+            )
+            return self._opened(answers).decode()
+
+        return model.set_weights(problem.solve(ask_all, n_rounds), n_rounds)
 
     def _sender(self, party: str) -> Sender:
         key = self._stand_ins.get(party)

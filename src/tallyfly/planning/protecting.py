@@ -8,6 +8,7 @@ from typing import Any
 from tallyfly.base import limits
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.planning.hints import Hints
+from tallyfly.planning.rounds import with_private_rounds
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.protection import Protection
@@ -57,7 +58,7 @@ def protected_plan(plan_for: Callable[[Hints], Plan], hints: Hints, protection: 
         hints = _for_keyholders_noise(hints, protection, protection.privacy)
 
     def made(hints: Hints) -> Plan:
-        return replace(plan_for(hints), protection=protection)
+        return with_private_rounds(replace(plan_for(hints), protection=protection), hints)
 
     if protection.is_sealed and hints.max_share_bytes:
         hints = _shrunk_to_fit(made, hints, hints.max_share_bytes)

@@ -112,6 +112,7 @@ class Plan:
         if self.additive:
             require(self.classifies, "only a classifier has an additive part")
             require(self.additive.terms.n_features == self.encoder.n_features, "its terms are of other features")
+        require(self.additive or not self.protection.rounds, "private rounds need an additive part")
         require(self.additive or self.has_cells, "it needs cells or an additive part")
         _ = self.payload_kind  # refuses sums of absurd size
         owners = getattr(self.encoder, "owners", None)
@@ -150,7 +151,9 @@ class Plan:
         if self.additive is None:
             return TallyKind(self.layout)
         moments = self.additive.layout(self.n_classes)
-        return JointKind(JointLayout(tally=self.layout, moments=moments, split=self.additive.split))
+        rounds = self.protection.rounds
+        percent = 100 - rounds.percent if rounds else 100
+        return JointKind(JointLayout(tally=self.layout, moments=moments, split=self.additive.split, percent=percent))
 
     @property
     def n_classes(self) -> int:

@@ -13,6 +13,7 @@ from tallyfly.errors import InvalidValueError, require, require_at_most
 from tallyfly.plans.public_key import PublicKey
 from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.privacy import Privacy
+from tallyfly.sums.round_payload import RoundsBudget
 from tallyfly.sums.vectors import largest_entry
 
 MOST_KEYHOLDERS = 16
@@ -27,10 +28,12 @@ class Protection:
     min_parties: Positive = 1
     privacy: Privacy | None = None  # that each keyholder's noise gives by itself
     max_total_rows: Annotated[int, Within(least=0, most=limits.MAX_ROWS)] = 0  # in one sealed sum
+    rounds: RoundsBudget | None = None  # of private refinement, within `privacy`
 
     def __post_init__(self) -> None:
         _require_different(self.keyholders, "keyholders")
         _require_different(self.parties, "parties")
+        require(not self.rounds or (self.privacy and self.privacy.delta), "private rounds need epsilon and delta")
         n_listed = len(self.parties)
         require(
             not self.parties or self.min_parties <= n_listed,

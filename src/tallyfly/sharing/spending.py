@@ -26,6 +26,7 @@ class Release:
     counts: str  # a digest of the clear counts, which is why the ledger must stay with the party; may be empty
     scored: str = ""  # for a score file, the model's digest
     split: Split | None = field(default=None, compare=False)  # only one by person
+    round: int = 0  # of refinement, whose answers the share has paid for; 0 for the share
 
     @property
     def key(self) -> str:

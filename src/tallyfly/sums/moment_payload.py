@@ -42,6 +42,7 @@ class JointLayout:
     tally: Layout
     moments: MomentLayout
     split: BudgetSplit
+    percent: Annotated[int, Within(least=1, most=100)] = 100  # of the whole budget; private rounds have the rest
 
     def __post_init__(self) -> None:
         require(self.tally.n_classes == self.moments.n_classes, "its tally and its moments have different classes")
@@ -86,13 +87,14 @@ class JointKind(PayloadKind[JointSums]):
 
     @property
     def sensitivity(self) -> Sensitivity:
-        return self.layout.tally.sensitivity.for_part(self.layout.split.cells)
+        return self.layout.tally.sensitivity.for_part(self.layout.split.cells).for_part(self.layout.percent)
 
     @property
     def moment_sensitivities(self) -> dict[str, Sensitivity]:
         """Of each array, as raised for its part of the budget."""
         parts = records.fields_of(self.layout.split)
-        return {name: each.for_part(parts[name]) for name, each in sensitivities(self.layout.moments).items()}
+        of_a_row = sensitivities(self.layout.moments)
+        return {name: each.for_part(parts[name]).for_part(self.layout.percent) for name, each in of_a_row.items()}
 
     def noise(self, privacy: Privacy) -> Noise:
         self.layout.tally.memory.require_can_be_private()

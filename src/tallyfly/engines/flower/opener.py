@@ -7,7 +7,7 @@ from tallyfly.base import container, files
 from tallyfly.base.matching import listed
 from tallyfly.engines import EngineError
 from tallyfly.engines.flower.messages import Content, field
-from tallyfly.engines.flower.received import Received, file_name
+from tallyfly.engines.flower.received import Received
 from tallyfly.engines.flower.roster import Roster
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.plans.plan import Plan
@@ -127,7 +127,7 @@ class Opener:
         except InvalidValueError as error:
             self._roster.leave_out(keyholder, f"it gave no valid answer: {str(error)[:400]}")
         else:
-            files.write(folder / f"{file_name(keyholder)}.unseal", reply["answer"])
+            files.write(folder / f"{files.name_for(keyholder)}.unseal", reply["answer"])
             self._say(f"Received the answer of keyholder {keyholder!r}.")
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ class Received:
         return self._folder / name
 
     def share(self, fingerprint: str, party: str) -> Path:
-        return self._inside(fingerprint) / f"{file_name(party)}.share"
+        return self._inside(fingerprint) / f"{files.name_for(party)}.share"
 
     def shares(self, fingerprint: str) -> list[Path]:
         return sorted(self._inside(fingerprint).glob("*.share"))
@@ -30,15 +29,10 @@ class Received:
         return self._inside(f"{fingerprint}-sums")
 
     def survey(self, party: str) -> Path:
-        return self._inside("surveys") / f"{file_name(party)}.survey"
+        return self._inside("surveys") / f"{files.name_for(party)}.survey"
 
     def plan(self, made_with: Any) -> Path:
         return self._inside("surveys") / f"plan-{_digest(json.dumps(made_with, sort_keys=True, default=str))}.json"
-
-
-def file_name(party: str) -> str:
-    """A party chooses its name, so it cannot be used as a path."""
-    return f"{re.sub('[^A-Za-z0-9-]', '_', party)[:40]}-{_digest(party)}"
 
 
 def _digest(text: str) -> str:

@@ -34,6 +34,16 @@ class AdditivePart:
     def times(self, factor: float) -> "AdditivePart":
         return replace(self, weights=self.weights * factor, baseline=self.baseline * factor)
 
+    def plus(self, weights: np.ndarray, offsets: np.ndarray, circuit: TermCircuit) -> "AdditivePart":
+        """With terms @ weights + offsets added to its scores."""
+        added = Discriminant(weights.astype(np.float64), offsets.astype(np.float64), 0.0)
+        if isinstance(circuit, CurveCircuit):
+            added = _centred(added, circuit, self.mean)
+        total = self.weights + added.weights
+        baseline = self.baseline + added.offsets + np.einsum("t,tc->c", self.mean, added.weights)
+        sizes = self.sizes * total.std(axis=1) / np.maximum(self.weights.std(axis=1), 1e-300)
+        return replace(self, weights=total, baseline=baseline, sizes=sizes)
+
 
 class _Solved(NamedTuple):
     """For the classes that have rows."""

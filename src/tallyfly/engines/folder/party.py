@@ -1,0 +1,81 @@
+"""A party. Its table is judged before any request is read, so that no request can turn a refusal into an answer."""
+
+from dataclasses import replace
+from functools import partial
+
+from tallyfly.base import container
+from tallyfly.engines.folder.place import REQUEST, Finished, Place, Round, suffix_of
+from tallyfly.engines.folder.side import Side, Waiting
+from tallyfly.errors import InvalidValueError, require
+from tallyfly.jobs.party import PartyJob
+from tallyfly.model.classifier import Classifier
+from tallyfly.model.making import opened_model
+from tallyfly.model.refinement.protocol import Problem, Request, digest_of
+from tallyfly.sharing.rounds import RoundSender
+from tallyfly.sharing.sealing.opening import open_share
+
+
+class Party(Side):
+    def __init__(self, place: Place, job: PartyJob) -> None:
+        super().__init__(place)
+        require(job.plan.classifies, "a novelty model cannot be refined")
+        self._job = job
+        self._name = job.sender.party
+        counted, _ = job.count()
+        self._sender = RoundSender(job.plan, job.sender.protecting(job.plan, job.rows_per_person), counted.split)
+        self._opened: dict[str, tuple[Classifier, Problem]] = {}  # the latest run's
+        self._answered: dict[str, bytes] = {}  # the latest request's
+
+    def step(self) -> Waiting | None:
+        current = self.place.current(self._job.plan.fingerprint)
+        suffix = suffix_of(self._name, "answer")
+        if isinstance(current, Finished):
+            self.place.clear(suffix)
+            return self.place.say("The refinement has finished.")
+        if current is None or (answer := self._answered.get(current.digest) or self._answer(current)) is None:
+            return Waiting("", f"a request in {self.place.folder} that this party can answer")
+        self._answered = {current.digest: answer}
+        self.place.publish(current.answer(self._name), answer)
+        self.place.clear(suffix, but=current.answer(self._name))
+        self.place.say_once(f"Answered round {current.asked.number}.")
+        return Waiting(current.digest, f"the coordinator to end round {current.asked.number}")
+
+    def _answer(self, current: Round) -> bytes | None:
+        if (understood := self._understood(current)) is None:
+            return None
+        model, problem, request = understood
+        if self._job.sender.is_experiment and (earlier := self._in_folder(current)):
+            return earlier  # no ledger has kept it, and keyholders may have opened it
+        slopes = partial(self._job.slopes, model, problem, request)
+        return self._sender.answer(problem.kind.answering(current.digest), request.asked.number, slopes).to_bytes()
+
+    def _in_folder(self, current: Round) -> bytes | None:
+        name = current.answer(self._name)
+        if (data := self.place.read(name)) is not None:
+            with self.place.forgiving(name):
+                require(open_share(data).parties == (self._name,), "it is another party's")
+                return data
+        return None
+
+    def _understood(self, current: Round) -> tuple[Classifier, Problem, Request] | None:
+        run = current.asked.run
+        if run not in self._opened and (data := self.place.read(current.model)) is not None:
+            with self.place.forgiving(current.model):
+                self._opened = {run: self._open(data, run)}
+        if run in self._opened:
+            model, problem = self._opened[run]
+            with self.place.forgiving(REQUEST):
+                return model, problem, Request.from_bytes(current.data, problem.kind)
+        return None
+
+    def _open(self, data: bytes, run: str) -> tuple[Classifier, Problem]:
+        require(digest_of(data) == run, "it is not the model of the request, or not all of it yet")
+        plan = self._job.plan
+        sent = opened_model(container.unwrap(data))
+        is_ours = sent.plan.fingerprint == plan.fingerprint and sent.plan.protection == plan.protection
+        if not (is_ours and isinstance(sent, Classifier)):
+            raise InvalidValueError(f"it is under another plan than {plan.fingerprint[:12]}")
+        require(any(part.party == self._name for part in sent.contributions), f"it has no share of {self._name!r}")
+        # Rows are read as the party's own plan says: a fingerprint does not cover the label's column.
+        sent.plan = replace(sent.plan, columns=plan.columns, label_column=plan.label_column)
+        return sent, sent.agreed_problem()
