@@ -53,7 +53,8 @@ def read(source: Source, most: Callable[[bytes], int] = lambda _: limits.MAX_HEA
         return bytes(source)
     require_path(source)
     with access("read", source), open(source, "rb") as file:
-        left, pieces = most(file.peek(64)) + 1, []
+        left = most(file.peek(64)) + 1
+        pieces = []
         while piece := file.read(min(left, 2**22)):
             pieces.append(piece)
             left -= len(piece)

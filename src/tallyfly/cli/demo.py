@@ -31,14 +31,16 @@ def run() -> None:
             column.justify = "right"
         sent = []
         for number, party in enumerate(PARTIES):
-            start, own = time.perf_counter(), owner == number
+            start = time.perf_counter()
+            own = owner == number
             local = plan.estimator().fit(X[own], y[own])
             sent.append(local.share(party, epsilon=None).to_bytes())
             took = time.perf_counter() - start
             table.add_row(f"{party} alone", *_figures(own.sum(), local.score(X_test, y_test), len(sent[-1]), took))
         start = time.perf_counter()
         merged = plan.merge(sent)
-        took, predicted = time.perf_counter() - start, merged.predict(X_test)
+        took = time.perf_counter() - start
+        predicted = merged.predict(X_test)
         table.add_row(
             "merged", *_figures(len(X), np.mean(predicted == y_test), sum(map(len, sent)), took), style="bold"
         )

@@ -37,6 +37,8 @@ def survey(
         table = open_table(data, reading, [label] if label else [])
         with talk.progress(f"Surveying {data}") as advance:
             found = profile_table(table, label, Choices(ignore, keep, category), advance)
-        what = f"a survey of {found.n_rows:,} rows" + " with no --label, for novelty detection" * (not label)
+        what = f"a survey of {found.n_rows:,} rows"
+        if not label:
+            what += " with no --label, for novelty detection"
         listings.show_survey(fit_to_send(found), listings.beside_json(as_json))
         steps.save(found, output, what, as_json)

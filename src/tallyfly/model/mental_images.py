@@ -10,24 +10,25 @@ from tallyfly.sums.counts import Counts
 
 def mental_images(circuit: TupleCircuit, counts: Counts) -> np.ndarray:
     """A feature's value is the mean over those of its bits that a RAM can tell; 0 if there are none."""
-    encoder, n_classes = circuit.encoder, counts.layout.n_classes
+    encoder = circuit.encoder
+    n_classes = counts.layout.n_classes
     cells, classes = np.divmod(counts.places, n_classes)
     if counts.keys is not None and counts.starts is not None:
-        n_known, addresses, rams = (
-            encoder.tuple_size,
-            counts.keys[:, cells],
-            np.searchsorted(counts.starts, cells, "right") - 1,
-        )
+        n_known = encoder.tuple_size
+        addresses = counts.keys[:, cells]
+        rams = np.searchsorted(counts.starts, cells, "right") - 1
     else:
         rams, within = np.divmod(cells, encoder.width or 1)
-        n_known, addresses = circuit.kept, within[None]
+        n_known = circuit.kept
+        addresses = within[None]
     require(
         n_known,
         f"this {encoder.memory} memory keeps no bit of its addresses, so it has no mental images; "
         "use `memory='dict'`, or a table whose width is a power of two",
     )
 
-    groups, size = rams * n_classes + classes, circuit.n_rams * n_classes
+    groups = rams * n_classes + classes
+    size = circuit.n_rams * n_classes
     lit = np.empty((circuit.n_rams, n_known, n_classes))
     for bit in range(n_known):
         lit[:, bit] = np.bincount(groups, counts.values * (addresses[bit // 32] >> bit % 32 & 1), size).reshape(
@@ -40,7 +41,8 @@ def mental_images(circuit: TupleCircuit, counts: Counts) -> np.ndarray:
     ram, place = np.nonzero(circuit.bits[:, :n_known] >= 0)
     bits, wire_bit = np.unique(circuit.bits[ram, place], return_inverse=True)
     bit_lit, bit_asked = (_sum_by(wire_bit, len(bits), values) for values in (lit[ram, place], asked[ram]))
-    rates, features = bit_lit / np.maximum(bit_asked, 1), bits // encoder.resolution
+    rates = bit_lit / np.maximum(bit_asked, 1)
+    features = bits // encoder.resolution
     totals, n_bits = (_sum_by(features, encoder.n_features, values) for values in (rates, bit_asked > 0))
     return (totals / np.maximum(n_bits, 1)).T.reshape(n_classes, *(encoder.image_shape or (encoder.n_features,)))
 

@@ -72,11 +72,14 @@ class FlyDesign(Design):
 
     def usual(self) -> Shape:
         if self.n_rows >= USUAL_ROWS:
-            units, width = 16 * round(self._by_width(8, 10)), 16 * round(self._by_width(16, 25))
+            units = 16 * round(self._by_width(8, 10))
+            width = 16 * round(self._by_width(16, 25))
         elif self.n_rows > 2000:
-            units, width = 128, 256
+            units = 128
+            width = 256
         else:
-            units, width = 256, 128
+            units = 256
+            width = 128
         width = max(8, min(width, TALLY_ENTRIES // (units * self.n_classes)))
         offset = self._by_width(0.4, 0.0)
         scale = not self.same_units or self._is_ruled_by_tails  # scaling pixels would only magnify the dullest

@@ -15,8 +15,10 @@ from tallyfly.rows.blocks import Rows, SparseRows
 from tallyfly.rows.column import Column, Columns, column_numbers, feature_order
 
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
-_LEAST_TASK, _SAMPLED_VALUES = 2**16, 2**20
-_LEAST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS = 1024, 8192
+_LEAST_TASK = 2**16
+_SAMPLED_VALUES = 2**20
+_LEAST_SAMPLED_ROWS = 1024
+_MOST_SAMPLED_ROWS = 8192
 
 
 def even_steps(resolution: int) -> np.ndarray:
@@ -73,7 +75,8 @@ class BoundsSummary(Summary):
         except (TypeError, ValueError):
             raise misshapen from None
         if lows.ndim == 0 and n_features:
-            lows, highs = np.full(n_features, lows), np.full(n_features, highs)
+            lows = np.full(n_features, lows)
+            highs = np.full(n_features, highs)
         if lows.ndim != 1 or not lows.size:
             raise misshapen
         sound = np.isfinite(lows) & np.isfinite(highs) & (lows <= highs)
@@ -154,7 +157,8 @@ class SampleSummary(Summary):
             wanted = some if len(some) < self.n_features else None
             out[some] = measure(rows.block(slice(None), wanted), some)
 
-        least, most = _LEAST_TASK // len(picked), _SAMPLED_VALUES // len(picked)
+        least = _LEAST_TASK // len(picked)
+        most = _SAMPLED_VALUES // len(picked)
         parts = threads.even_spans(len(features), least, most, self._n_threads)
         threads.run(fill, parts, self._n_threads)
         return out
@@ -197,7 +201,8 @@ def _dense_ranges(rows: Rows, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     shape = -(-512 // rows.n_features), rows.n_features
 
     def range_of(part: slice) -> tuple[np.ndarray, np.ndarray]:
-        lows, highs = np.full(shape, top, rows.dtype), np.full(shape, bottom, rows.dtype)
+        lows = np.full(shape, top, rows.dtype)
+        highs = np.full(shape, bottom, rows.dtype)
         for span in threads.pieces(part, height):
             widen_range(rows.block(span), lows.ravel(), highs.ravel())
         return lows.min(axis=0), highs.max(axis=0)
@@ -208,7 +213,8 @@ def _dense_ranges(rows: Rows, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sparse_ranges(rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:
-    lows, highs = np.full(rows.n_features, np.inf), np.full(rows.n_features, -np.inf)
+    lows = np.full(rows.n_features, np.inf)
+    highs = np.full(rows.n_features, -np.inf)
     n_entries = np.zeros(rows.n_features, np.int64)
     for block in map(rows.sparse_block, rows.sparse_spans()):
         values = block.data.astype(np.float64)

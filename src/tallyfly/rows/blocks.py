@@ -34,7 +34,8 @@ class Rows:
     is_guessed = False  # whether some rows settled how others were read, as by showing the decimal mark
 
     def __init__(self, table: Any, dtype: np.dtype) -> None:
-        self._table, self.dtype = table, np.dtype(_working_type(dtype))
+        self._table = table
+        self.dtype = np.dtype(_working_type(dtype))
         self.may_be_infinite = dtype.kind == "f"
         self.n_rows, self.n_features = table.shape
 
@@ -151,7 +152,8 @@ class FrameRows(Rows):
     def __init__(self, arrays: list[np.ndarray], columns: Columns | None) -> None:
         dtype = np.result_type(*{array.dtype for array in arrays})
         super().__init__(np.broadcast_to(0, (len(arrays[0]), len(arrays))), dtype)
-        self._arrays, self.columns = arrays, columns
+        self._arrays = arrays
+        self.columns = columns
 
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         arrays = self._arrays if features is None else [self._arrays[i] for i in features]
@@ -168,8 +170,11 @@ class ColumnRows(Rows):
         order = feature_order(columns)
         super().__init__(np.broadcast_to(0, (values.shape[1], len(order))), values.dtype)
         levels = np.array([level for c in columns for level in range(len(c.categories)) or [-1]])
-        self.values, self.columns, self.may_be_infinite = values, columns, False
-        self._sources, self._levels = column_numbers(columns)[order], levels[order]
+        self.values = values
+        self.columns = columns
+        self.may_be_infinite = False
+        self._sources = column_numbers(columns)[order]
+        self._levels = levels[order]
 
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         sources, levels = (part if features is None else part[features] for part in (self._sources, self._levels))
@@ -191,8 +196,11 @@ class _ReorderedRows(Rows):
     """An array's features, in the order in which the encoder sees them."""
 
     def __init__(self, rows: Rows, order: np.ndarray) -> None:
-        self._rows, self._order = rows, order
-        self.n_rows, self.n_features, self.dtype = rows.n_rows, rows.n_features, rows.dtype
+        self._rows = rows
+        self._order = order
+        self.n_rows = rows.n_rows
+        self.n_features = rows.n_features
+        self.dtype = rows.dtype
         self.may_be_infinite = rows.may_be_infinite
 
     def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
@@ -201,8 +209,11 @@ class _ReorderedRows(Rows):
 
 class _KeptRows(Rows):
     def __init__(self, rows: Rows, kept: np.ndarray) -> None:
-        self._all, self._kept = rows, kept
-        self.n_rows, self.n_features, self.dtype = len(kept), rows.n_features, rows.dtype
+        self._all = rows
+        self._kept = kept
+        self.n_rows = len(kept)
+        self.n_features = rows.n_features
+        self.dtype = rows.dtype
         self.is_sparse = rows.is_sparse
         self.is_guessed = rows.is_guessed
 

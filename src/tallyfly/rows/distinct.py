@@ -15,9 +15,11 @@ def secret_salt() -> np.uint64:
 
 def factorise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values of a flat array, by their bytes, and each value's position among them. No sorting."""
-    values, n = np.ascontiguousarray(values), len(values)
+    values = np.ascontiguousarray(values)
+    n = len(values)
     unit = np.dtype(f"u{math.gcd(values.itemsize, 4)}")
     words = np.array(values.view(unit).reshape(n, -1).T, np.uint32, order="C")
-    distinct, stops = np.empty_like(words), np.empty(1, np.int64)
+    distinct = np.empty_like(words)
+    stops = np.empty(1, np.int64)
     kernels.deduplicate(words, np.array([0, n]), secret_salt(), distinct, stops)
     return np.array(distinct[:, : stops[0]].T, unit, order="C").view(values.dtype).ravel(), words[0]

@@ -11,7 +11,8 @@ from tallyfly.errors import InvalidValueError
 from tallyfly.rows.distinct import factorise
 
 Label = bool | int | float | str
-_FEW, _BLOCK = 64, 2**16
+_FEW = 64
+_BLOCK = 2**16
 
 
 class NamedLabels(np.ndarray):
@@ -84,7 +85,8 @@ def _text(label: object) -> str | None:
 
 def matched(labels: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
     """Each label's class number, or -1."""
-    number_of, numbers = {label: number for number, label in enumerate(classes)}, np.empty(len(labels), np.int32)
+    number_of = {label: number for number, label in enumerate(classes)}
+    numbers = np.empty(len(labels), np.int32)
     for span in spans(len(labels), _BLOCK):
         distinct, positions = _factorise(labels[span])
         found = [number_of.get(label, -1) for label in distinct]
@@ -100,7 +102,9 @@ def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int =
     numbers = matched(labels, classes)
     if numbers.min() < 0:
         row = int(np.argmin(numbers))
-        shown = ", ".join(map(repr, classes[:10])) + ", …" * (len(classes) > 10)
+        shown = ", ".join(map(repr, classes[:10]))
+        if len(classes) > 10:
+            shown += ", …"
         raise InvalidValueError(
             f"row {first_row + row} has the unknown class {labels[row : row + 1].tolist()[0]!r}; the plan's classes "
             f"are {shown}. Name every class when the plan is made, with `classes=`"

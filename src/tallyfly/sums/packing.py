@@ -15,7 +15,8 @@ from tallyfly.sums.counts import Counts, Extent
 from tallyfly.sums.layout import Layout
 from tallyfly.sums.privacy import Noise
 
-_MOST_PLANES, _MOST_GAP_PLANES = 7, 6
+_MOST_PLANES = 7
+_MOST_GAP_PLANES = 6
 _SPARSE = 24  # entries for each one that is not zero, past which gaps are smaller than a bitmap
 
 

@@ -23,7 +23,8 @@ class CsvOutput:
     """Arrow joins the cells itself, since its CSV writer would quote all text."""
 
     def __init__(self, file: TextIO, header: Sequence[str], separator: str = ",") -> None:
-        self._file, self._separator = file, separator
+        self._file = file
+        self._separator = separator
         file.write(separator.join(map(self._field, header)) + "\n")
 
     def write(self, columns: Sequence[np.ndarray]) -> None:

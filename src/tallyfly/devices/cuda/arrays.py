@@ -41,7 +41,8 @@ def device_view(array: Any, name: str) -> Any:
 def _require_current_gpu(pointer: int, name: str) -> None:
     driver = cuda.cudadrv.driver
     attribute = driver.binding.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    home, current = int(driver.driver.cuPointerGetAttribute(attribute, pointer)), current_gpu()
+    home = int(driver.driver.cuPointerGetAttribute(attribute, pointer))
+    current = current_gpu()
     if home != current:
         raise InvalidValueError(f"{name} is on GPU {home}, but the current GPU is {current}; make GPU {home} current")
 
@@ -74,7 +75,8 @@ class DeviceRows(Rows):
         if array.ndim != 2 or not array.size:
             raise InvalidTypeError(f"X must be a table with rows and columns, not an array of shape {array.shape}")
         super().__init__(array, array.dtype)
-        self.array, self._gpu = array, current_gpu()
+        self.array = array
+        self._gpu = current_gpu()
 
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         numbers = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else np.asarray(rows, np.int64)

@@ -17,21 +17,26 @@ from tallyfly.kernels.cuda.tuples import tuple_codes
 
 class FlyOnGpu:
     def __init__(self, circuit: FlyCircuit) -> None:
-        self._encoder, self._n_columns, self._narrowed = circuit.encoder, circuit.n_columns, circuit.narrowed
+        self._encoder = circuit.encoder
+        self._n_columns = circuit.n_columns
+        self._narrowed = circuit.narrowed
         self._placement = fly.placement_for(circuit.n_columns, circuit.n_slots)
         self._wiring = upload(fly.pack_wiring(circuit.inputs, self._placement)), upload(circuit.n_added)
         self._scaling = upload(np.column_stack([circuit.centres, circuit.gains, circuit.reaches]))
-        self._constants, self._alarm = upload(circuit.constants), circuit.encoder.alarm
+        self._constants = upload(circuit.constants)
+        self._alarm = circuit.encoder.alarm
         self.row_bytes = max(4 * circuit.n_columns, self._placement.pools.lent_bytes)
 
     def winners(self, workspace: Workspace, features: Any, by_slot: bool, out: Any) -> None:
-        n_cells, placement = self._encoder.n_cells, self._placement
+        n_cells = self._encoder.n_cells
+        placement = self._placement
         fly.fly_winners(workspace.stream, features, *self._wiring, n_cells, placement, workspace.borrow, by_slot, out)
 
     def encode(self, workspace: Workspace, columns: Any, out: Any) -> None:
         if self._narrowed and len(columns) < self._encoder.n_features:  # only the used features are sent from the host
             return on_gpu(self._narrowed).encode(workspace, columns, out)
-        n_rows, by_row = columns.shape[1], self._encoder.center == "rows"
+        n_rows = columns.shape[1]
+        by_row = self._encoder.center == "rows"
         features = workspace.borrow("features", (self._n_columns, n_rows), np.float32)
         means = workspace.borrow("means", (n_rows,), np.float64)
         standardise(workspace.stream, columns, self._scaling, by_row, means, self._constants, self._alarm, features)
@@ -42,7 +47,8 @@ class TuplesOnGpu:
     row_bytes = 0
 
     def __init__(self, circuit: TupleCircuit) -> None:
-        encoder, used = circuit.encoder, circuit.used_features
+        encoder = circuit.encoder
+        used = circuit.used_features
         columns = np.asarray(circuit.columns)
         originals = columns if used is None else used[columns].astype(np.uint32)
         self._columns = {encoder.n_features: upload(originals)}  # by the number of features that the rows come with

@@ -47,19 +47,23 @@ class Cuda:
         source = device_view(A, "A")
         if source is None:
             A = rankable_matrix(A, k)
-            dtype, out = comparable(A[:0]).dtype, np.empty((A.shape[0], k), np.int64)
+            dtype = comparable(A[:0]).dtype
+            out = np.empty((A.shape[0], k), np.int64)
         else:
             require_rankable(tuple(source.shape), source.dtype, k)
-            dtype, out = source.dtype, indices_like(A, (source.shape[0], k))
+            dtype = source.dtype
+            out = indices_like(A, (source.shape[0], k))
         n_rows, n_columns = (A if source is None else source).shape
         require_at_most(n_columns, select.MAX_COLUMNS, "the number of columns of A")
         target = device_view(out, "the result")
 
         def choose(workspace: Workspace, span: slice) -> Finish | None:
             if source is None:
-                values, first = workspace.send_copy("rows", comparable(A[span])), 0
+                values = workspace.send_copy("rows", comparable(A[span]))
+                first = 0
             else:
-                values, first = source, span.start
+                values = source
+                first = span.start
             winners = _winners_for(workspace, span, k, np.int64, target)
             with workspace.watch(lambda row: refuse_nan(span.start + row)) as fault:
                 select.winner_take_all(workspace.stream, values, first, workspace.borrow, fault, winners)
@@ -103,10 +107,12 @@ class Cuda:
             threads.run(lambda part: np.copyto(staged[part], read(part.start, part.stop)), parts, self.n_threads)
 
         if isinstance(rows, DeviceRows):
-            X, first = rows.array, span.start
+            X = rows.array
+            first = span.start
         else:
             width = rows.n_features if features is None else len(features)
-            X, first = workspace.send("rows", (n_rows, width), dtype, stage), 0
+            X = workspace.send("rows", (n_rows, width), dtype, stage)
+            first = 0
         columns = workspace.borrow("transposed", (X.shape[1], n_rows), dtype)
         with workspace.watch(lambda row: read(row, row + 1)) as fault:
             transpose(workspace.stream, X, first, not finite, fault, columns)
@@ -188,7 +194,8 @@ class _CopiedOnDemand(np.lib.mixins.NDArrayOperatorsMixin):
     """Stands for a chunk's cells while `emit` runs. Few callers read more than their length."""
 
     def __init__(self, workspace: Workspace, cells: Any) -> None:
-        self._workspace, self._cells = workspace, cells
+        self._workspace = workspace
+        self._cells = cells
 
     def __len__(self) -> int:
         return len(self._cells)

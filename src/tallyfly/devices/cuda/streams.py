@@ -47,12 +47,14 @@ class Workspace:
 
     def __init__(self) -> None:
         self.stream = cuda.stream()
-        self.borrow, self._pinned = _Buffers(cuda.device_array), _Buffers(cuda.pinned_array)
+        self.borrow = _Buffers(cuda.device_array)
+        self._pinned = _Buffers(cuda.pinned_array)
         self._refuse: Callable[[int], object] | None = None
 
     def send(self, name: str, shape: tuple[int, ...], dtype: Any, fill: Callable[[np.ndarray], object]) -> Any:
         """Queues a copy to the GPU of what `fill` writes."""
-        staged, array = self._pinned(name, shape, dtype), self.borrow(name, shape, dtype)
+        staged = self._pinned(name, shape, dtype)
+        array = self.borrow(name, shape, dtype)
         fill(staged)
         array.copy_to_device(staged, stream=self.stream)
         return array
@@ -69,10 +71,12 @@ class Workspace:
         """A `fault` array for a kernel. If that puts a row in it, `wait` calls `refuse(row)`, which must raise."""
         fault = self.send_copy("fault", np.array([_NO_FAULT], np.int32))
         yield fault
-        self._fault, self._refuse = self.fetch("fault", fault), refuse
+        self._fault = self.fetch("fault", fault)
+        self._refuse = refuse
 
     def wait(self, check: bool = True) -> None:
-        refuse, self._refuse = self._refuse, None
+        refuse = self._refuse
+        self._refuse = None
         self.stream.synchronize()
         if check and refuse and self._fault[0] != _NO_FAULT:
             refuse(int(self._fault[0]))
@@ -85,7 +89,8 @@ _idle: dict[int, list[tuple[Workspace, Workspace]]] = defaultdict(list)  # by GP
 def each_chunk(n_rows: int, row_bytes: int, start: Callable[[Workspace, slice], Finish | None]) -> None:
     """`start` queues a chunk's work, and may return what to do once that is done. Chunks finish in order."""
     most = max(1, min(CHUNK_BYTES // max(row_bytes, 1), _MOST_ROWS))
-    idle, queued = _idle[current_gpu()], deque[tuple[Workspace, Finish | None]]()
+    idle = _idle[current_gpu()]
+    queued = deque[tuple[Workspace, Finish | None]]()
     try:
         pair = idle.pop()
     except IndexError:

@@ -30,7 +30,8 @@ def write_demo(folder: Path) -> tuple[Path, list[Path]]:
     """Returns the coordinator's file and the nodes'. A quarter of the rows go to test.csv."""
     with files.access("make", folder):
         folder.mkdir(parents=True, exist_ok=True)
-    wine, contents = load_wine(), {"run.toml": _RUN}
+    wine = load_wine()
+    contents = {"run.toml": _RUN}
     rows = np.column_stack([wine.data, wine.target])
     for i, name in enumerate([*PARTIES, "test"]):
         lines = [[*wine.feature_names, "cultivar"], *([f"{value:g}" for value in row] for row in rows[i::4])]

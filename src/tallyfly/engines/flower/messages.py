@@ -33,7 +33,7 @@ class Refusal(Enum):
 class Refused(Exception):
     def __init__(self, refusal: Refusal, detail: str = "") -> None:
         """The detail is for the operator alone."""
-        super().__init__(refusal.value + f" ({detail})" * bool(detail))
+        super().__init__(f"{refusal.value} ({detail})" if detail else refusal.value)
         self.refusal = refusal
 
 

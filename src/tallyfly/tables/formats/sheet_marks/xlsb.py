@@ -30,7 +30,8 @@ def marks_of(archive: zipfile.ZipFile, sheet: str) -> Marks:
 def _records(data: bytes, wanted: int) -> Iterator[bytes]:
     at = 0
     while at < len(data):
-        kind, size = data[at], data[at + 1]
+        kind = data[at]
+        size = data[at + 1]
         if kind < 128 and size < 128:  # as for nearly every cell
             at += 2
         else:
