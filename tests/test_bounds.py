@@ -52,6 +52,13 @@ def test_a_site_somewhat_beyond_a_samples_range_passes():
     assert shared(plan, X[X.age > 65], y[X.age > 65])
 
 
+@pytest.mark.filterwarnings("error::tallyfly.TallyflyWarning")
+def test_zero_is_not_far_from_a_count_that_was_seen_from_one():
+    counts = np.random.default_rng(0).integers(1, 16, (300, 2))
+    model = tf.AdditiveClassifier().fit(counts, counts[:, 0] > 8)
+    assert model.predict([[0, 3]]).tolist() == [False]
+
+
 def test_a_value_at_a_bound_is_inside_in_float32():
     plan = tf.make_plan(tf.AdditiveClassifier(), bounds=([0, 0], [0.1, 1]), classes=[0, 1])
     assert shared(plan, np.full((len(y), 2), 0.1, np.float32))

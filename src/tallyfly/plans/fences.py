@@ -28,7 +28,8 @@ class Fences:
         with np.errstate(over="ignore", invalid="ignore"):
             widths = np.where(highs > lows, highs - lows, np.inf)  # one value seen gives no scale
             far_lows = lows - _FAR * widths
-            far_lows = np.where((lows > 0) & (highs > lows), np.maximum(far_lows, lows / _FAR_BELOW), far_lows)
+            shuns_zero = (highs > lows) & (lows > 0) & (are_declared | (lows > highs / _FAR_BELOW))
+            far_lows = np.where(shuns_zero, np.maximum(far_lows, lows / _FAR_BELOW), far_lows)
             self.for_rows = np.array([far_lows, highs + _FAR * widths])
             rounding = np.abs([lows, highs]) * np.finfo(np.float32).eps * [[-1], [1]]
         if not are_declared:  # time goes on
