@@ -156,6 +156,8 @@ class TupleDesign(Design):
         if parts is None:
             return (_UNKNOWN_MISSING_WIRES,)
         deviations = np.sqrt(parts * (1 - parts))  # of being missing; at most a half
+        reads_as_no_category = (self.column_sizes > 1) & (self.summary.medians == 0)  # which tells it apart already
+        deviations[reads_as_no_category] = 0
         return compact(np.ceil(2 * deviations * _MOST_MISSING_WIRES - 1e-9).astype(np.int64))
 
     def _sizes(self, shape: Shape, mapping: Any, pilot: bool) -> tuple[int, int | None]:
