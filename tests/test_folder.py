@@ -117,8 +117,9 @@ def test_step_by_step_despite_bad_files():
         said = ok(*REFINE, "--once").err
         assert "passed over" in said and "of 'north' in round 2" in said
     pd.read_csv("north.csv")[1:].to_csv("fewer.csv", index=False)
-    ok(*answering("north", table="fewer.csv"), "--once")
-    assert "899 rows" in ok(*REFINE, "--once").err
+    answer_of("north").unlink()
+    assert "not the clear share of fewer.csv" in ok(*answering("north", table="fewer.csv"), "--once").err
+    assert not list(Path("drop").glob("*north*"))
     assert finish().to_bytes() == in_one_process().to_bytes()
     assert "finished" in ok(*answering("north")).err and not list(Path("drop").glob("*north*"))
 
@@ -170,6 +171,27 @@ def test_with_noise_a_party_may_miss_a_round_and_a_lost_state_costs_nothing():
     model = finish(sending=sending, holders=HOLDERS)
     assert model.is_private_ and model.is_refined_ and tf.Ledger().spent("east") == (1.0, 1e-6)
     assert run("score", "refined.tally", "east.csv").status == 0
+
+
+def test_private_rounds_come_only_from_the_share_that_paid():
+    sending = *PRIVATE, *TRUST
+    merge([*SEALED, *PRIVATE], sending)
+    assert f"{ROUNDS} rounds of refinement" in " ".join(ok("inspect", "plan.json").out.split())
+    ok(*REFINE, "--once")
+    assert "not the rows" in refused(*answering("north", sending, table="south.csv"), "--once")
+    assert "not the rows" in refused(*answering("north", sending), "--holdout", 0.2, "--once")
+    assert "real share" in refused(*answering("north", sending), "--experiment", "--once")
+    again = "--party", "north", "--key", "north.key", *sending, "--version", 1
+    ok("share", "plan.json", "north.csv", *again, "--budget", 2, "-o", "again.share")
+    assert "--version 0" in ok(*answering("north", sending), "--version", 1, "--once").err
+    assert not list(Path("drop").glob("*north*"))
+
+    ok(*answering("north", sending), "--once")
+    tf.load("model.tally").set_params(class_prior="uniform").save("model.tally")
+    Path("other").mkdir()
+    ok("refine", "model.tally", "--folder", "other", "-o", "other.tally", "--once")
+    assert "is spent" in ok(*answering("north", sending), "--folder", "other", "--once").err
+    assert not list(Path("other").glob("*north*"))
 
 
 def test_real_processes_outlast_a_kill():

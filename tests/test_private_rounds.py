@@ -99,9 +99,13 @@ def test_the_ledger_is_charged_once_and_each_round_is_answered_once(group, tmp_p
         RoundSender(group.plan, sender)
     group.share("north", ledger=ledger)
     kind = private_round_kind(group.plan)
+    (paid,) = ledger.releases()
+    with pytest.raises(BudgetError, match="not the rows"):
+        RoundSender(group.plan, sender, counts="other")
 
     def answer(number, request):
-        return RoundSender(group.plan, sender).answer(kind.answering(request), number, kind.new_total().export)
+        own = RoundSender(group.plan, sender, counts=paid.counts)
+        return own.answer(kind.answering(request), number, kind.new_total().export)
 
     answers = [answer(number, "a").to_bytes() for number in range(1, ROUNDS + 1)]
     assert len(set(answers)) == ROUNDS and answer(2, "other weights").to_bytes() == answers[1]

@@ -63,4 +63,4 @@ def answer(
         selection = replace(steps.selection(fraction, person, allow_unknown), seek_people=sending.may_hide_people)
         sources = Sources(data, None, reading, selection, label)
         job = PartyJob(steps.open_file(plan_file, "plan"), sources.parts, sources.title, sender, rows_per_person)
-        Party(Place(folder, talk.say), job).run(once, timeout)
+        Party(Place(folder, talk.relay), job).run(once, timeout)

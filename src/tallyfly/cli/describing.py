@@ -67,10 +67,11 @@ def reveals(held: Any) -> str:
         return f"This score file reveals its parties' names, which model was scored, its groups' names, and {what}."
     if kind == "share":
         return f"This share reveals its parties' names and {_counts_reveal(held.contributions)}."
-    return (
-        f"This model reveals {_counts_reveal(list(held.costs().values()), held.is_private)}. "
-        f"Its plan reveals {_PLAN_REVEALS[held.plan.source].partition(', so ')[0]}."
-    )
+    sentences = [f"This model reveals {_counts_reveal(list(held.costs().values()), held.is_private)}."]
+    if held.plan.classifies and held.is_refined and not held.is_private:
+        sentences.append("Its refined weights tell more of its rows than the counts do.")
+    sentences.append(f"Its plan reveals {_PLAN_REVEALS[held.plan.source].partition(', so ')[0]}.")
+    return " ".join(sentences)
 
 
 def _is_answer(share: Share) -> bool:

@@ -15,6 +15,7 @@ from tallyfly.sharing.sealing.envelopes import Envelopes
 from tallyfly.sharing.sealing.sealed_share import SealedShare, require_unaltered
 from tallyfly.sharing.signing import Signature
 from tallyfly.sums.privacy import Privacy
+from tallyfly.sums.round_payload import RoundKind
 
 KINDS: dict[type, str] = {
     PublicKey: "public key",
@@ -48,11 +49,14 @@ def reveals(held: Any) -> str:
             f"sum, {_opening_in_words(held.conditions)}."
         )
     conditions = held.seal.conditions
-    return (
+    words = (
         "This share reveals its party's name and settings, and nothing of its rows, not even their number, unless all "
         f"{conditions.n_keyholders} keyholders collude. Otherwise it is read only in a sum, "
         f"{_opening_in_words(conditions)}."
     )
+    if conditions.payload == RoundKind.tag:
+        return f"{words} It answers a round of refinement: any ε is for the party's share and all its rounds together."
+    return words
 
 
 def _noise_in_words(privacy: Privacy | None) -> str:
@@ -83,12 +87,23 @@ def collusion(plan: Plan) -> list[str]:
             every,
             "If even one is honest, everyone else together (the other keyholders, the other parties, and whoever "
             f"merges) can read a party's counts only once, {_noise_in_words(protection.privacy)}.",
+            *_rounds_in_words(plan),
         ]
     return [
         every,
         f"If even one is honest, only exact sums of {protection.min_parties:,} or more listed parties can be read.",
         f"So {protection.min_parties - 1:,} of them who collude with whoever merges can read another's exact counts: "
         "make sure that each listed key is a real party's.",
+    ]
+
+
+def _rounds_in_words(plan: Plan) -> list[str]:
+    rounds = plan.protection.rounds
+    if rounds is None:
+        return []
+    return [
+        f"That budget also covers {rounds.n_rounds} rounds of refinement, which take {rounds.percent}% of it. "
+        "In each, a party seals sums of its rows' errors, and they are opened with noise in the same way."
     ]
 
 

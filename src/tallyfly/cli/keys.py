@@ -92,7 +92,7 @@ def _unseal_rounds(plan_file: Path, key: "Key", folder: Path, once: bool, timeou
     from tallyfly.engines.folder.place import Place
 
     with talk.showing_notes():
-        Keyholder(Place(folder, talk.say), steps.open_file(plan_file, "plan"), key).run(once, timeout)
+        Keyholder(Place(folder, talk.relay), steps.open_file(plan_file, "plan"), key).run(once, timeout)
 
 
 def _shares(n_shares: int, list_digest: str) -> str:

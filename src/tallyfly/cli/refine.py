@@ -39,5 +39,5 @@ def refine(
             require(
                 rounds in (None, agreed), f"this plan's epsilon is shared among {agreed} rounds; leave out --rounds"
             )
-        place = Place(folder, talk.say)
+        place = Place(folder, talk.relay)
         Coordinator(place, model, rounds or agreed or _USUAL_ROUNDS, output, state).run(once, timeout)

@@ -20,6 +20,11 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def relay(message: str) -> None:
+    """One of the library's, which names options as Python does."""
+    say(with_flags(message))
+
+
 def show(line: str = "") -> None:
     print(printable(line))
 
@@ -65,7 +70,7 @@ def showing_notes() -> Iterator[None]:
     def note(message: object, *_: object, **__: object) -> None:
         if str(message) not in said:
             said.add(str(message))
-            say(f"note: {with_flags(str(message))}")
+            relay(f"note: {message}")
 
     class Compiling(event.Listener):
         def on_start(self, _: object) -> None:

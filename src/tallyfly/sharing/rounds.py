@@ -27,6 +27,7 @@ class RoundSender:
     plan: Plan
     sender: Sender
     split: Split | None = None  # of the rows that answer
+    counts: str = ""  # the digest of their clear sums
 
     def __post_init__(self) -> None:
         sender = self.sender
@@ -51,6 +52,12 @@ class RoundSender:
             raise BudgetError(
                 "the share paid only for the people that it did not hold out; give the `holdout=` and `person=` that "
                 "it had"
+            )
+        # A Flower node records no digest.
+        if all(release.counts not in ("", self.counts) for release in paid):
+            raise BudgetError(
+                f"these are not the rows of the share from {sender.party!r}, and it paid for no others; give the table "
+                "that it had, with the same `holdout=`, `person=` and `rows_per_person=`"
             )
 
     def answer(self, kind: RoundKind, number: int, slopes: Slopes) -> AnyShare:

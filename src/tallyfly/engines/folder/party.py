@@ -11,8 +11,11 @@ from tallyfly.jobs.party import PartyJob
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.making import opened_model
 from tallyfly.model.refinement.protocol import Problem, Request, digest_of
+from tallyfly.sharing.contribution import party_key
+from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.rounds import RoundSender
 from tallyfly.sharing.sealing.opening import open_share
+from tallyfly.sharing.sealing.sealed_share import SealedShare
 
 
 class Party(Side):
@@ -22,9 +25,23 @@ class Party(Side):
         self._job = job
         self._name = job.sender.party
         counted, _ = job.count()
-        self._sender = RoundSender(job.plan, job.sender.protecting(job.plan, job.rows_per_person), counted.split)
+        self._counts = job.plan.payload_kind.digest(counted.sums())
+        sender = job.sender.protecting(job.plan, job.rows_per_person)
+        self._sender = RoundSender(job.plan, sender, counted.split, self._counts)
+        if sender.is_experiment:
+            self._require_no_real_share()
         self._opened: dict[str, tuple[Classifier, Problem]] = {}  # the latest run's
         self._answered: dict[str, bytes] = {}  # the latest request's
+
+    def _require_no_real_share(self) -> None:
+        """The model says so too, but that is the coordinator's word."""
+        own = party_key(self._name), self._job.plan.fingerprint
+        is_real = any((party_key(release.party), release.plan) == own for release in Ledger().releases())
+        require(
+            not is_real,
+            f"{self._name!r} has sent a real share under this plan, and an experiment's answers protect no one; "
+            "leave out `ledger=False`",
+        )
 
     def step(self) -> Waiting | None:
         current = self.place.current(self._job.plan.fingerprint)
@@ -47,7 +64,12 @@ class Party(Side):
         if self._job.sender.is_experiment and (earlier := self._in_folder(current)):
             return earlier  # no ledger has kept it, and keyholders may have opened it
         slopes = partial(self._job.slopes, model, problem, request)
-        return self._sender.answer(problem.kind.answering(current.digest), request.asked.number, slopes).to_bytes()
+        number = request.asked.number
+        answer = self._sender.answer(problem.kind.answering(current.digest), number, slopes)
+        if isinstance(answer, SealedShare) and answer.seal.conditions.request != current.digest:
+            self.place.say_once(f"note: round {number} was answered for another request, and is spent")
+            return None
+        return answer.to_bytes()
 
     def _in_folder(self, current: Round) -> bytes | None:
         name = current.answer(self._name)
@@ -75,7 +97,18 @@ class Party(Side):
         is_ours = sent.plan.fingerprint == plan.fingerprint and sent.plan.protection == plan.protection
         if not (is_ours and isinstance(sent, Classifier)):
             raise InvalidValueError(f"it is under another plan than {plan.fingerprint[:12]}")
-        require(any(part.party == self._name for part in sent.contributions), f"it has no share of {self._name!r}")
+        self._require_own_share(sent)
         # Rows are read as the party's own plan says: a fingerprint does not cover the label's column.
         sent.plan = replace(sent.plan, columns=plan.columns, label_column=plan.label_column)
         return sent, sent.agreed_problem()
+
+    def _require_own_share(self, model: Classifier) -> None:
+        sender = self._job.sender
+        part = next((part for part in model.contributions if part.party == self._name), None)
+        if part is None:
+            raise InvalidValueError(f"it has no share of {self._name!r}")
+        whose = f"its share of {self._name!r}"
+        require(part.version == sender.version, f"{whose} has `version={part.version}`, not {sender.version}")
+        require(part.experiment or not sender.is_experiment, f"{whose} is real, and this is an experiment")
+        if sender.is_clear:  # whoever has the digest has had the exact counts already
+            require(part.digest == self._counts, f"{whose} is not the clear share of {self._job.title}")
