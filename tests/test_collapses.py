@@ -286,3 +286,19 @@ def test_a_private_plan_too_small_for_every_column_names_those_that_it_drops():
         small_private_plan("schema", 60, tuple_size=4, n_rams=8, additive=False)
     terms = small_private_plan("schema", 60, tuple_size=4, n_rams=8).additive.terms
     assert terms.n_features == 90
+
+
+@families
+@sources
+@pytest.mark.parametrize("wobble", [0.0, 0.1])
+def test_repeated_visits_leave_new_patients_risks_true(kind, source, wobble):
+    rng = np.random.default_rng(0)
+    patients = rng.standard_normal((3000, 12))
+    outcomes = (patients[:, 0] - patients[:, 1] + rng.logistic(size=3000) > 1.5).astype(int)
+    visits = np.repeat(patients[:1000], 5, axis=0) + wobble * rng.standard_normal((5000, 12))
+    labels = np.repeat(outcomes[:1000], 5)
+    model = plan_from(source, kind(), visits, labels).estimator().fit(visits, labels)
+    risks = model.predict_proba(patients[1000:])[:, 1]
+    truth = outcomes[1000:]
+    assert abs(risks.mean() - truth.mean()) < 0.06
+    assert np.mean((risks - truth) ** 2) < 0.9 * truth.var()

@@ -12,6 +12,7 @@ from tallyfly.encoders import draws
 from tallyfly.kernels.cells import CLASS_LANES
 from tallyfly.kernels.cpu import votes as kernels
 from tallyfly.kernels.cpu.planning import split_gains
+from tallyfly.planning import repeats
 from tallyfly.planning.importance import importance_of
 from tallyfly.planning.summary import SampleSummary, Summary
 from tallyfly.plans.plan import Plan
@@ -54,11 +55,14 @@ class Trial:
 
     @cached_property
     def _picked(self) -> np.ndarray:
-        """In random order, so that any stretch is a fair sample."""
-        n = min(_MOST_ROWS, max(1024, _PICKED_VALUES // self._summary.n_features))
-        picked = self._summary.pick_rows(n)
-        order = np.argsort(draws.raw(self._seed, draws.Purpose.SAMPLE, len(picked)))
-        return picked[order]
+        """In random order, so that any stretch is a fair sample. Rows that repeat stay together."""
+        d = self._summary.n_features
+        picked = self._summary.pick_rows(min(_MOST_ROWS, max(1024, _PICKED_VALUES // d)))
+        keys = draws.raw(self._seed, draws.Purpose.SAMPLE, len(picked))
+        features = np.linspace(0, d, min(d, repeats.MOST_FEATURES), endpoint=False).astype(np.int64)
+        values = self._summary.rows.block(picked, features, check=False)
+        starts = repeats.run_starts(values, self._class_numbers(picked), np.argsort(keys))
+        return picked[np.argsort(keys[starts], kind="stable")]
 
     @cached_property
     def rows(self) -> Rows:
@@ -70,8 +74,11 @@ class Trial:
 
     @cached_property
     def labels(self) -> np.ndarray:
+        return self._class_numbers(self._picked)
+
+    def _class_numbers(self, picked: np.ndarray) -> np.ndarray:
         try:
-            return class_numbers(self._labels[self._picked], self._classes)
+            return class_numbers(self._labels[picked], self._classes)
         except ValueError:
             class_numbers(self._labels, self._classes)  # the same refusal, with the row's own number
             raise

@@ -126,7 +126,8 @@ def _voting(readout: Readout, tally: CountTable, n_units: int) -> Voting:
     readout = _unsaturated(readout, tally, company)
     own = company.decay_votes(kept * (1 - readout.decay))
     odds = (own + 1e-9) / (1 - own + _DOUBT / 4)
-    return Voting(readout, readout.rule(tally), n_units, rows, odds.max() / odds)
+    boosts = np.minimum(odds.max() / odds, 1 / kept)  # rows that repeat would make thinning seem to cost far more
+    return Voting(readout, readout.rule(tally), n_units, rows, boosts)
 
 
 def _unsaturated(readout: Readout, tally: CountTable, company: _Company) -> Readout:
