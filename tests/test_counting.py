@@ -17,7 +17,8 @@ small = pytest.mark.parametrize("make", SMALL.values(), ids=SMALL)
 @given(classifiers, labelled())
 def test_counts_and_votes_equal_the_naive_ones(model, table):
     (X, y), cut = table, (len(table[0]) + 1) // 2
-    plan = model.fit(X[:cut], y[:cut]).plan_
+    plan = model.fit(X, y).plan_
+    model = plan.estimator().fit(X[:cut], y[:cut])
     slow = naive.Model(plan, X[:cut], y[:cut])
     np.testing.assert_array_equal(model.share("a", epsilon=None).counts, slow.table())
 

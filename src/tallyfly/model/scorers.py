@@ -68,8 +68,9 @@ class VoteScorer(CellScorer):
         device.respond(self.circuit, self.tally, rows, self.voting.rule, emit_votes)
 
     def evidence_in(self, cells: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+        cells = np.ascontiguousarray(cells)  # a GPU's are copied only now
         votes = np.empty((cells.shape[1], len(self.offsets)))
-        respond(self.voting.rule, np.ascontiguousarray(cells), self.circuit.depth, buffer, votes)
+        respond(self.voting.rule, cells, self.circuit.depth, buffer, votes)
         return self.voting.evidence(votes)
 
 
