@@ -29,11 +29,15 @@ def matrices(draw, rows=(1, 70), columns=(1, 40), missing=False):
     return X
 
 
+def has_rows_that_differ(X):
+    return len(np.unique(np.nan_to_num(X, nan=7), axis=0)) > 1
+
+
 @st.composite
 def labelled(draw, rows=(2, 70)):
     X = draw(matrices(rows, (2, 20), missing=True))
     y = np.random.default_rng(draw(seeds)).integers(0, draw(st.sampled_from([2, 3, 19])), len(X))
-    assume(len(set(y)) > 1 and len(np.unique(np.nan_to_num(X, nan=7), axis=0)) > 1)  # else there is nothing to learn
+    assume(len(set(y)) > 1 and has_rows_that_differ(X))  # else there is nothing to learn
     return X, y
 
 

@@ -6,8 +6,8 @@ import naive
 import numpy as np
 import pytest
 import scipy.sparse
-from cases import SMALL, classifiers, counts_of, flies, matrices, seeds
-from hypothesis import given
+from cases import SMALL, classifiers, counts_of, flies, has_rows_that_differ, matrices, seeds
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import tallyfly as tf
@@ -17,6 +17,7 @@ import tallyfly as tf
 def mostly_zero(draw, rows=(12, 40), missing=True):
     X = draw(matrices(rows, (2, 60), missing))
     X[np.random.default_rng(draw(seeds)).random(X.shape) > draw(st.sampled_from([0.02, 0.3, 1]))] = 0
+    assume(has_rows_that_differ(X))
     return X
 
 
