@@ -1,9 +1,9 @@
 """Options that several commands take. Nothing slow is imported here."""
 
 import functools
-import inspect
 from collections.abc import Callable
 from enum import StrEnum
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,31 +47,41 @@ Once = Annotated[bool, Option("--once", help="Do what can be done now, and exit 
 Timeout = Annotated[float | None, Option(min=0, metavar="SECONDS", help="The longest wait for the others.")]
 Calibrate = Annotated[Path | None, Option(metavar="DATA", help="Ordinary rows, to set a novelty threshold on.")]
 
-_READING = {
-    "encoding": (str, "NAME", "The text's encoding, if not UTF-8: cp1252, utf-16, ..."),
-    "separator": (str, "CHAR", "What separates fields, if not one of , ; | or tab."),
-    "sheet": (str, "NAME", "The workbook's sheet, by name or by number from 1."),
-    "decimal": (str, "MARK", "The decimal mark (. or ,) of numbers such as 3,750."),
-    "date_order": (str, "dmy|mdy", "The order in dates such as 01/02/2024."),
-    "missing": (list[str], "TEXT", "One more text that stands for no value."),
-}
+Command = Callable[..., None]
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command an option for each field of its `reading` parameter."""
+def option(name: str, annotation: Any, default: Any = None) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        reading = Reading(**{name: arguments.pop(name) for name in _READING})
-        command(reading=reading, **arguments)
 
-    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"]
-    added = {
-        name: Annotated[kind | None, Option(metavar=metavar, help=text)]
-        for name, (kind, metavar, text) in _READING.items()
-    }
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = own + [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in added.items()]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+def gathers(name: str, record: Callable[..., Any], options: list[Parameter]) -> Callable[[Command], Command]:
+    """Shows these options in place of a command's keyword parameter `name`, which gets them as one `record`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            given = {each.name: arguments.pop(each.name) for each in options}
+            command(**{name: record(**given)}, **arguments)
+
+        parameters = []
+        for own in signature(command).parameters.values():
+            parameters += options if own.name == name else [own]
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+_READING = [
+    option(name, Annotated[kind | None, Option(metavar=metavar, help=text)])
+    for name, kind, metavar, text in (
+        ("encoding", str, "NAME", "The text's encoding, if not UTF-8: cp1252, utf-16, ..."),
+        ("separator", str, "CHAR", "What separates fields, if not one of , ; | or tab."),
+        ("sheet", str, "NAME", "The workbook's sheet, by name or by number from 1."),
+        ("decimal", str, "MARK", "The decimal mark (. or ,) of numbers such as 3,750."),
+        ("date_order", str, "dmy|mdy", "The order in dates such as 01/02/2024."),
+        ("missing", list[str], "TEXT", "One more text that stands for no value."),
+    )
+]
+reads_tables = gathers("reading", Reading, _READING)

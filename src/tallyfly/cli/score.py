@@ -7,12 +7,13 @@ from typing import Annotated
 from typer import Option
 
 from tallyfly.cli import options as o
-from tallyfly.cli import sending as s
+from tallyfly.cli.sending import Sending, say_spent, sends
 from tallyfly.errors import require
 from tallyfly.tables.formats.options import Reading
 
 
 @o.reads_tables
+@sends()
 def score(
     model_file: o.ModelFile,
     data: o.Data,
@@ -31,44 +32,21 @@ def score(
     ] = None,
     positive: o.Positive = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="A score file, to send.")] = None,
-    epsilon: s.Epsilon = None,
-    delta: o.Delta = 0.0,
-    no_privacy: s.NoPrivacy = False,
-    rows_per_person: s.RowsPerPerson = None,
-    protect_rows: s.ProtectRows = False,
-    budget: s.Budget = None,
-    ledger: s.LedgerFile = None,
-    experiment: s.Experiment = False,
-    version: s.Version = 0,
-    trust: s.Trust = None,
-    key_file: s.KeyFile = None,
+    *,
+    sending: Sending,
     allow_unknown: o.AllowUnknown = None,
     assignments: o.Assignments = None,
     as_json: o.Json = False,
-    *,
     reading: Reading,
 ) -> None:
     """Judge a model on rows with labels; with -o, count the results into a file to send."""
-    sending = s.Sending(
-        epsilon=epsilon,
-        delta=delta,
-        no_privacy=no_privacy,
-        rows_per_person=rows_per_person,
-        protect_rows=protect_rows,
-        budget=budget,
-        ledger=ledger,
-        experiment=experiment,
-        version=version,
-        trust=trust,
-        key_file=key_file,
-    )
     require(by or not (by_values or by_cuts), "--by-value and --by-cut need --by COL")
     if output:
         sending.require_choice("score file")
         sending.require_consistent(person)
         require(party, "a score file needs --party NAME")
     else:
-        require(sending == s.Sending(), "options of privacy and keys are for a score file, which needs -o FILE")
+        require(sending == Sending(), "options of privacy and keys are for a score file, which needs -o FILE")
     from tallyfly.cli import scoring, steps, talk
     from tallyfly.jobs.score_files import ScoreJob
     from tallyfly.jobs.scoring import evaluated
@@ -77,21 +55,20 @@ def score(
     with talk.showing_notes():
         model = scoring.open_classifier(model_file, assignments)
         grouping = Grouping.of(model.plan.columns, by, by_values or (), by_cuts or ()) if by else None
-        if epsilon is not None:  # if one row could settle how others are read, it would move more than noise covers
+        if sending.epsilon is not None:  # a row that settled how others are read would move more than noise covers
             reading = replace(reading, infer=False)
         table = scoring.ScoredTable(model, data, reading, label, fraction, person, party, allow_unknown)
         if not (output and party):
             results = evaluated(model, table.parts(grouping), grouping, positive)
             results["unlabelled"] = table.report.n_unlabelled
-            return (talk.show_json if as_json else scoring.show_results)(results)
+            return talk.show_json(results) if as_json else scoring.show_results(results)
         steps.check_output(output, [model_file, data, *sending.inputs])
-        job = ScoreJob(model, sending.sender(party), grouping, rows_per_person)
+        job = ScoreJob(model, sending.sender(party), grouping, sending.rows_per_person)
         scored = job.count(table.parts(grouping, sending.may_hide_people))
         sent = job.release(scored, table.split)
-        if n_left_out := table.report.n_rows - scored.n_rows:
-            talk.say(f"{n_left_out:,} rows are left out, beyond {rows_per_person} for their person.")
+        sending.say_left_out(table.report.n_rows - scored.n_rows)
         what = f"the score file of {party}, from {scored.n_rows:,} rows"
         steps.save(sent, output, what, as_json)
-        s.say_spent(job.sender)
+        say_spent(job.sender)
         if job.sender.ledger and job.sender.privacy and table.split.person:
             talk.say(f"That total holds only if each person had the same {table.split.person!r} in every release.")

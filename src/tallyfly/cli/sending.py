@@ -1,47 +1,41 @@
 """The options with which a party sends a share or a score file."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from tallyfly.cli import options as o
 from tallyfly.errors import require
 
 if TYPE_CHECKING:
     from tallyfly.sharing.release import Sender
-
-Epsilon = Annotated[float | None, Option(metavar="E", help="Add noise for ε-differential privacy.")]
-NoPrivacy = Annotated[bool, Option("--no-privacy", help="Send exact counts.")]
-RowsPerPerson = Annotated[
-    int | None, Option(metavar="N", help="Count only each --person's first N rows, and protect the person.")
-]
-ProtectRows = Annotated[
-    bool, Option("--protect-rows", help="Protect each row, and not each person, though people have several.")
-]
-Budget = Annotated[float | None, Option(metavar="E", help="The total ε that this party may ever spend.")]
-LedgerFile = Annotated[Path | None, Option(metavar="FILE", help="Where spending is recorded.")]
-Experiment = Annotated[bool, Option("--experiment", help="Keep no ledger: the rows are not real people's.")]
-Version = Annotated[int, Option(metavar="N", help="A higher version replaces this party's earlier file.")]
-Trust = Annotated[
-    list[Path] | None, Option(metavar="FILE", help="The public key of a keyholder that this party trusts.")
-]
-KeyFile = Annotated[Path | None, Option("--key", metavar="FILE", help="This party's secret key, to sign.")]
+    from tallyfly.tables.selection import Selection
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sending:
-    epsilon: float | None = None
-    delta: float = 0.0
-    no_privacy: bool = False
-    rows_per_person: int | None = None
-    protect_rows: bool = False
-    budget: float | None = None
-    ledger: Path | None = None
-    experiment: bool = False
-    version: int = 0
-    trust: list[Path] | None = None
-    key_file: Path | None = None
+    """Each field is an option of the commands that `sends` decorates."""
+
+    epsilon: Annotated[float | None, Option(metavar="E", help="Add noise for ε-differential privacy.")] = None
+    delta: o.Delta = 0.0
+    no_privacy: Annotated[bool, Option("--no-privacy", help="Send exact counts.")] = False
+    rows_per_person: Annotated[
+        int | None, Option(metavar="N", help="Count only each --person's first N rows, and protect the person.")
+    ] = None
+    protect_rows: Annotated[
+        bool, Option("--protect-rows", help="Protect each row, and not each person, though people have several.")
+    ] = False
+    budget: Annotated[float | None, Option(metavar="E", help="The total ε that this party may ever spend.")] = None
+    ledger: Annotated[Path | None, Option(metavar="FILE", help="Where spending is recorded.")] = None
+    experiment: Annotated[bool, Option("--experiment", help="Keep no ledger: the rows are not real people's.")] = False
+    version: Annotated[int, Option(metavar="N", help="A higher version replaces this party's earlier file.")] = 0
+    trust: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="The public key of a keyholder that this party trusts.")
+    ] = None
+    key_file: Annotated[Path | None, Option("--key", metavar="FILE", help="This party's secret key, to sign.")] = None
 
     def require_choice(self, what: str) -> None:
         has_chosen = (self.epsilon is None) == self.no_privacy
@@ -78,6 +72,12 @@ class Sending:
 
         return [Ledger(self.ledger).path, self.key_file, *(self.trust or ())]
 
+    def selection(self, fraction: float | None, person: str | None, allow_unknown: list[str] | None) -> "Selection":
+        """The rows to count."""
+        from tallyfly.cli import steps
+
+        return replace(steps.selection(fraction, person, allow_unknown), seek_people=self.may_hide_people)
+
     def sender(self, party: str, allow_noisy: bool = False, allow_outside: list[str] | None = None) -> "Sender":
         from tallyfly.cli import keys
         from tallyfly.sharing.ledger import Ledger
@@ -95,6 +95,18 @@ class Sending:
             trust=self.trust,
             key=keys.open_key(self.key_file) if self.key_file else None,
         )
+
+    def say_left_out(self, n_rows: int) -> None:
+        from tallyfly.cli.talk import say
+
+        if n_rows:
+            say(f"{n_rows:,} rows are left out, beyond {self.rows_per_person} for their person.")
+
+
+def sends(**changed: Any) -> Callable[[o.Command], o.Command]:
+    """Gives a command the options of its `sending` parameter. `changed` has other annotations; None drops one."""
+    options = [o.option(field.name, changed.get(field.name, field.type), field.default) for field in fields(Sending)]
+    return o.gathers("sending", Sending, [each for each in options if each.annotation is not None])
 
 
 def say_spent(sender: "Sender") -> None:

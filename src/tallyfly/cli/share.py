@@ -7,29 +7,21 @@ from typing import Annotated
 from typer import Option
 
 from tallyfly.cli import options as o
-from tallyfly.cli import sending as s
-from tallyfly.errors import InvalidValueError
+from tallyfly.cli.sending import Sending, say_spent, sends
+from tallyfly.errors import InvalidValueError, require
 from tallyfly.tables.formats.options import Reading
 
 
 @o.reads_tables
+@sends()
 def share(
     plan_file: o.PlanFile,
     data: o.Tables,
     party: Annotated[str | None, Option(metavar="NAME", help="This party's name.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="The share to write.")] = None,
-    epsilon: s.Epsilon = None,
-    delta: o.Delta = 0.0,
-    no_privacy: s.NoPrivacy = False,
-    rows_per_person: s.RowsPerPerson = None,
-    protect_rows: s.ProtectRows = False,
-    budget: s.Budget = None,
-    ledger: s.LedgerFile = None,
-    experiment: s.Experiment = False,
+    *,
+    sending: Sending,
     allow_noisy: Annotated[bool, Option("--allow-noisy", help="Spend ε even if noise would drown the counts.")] = False,
-    version: s.Version = 0,
-    trust: s.Trust = None,
-    key_file: s.KeyFile = None,
     check: Annotated[bool, Option("--check", help="Write nothing; show how each column fits the plan.")] = False,
     label: o.Label = None,
     fraction: o.Fraction = None,
@@ -41,29 +33,14 @@ def share(
     assignments: o.Assignments = None,
     scheduler: o.Scheduler = None,
     as_json: o.Json = False,
-    *,
     reading: Reading,
 ) -> None:
     """Count a table's rows under a plan, into a file to send."""
-    sending = s.Sending(
-        epsilon=epsilon,
-        delta=delta,
-        no_privacy=no_privacy,
-        rows_per_person=rows_per_person,
-        protect_rows=protect_rows,
-        budget=budget,
-        ledger=ledger,
-        experiment=experiment,
-        version=version,
-        trust=trust,
-        key_file=key_file,
-    )
     if not check:
         sending.require_choice("share")
-    if not check and not (party and output):
-        raise InvalidValueError("a share needs --party NAME and -o FILE; --check needs neither")
+        require(party and output, "a share needs --party NAME and -o FILE; --check needs neither")
     sending.require_consistent(person)
-    if scheduler is not None and (check or rows_per_person is not None):
+    if scheduler is not None and (check or sending.rows_per_person is not None):
         raise InvalidValueError("--check and --rows-per-person read the files in one pass here; leave out --scheduler")
     from tallyfly.cli import describing_keys, settings, steps, talk
     from tallyfly.cli.check import show_check
@@ -73,24 +50,23 @@ def share(
 
     with talk.showing_notes():
         sender = sending.sender(party or "anyone", allow_noisy, allow_outside)
-        selection = replace(steps.selection(fraction, person, allow_unknown), seek_people=sending.may_hide_people)
+        selection = sending.selection(fraction, person, allow_unknown)
         sources = Sources(data, scheduler, reading, selection, label)
         if output and not check:
             steps.check_output(output, [plan_file, *sources.paths, *sending.inputs])
         plan = steps.open_file(plan_file, "plan")
-        if check and not trust and not key_file:  # then only the table is checked
+        if check and not sending.trust and not sending.key_file:  # then only the table is checked
             plan = replace(plan, protection=Protection())
         chosen = settings.under_plan(plan, plan.model_settings, assignments)
-        job = PartyJob(plan, sources.parts, sources.title, sender, rows_per_person, chosen)
+        job = PartyJob(plan, sources.parts, sources.title, sender, sending.rows_per_person, chosen)
         if check or not output:
             return show_check(job, as_json)
         with sources.workplace("Counting") as (runner, parts):
             sent = replace(job, parts=parts, runner=runner).share()
-        report = sent.report
-        steps.say_held_out(report)
-        if n_left_out := report.n_rows - sent.n_counted:
-            talk.say(f"{n_left_out:,} rows are left out, beyond {rows_per_person} for their person.")
+        steps.say_held_out(sent.report)
+        sending.say_left_out(sent.report.n_rows - sent.n_counted)
         steps.save(sent.share, output, f"the share of {party}, from {sent.n_counted:,} rows", as_json)
-        for sentence in [] if experiment else describing_keys.collusion(plan):
-            talk.say(sentence)
-        s.say_spent(sender)
+        if not sending.experiment:
+            for sentence in describing_keys.collusion(plan):
+                talk.say(sentence)
+        say_spent(sender)
