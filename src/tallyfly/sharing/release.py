@@ -142,11 +142,16 @@ class Sender:
         by_person = split if split and split.person else None
         return Release(self.party, plan.fingerprint, self.version, self.privacy, digest, scored, by_person)
 
-    def release_of_any_sums(self, plan: Plan) -> Release:
-        """The latest on record that is this release but for its sums, or else a new one."""
+    def releases_on_record(self, plan: Plan) -> list[Release]:
+        """Those that are this release but for their sums, the earliest first."""
         wanted = self.release_of(plan, "")
         earlier = self.ledger.releases() if self.ledger else []
-        return next((old for old in reversed(earlier) if replace(old, counts="") == wanted), wanted)
+        return [release for release in earlier if replace(release, counts="") == wanted]
+
+    def release_of_any_sums(self, plan: Plan) -> Release:
+        """The latest on record, or else a new one."""
+        earlier = self.releases_on_record(plan)
+        return earlier[-1] if earlier else self.release_of(plan, "")
 
     def spend(self, wanted: Release, draw: Callable[[], AnyShare]) -> AnyShare:
         return self.ledger.release(wanted, self.budget, draw) if self.ledger else draw()

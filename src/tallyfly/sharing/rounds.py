@@ -40,9 +40,8 @@ class RoundSender:
             self._require_paid(sender.ledger)
 
     def _require_paid(self, ledger: Ledger) -> None:
-        sender = self.sender
-        share = Release(sender.party, self.plan.fingerprint, sender.version, self.plan.protection.privacy, "")
-        paid = [release for release in ledger.releases() if replace(release, counts="") == share]
+        sender = replace(self.sender, privacy=self.plan.protection.privacy)  # as it was for its share
+        paid = sender.releases_on_record(self.plan)
         if not paid:
             raise BudgetError(
                 f"the ledger {ledger.path} has no share from {sender.party!r} under this plan with "
