@@ -106,10 +106,10 @@ class FadingScorer(CellScorer):
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def log_softmax(scores: np.ndarray) -> np.ndarray:
-    behind = scores - scores.max(axis=1, keepdims=True)
-    return behind - np.log(np.exp(behind).sum(axis=1, keepdims=True))
+    behind = scores - scores.max(axis=-1, keepdims=True)
+    return behind - np.log(np.exp(behind).sum(axis=-1, keepdims=True))

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from tallyfly.devices.terms import add_scores, terms_of
 from tallyfly.encoders.values import ValueTerms
+from tallyfly.model.scorers import log_softmax, softmax
 from tallyfly.planning.trial import HeldOut, Trial
 from tallyfly.plans.additive import blend
 from tallyfly.plans.additive.part import solve
@@ -42,9 +42,10 @@ def _with_likeliest_leaning(additive: Additive, trial: Trial, held_out: HeldOut,
 
     def log_likelihood(doublings: float) -> float:
         weight = blend.cells_weight(additive.leaning * 2.0**doublings, skill, separation)
-        return log_softmax((1 - weight) * by_terms + weight * by_cells, axis=1)[own].sum()
+        return log_softmax((1 - weight) * by_terms + weight * by_cells)[own].sum()
 
-    beliefs = softmax([log_likelihood(each) - (each / _DOUBT) ** 2 / 2 for each in _DOUBLINGS.tolist()])
+    log_prior = -((_DOUBLINGS / _DOUBT) ** 2) / 2
+    beliefs = softmax(log_prior + [log_likelihood(each) for each in _DOUBLINGS.tolist()])
     leaning = additive.leaning * 2 ** np.sum(beliefs * _DOUBLINGS)
     return replace(additive, leaning=float(f"{leaning:.2g}"))
 
