@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
+import numpy  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
 from threadpoolctl import ThreadpoolController
 
 _TURN = threading.RLock()  # the limit is the whole process's, so two threads would undo each other's

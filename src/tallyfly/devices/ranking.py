@@ -3,15 +3,15 @@
 from typing import Any, NoReturn
 
 import numpy as np
-import scipy.sparse
 
 from tallyfly.errors import InvalidValueError
+from tallyfly.rows.arrays import is_sparse
 from tallyfly.rows.blocks import read_only
 
 
 def rankable_matrix(A: Any, k: int) -> Any:
     try:
-        A = A.tocsr() if scipy.sparse.issparse(A) else np.asarray(A)
+        A = A.tocsr() if is_sparse(A) else np.asarray(A)
     except ValueError as error:
         raise InvalidValueError(f"A must be a matrix of real numbers: {error}") from None
     require_rankable(A.shape, A.dtype, k)
@@ -31,7 +31,7 @@ def refuse_nan(row: int) -> NoReturn:
 
 def comparable(A: Any) -> np.ndarray:
     """As float32, float64 or int64, with every comparison unchanged."""
-    A = A.toarray() if scipy.sparse.issparse(A) else A
+    A = A.toarray() if is_sparse(A) else A
     if A.dtype.kind == "u" and A.dtype.itemsize == 8:
         A = (A ^ np.uint64(2**63)).view(np.int64)
     elif A.dtype.itemsize > 8:  # extended precision: rank by position among the distinct values

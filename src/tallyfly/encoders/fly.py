@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import scipy.sparse
 
 from tallyfly.base import limits
 from tallyfly.base.records import Within
@@ -119,8 +118,10 @@ class FlyCircuit(Circuit):
         """For each of `inputs`."""
         return _subtracts(self.n_added, *self.inputs.shape)
 
-    def matrix(self) -> scipy.sparse.csr_matrix:
-        """M, with a column for each feature and constant."""
+    def matrix(self) -> Any:
+        """M as a sparse matrix, with a column for each feature and constant."""
+        import scipy.sparse  # dense rows do without SciPy
+
         fan_in = self.inputs.shape[1]
         signs = np.where(self.subtracts(), -1, 1).astype(np.float32).ravel()
         starts = np.arange(self.n_cells + 1) * fan_in
@@ -184,6 +185,8 @@ class SparseFly:
 
     @cached_property
     def _fan_out(self) -> tuple[np.ndarray, np.ndarray]:
+        import scipy.sparse  # dense rows do without SciPy
+
         circuit = self._circuit
         columns = (2 * circuit.inputs + circuit.subtracts()).ravel()
         starts = np.arange(0, len(columns) + 1, circuit.inputs.shape[1], dtype=np.int32)

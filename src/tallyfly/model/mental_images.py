@@ -1,7 +1,6 @@
 """DRASiW's mental images: the counts read back through the wiring to the inputs."""
 
 import numpy as np
-import scipy.sparse
 
 from tallyfly.encoders.tuples import TupleCircuit
 from tallyfly.errors import require
@@ -48,5 +47,4 @@ def mental_images(circuit: TupleCircuit, counts: Counts) -> np.ndarray:
 
 
 def _sum_by(groups: np.ndarray, n_groups: int, values: np.ndarray) -> np.ndarray:
-    members = scipy.sparse.csr_matrix((np.ones(len(groups)), (groups, np.arange(len(groups)))), (n_groups, len(groups)))
-    return members @ values.astype(np.float64)
+    return np.column_stack([np.bincount(groups, column, n_groups) for column in values.T])

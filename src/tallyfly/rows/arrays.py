@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from tallyfly.errors import InvalidTypeError
 from tallyfly.rows.blocks import Rows, SparseRows
@@ -17,10 +16,14 @@ def is_categorical(dtype: Any) -> bool:
     return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
 
 
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsr")
+
+
 def array_rows(X: Any) -> Rows:
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
-    is_plain = isinstance(X, np.ndarray | scipy.sparse.csr_array | scipy.sparse.csr_matrix)
+    is_plain = isinstance(X, np.ndarray) or (is_sparse(X) and X.format == "csr")
     if not (is_plain and X.ndim == 2 and all(X.shape) and X.dtype.kind in "biuf"):
         X = _checked(X)
     return Rows(np.asarray(X), X.dtype) if isinstance(X, np.ndarray) else SparseRows(X, X.dtype)

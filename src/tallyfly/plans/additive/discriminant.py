@@ -3,9 +3,9 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
 
-from tallyfly.errors import require
+from tallyfly.errors import InvalidValueError
+from tallyfly.plans.additive.numerics import inverse_root, trace_between
 from tallyfly.sums.moments import Moments
 
 _ROUNDING_VARIANCE = 1 / 12
@@ -76,11 +76,12 @@ class Scatter:
 
 def with_covariance(scatter: Scatter, ridge: np.ndarray) -> Discriminant:
     covariance = scatter.covariance()
-    factor, failed = lapack.dpotrf((covariance + ridge).T, overwrite_a=True)
-    require(not failed, "these moments are not those of any rows: their covariance is negative")
-    weights = cho_solve((factor, False), scatter.departures.T, check_finite=False)
-    inverse = lapack.dpotri(factor, overwrite_c=True)[0].T  # its lower triangle
-    n_fitted = 2 * np.vdot(inverse, covariance) - inverse.diagonal() @ covariance.diagonal()
+    try:
+        root = inverse_root(covariance + ridge)
+    except np.linalg.LinAlgError:
+        raise InvalidValueError("these moments are not those of any rows: their covariance is negative") from None
+    weights = root.T @ (root @ scatter.departures.T)
+    n_fitted = len(root) - trace_between(root, ridge)
     left = max(1 - n_fitted / scatter.freedom, 1 / scatter.freedom)  # the fit has used up the rest of the rows
     variances = np.sum(weights * (covariance @ weights), axis=0) / left**2
     biases = n_fitted / left * (1 / scatter.rows - 1 / scatter.n_rows)

@@ -1,11 +1,10 @@
 """From a discriminant to log-odds. It takes each class's scores to be normal, so in their tails it is far too sure."""
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, gammaincinv
 
 from tallyfly.encoders.curves import CurveCircuit
 from tallyfly.plans.additive.discriminant import Discriminant
+from tallyfly.plans.additive.numerics import gamma_quantiles, logistic, rising_root
 
 _QUANTILES = (np.arange(256) + 0.5) / 256
 _LEAST_SKEW = 0.01
@@ -43,7 +42,7 @@ def _shapes(circuit: CurveCircuit, contrast: np.ndarray, class_means: np.ndarray
 def _skewed(skew: float) -> np.ndarray:
     """Quantiles of the gamma distribution with mean 0, variance 1 and this skewness."""
     shape = 4 / np.clip(abs(skew), _LEAST_SKEW, _MOST_SKEW) ** 2
-    return np.copysign(1, skew) * (gammaincinv(shape, _QUANTILES) - shape) / np.sqrt(shape)
+    return np.copysign(1, skew) * (gamma_quantiles(shape, _QUANTILES) - 1) * np.sqrt(shape)
 
 
 def _logistic_line(scores: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
@@ -60,14 +59,22 @@ def _logistic_line(scores: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
 
     def shift_at(slope: float) -> float:
         """That which makes the mean risk the prevalence."""
-        reach = slope * np.abs(scores).max() + abs(prior) + 1
-        return brentq(lambda shift: weights @ expit(slope * scores + shift) - prevalence, -reach, reach, xtol=1e-6)
 
-    def rise_at(slope: float) -> float:
-        """Of the likelihood, with the slope."""
-        return (weights * scores) @ (truth - expit(slope * scores + shift_at(slope)))
+        def excess_at(shift: float) -> tuple[float, float]:
+            risks = logistic(slope * scores + prior + shift)
+            return weights @ risks - prevalence, weights @ (risks * (1 - risks))
 
-    if rise_at(1) >= 0 or rise_at(0) <= 0:
-        return 1.0, shift_at(1) - prior
-    slope = brentq(rise_at, 0, 1, xtol=1e-300, rtol=1e-4)
-    return slope, shift_at(slope) - prior
+        reach = slope * np.abs(scores).max() + 1
+        return rising_root(excess_at, -reach, reach, 0.0)
+
+    def fall_at(slope: float) -> tuple[float, float]:
+        """Of the likelihood, with the slope; and how fast that grows."""
+        risks = logistic(slope * scores + prior + shift_at(slope))
+        spreads = weights * risks * (1 - risks) + 1e-300
+        centred = scores - spreads @ scores / spreads.sum()
+        return (weights * scores) @ (risks - truth), spreads @ centred**2
+
+    if fall_at(1)[0] <= 0 or (weights * scores) @ (prevalence - truth) >= 0:
+        return 1.0, shift_at(1)
+    slope = rising_root(fall_at, 0.0, 1.0, 1.0)
+    return slope, shift_at(slope)

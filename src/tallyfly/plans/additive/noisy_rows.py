@@ -1,8 +1,8 @@
 """How many rows each class has, from noisy moments of images, signals or embeddings."""
 
 import numpy as np
-from scipy.special import erfcx
 
+from tallyfly.plans.additive.numerics import mean_above_zero
 from tallyfly.sums.moments import Moments
 
 _BETWEEN = 0.05  # of the terms' variance: how much the classes' means may differ along the mean of all
@@ -18,7 +18,7 @@ def likely_rows(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
     deviations = np.sqrt(variances)
     mean = max(counts.mean(), moments.noise.class_rows.deviation / np.sqrt(len(counts)))
     centres = counts / deviations - deviations / mean  # of normal distributions, which are cut off at 0
-    rows = deviations * (centres + np.sqrt(2 / np.pi) / erfcx(-centres / np.sqrt(2)))
+    rows = deviations * [mean_above_zero(centre) for centre in centres]
     return np.maximum(rows, 1), variances
 
 
