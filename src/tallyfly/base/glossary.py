@@ -159,7 +159,10 @@ _SHARING = {
     ),
     "max_rows": Meaning("int", "Refuse a party that claims more rows; if they are sealed, a sum that has more."),
     "model": Meaning("classifier", "A fitted or merged model, with no private share in it."),
-    "parties": Meaning("list of (X, y)", "Each party's rows: together, exactly those in the tally."),
+    "parties": Meaning(
+        "list of (X, y) or (X, y, groups)",
+        "Each party's rows: together, exactly those in the tally. With `groups`, people are held out, not rows.",
+    ),
     "rounds": Meaning("int", "The rounds of messages."),
 }
 _SEALING = {

@@ -1,5 +1,6 @@
 """`tallyfly answer`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Option
@@ -42,7 +43,7 @@ def answer(
 
     with talk.showing_notes():
         sender = sending.sender(party)
-        selection = sending.selection(fraction, person, allow_unknown)
+        selection = replace(sending.selection(fraction, person, allow_unknown), finds_persons=True)
         sources = Sources(data, None, reading, selection, label)
         plan = steps.open_file(plan_file, "plan")
         job = PartyJob(plan, sources.parts, sources.title, sender, sending.rows_per_person)

@@ -1,5 +1,7 @@
 """`tallyfly fit`."""
 
+from dataclasses import replace
+
 from tallyfly.cli import options as o
 from tallyfly.tables.formats.options import Reading
 
@@ -33,9 +35,10 @@ def fit(
     from tallyfly.tables.columns.choosing import Choices
 
     with talk.showing_notes():
-        sources = Sources(data, scheduler, reading, steps.selection(fraction, person), label)
-        steps.check_output(output, sources.paths)
         settings = parsed(Settings(model.value), assignments)
+        selection = replace(steps.selection(fraction, person), finds_persons=settings.refine_rounds > 0)
+        sources = Sources(data, scheduler, reading, selection, label)
+        steps.check_output(output, sources.paths)
         chosen = Choices(ignore, keep, category)
         if sources.is_one_table:
             rows, labels, found = steps.read_sample(data[0], reading, settings, label, chosen, sources.selection)

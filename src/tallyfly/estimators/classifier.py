@@ -16,7 +16,7 @@ from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import as_labels, class_numbers, classes_in, matched
-from tallyfly.rows.people import warn_of_rows_left_out
+from tallyfly.rows.people import warn_of_rows_left_out, with_groups
 from tallyfly.sharing.key import Key
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
@@ -281,16 +281,16 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         return Labelled(rows, class_numbers(labels, model.classes.tolist()))
 
     @documented()
-    def refined_on(self, parties: list[tuple[Any, Any]], rounds: int) -> Self:
+    def refined_on(self, parties: list[tuple[Any, Any, Any]], rounds: int) -> Self:
         """For tallyfly's own use. See `tallyfly.refine`."""
         model = self.model_.unrefined_copy()
         problem = model.problem()
-        weights = problem.solve_here([self._participant(problem, X, y) for X, y in parties], rounds)
+        weights = problem.solve_here([self._participant(problem, *table) for table in parties], rounds)
         return self.wrapping(model.set_weights(weights, rounds))
 
-    def _participant(self, problem: Problem, X: Any, y: Any) -> Participant:
+    def _participant(self, problem: Problem, X: Any, y: Any, groups: Any) -> Participant:
         model, rows, labels = self._model_and_labelled_rows(X, y)
-        return model.participant(problem, rows, labels)
+        return model.participant(problem, with_groups(rows, model.device.on_host(groups)), labels)
 
     def _model_and_labelled_rows(self, X: Any, y: Any) -> tuple[Classifier, Rows, np.ndarray]:
         model, rows = self._model_and_rows(X)
@@ -301,9 +301,10 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
     ) -> Self:
         settings, device, rows = self._first_rows(X)
         labels = as_labels(device.on_host(y), len(rows))
-        model = self._empty_model(settings, rows, labels, classes, more_will_follow)
+        groups = device.on_host(groups)
+        model = self._empty_model(settings, with_groups(rows, groups), labels, classes, more_will_follow)
         _require_known(classes, model.plan)
-        model.fit(rows, labels, device.on_host(groups), rows_per_person)
+        model.fit(rows, labels, groups, rows_per_person)
         if self.plan is None and not more_will_follow:  # solves now; under a plan, a party may only want to share
             model.scorer()
         self._set_model(model, rows.columns)

@@ -12,7 +12,7 @@ Refined = TypeVar("Refined", bound=TallyClassifier)
 
 
 @documented()
-def refine(model: Refined, parties: Iterable[tuple[Any, Any]], rounds: int = 15) -> Refined:
+def refine(model: Refined, parties: Iterable[tuple[Any, ...]], rounds: int = 15) -> Refined:
     """Fits weights to the cells of a model, in rounds among its parties, all in this process.
 
     The weights lower the one-file model's log loss. Held-out rows choose their prior and when to stop, so `rounds` is
@@ -36,10 +36,15 @@ def refine(model: Refined, parties: Iterable[tuple[Any, Any]], rounds: int = 15)
     require_classifier(model)
     given = list(parties) if isinstance(parties, Iterable) else [parties]  # a generator's own errors are not caught
     try:
-        tables = [(X, y) for X, y in given if y is None or len(y)]
+        tables = [_table(*each) for each in given]
+        tables = [(X, y, groups) for X, y, groups in tables if y is None or len(y)]
     except (TypeError, ValueError):
-        raise InvalidTypeError("parties must be a list with one (X, y) for each party") from None
+        raise InvalidTypeError("parties must be a list with one (X, y) for each party, or (X, y, groups)") from None
     return model.refined_on(tables, checked("rounds", rounds))
+
+
+def _table(X: Any, y: Any, groups: Any = None) -> tuple[Any, Any, Any]:
+    return X, y, groups
 
 
 def require_classifier(model: object) -> None:

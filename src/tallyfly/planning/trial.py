@@ -20,6 +20,7 @@ from tallyfly.plans.readout import Readout
 from tallyfly.plans.voting import Voting
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import class_numbers
+from tallyfly.rows.people import person_hashes
 from tallyfly.sums.tally import Tally
 
 _LEAST_ROWS = 20
@@ -58,10 +59,16 @@ class Trial:
         """In random order, so that any stretch is a fair sample. Rows that repeat stay together."""
         d = self._summary.n_features
         picked = self._summary.pick_rows(min(_MOST_ROWS, max(1024, _PICKED_VALUES // d)))
+        persons = np.zeros(len(picked), np.uint64)
+        if (ids := self._summary.rows.persons) is not None:
+            persons = person_hashes(ids[picked])
+            order = repeats.order_by_person(persons)
+            picked = picked[order]
+            persons = persons[order]
         keys = draws.raw(self._seed, draws.Purpose.SAMPLE, len(picked))
         features = np.linspace(0, d, min(d, repeats.MOST_FEATURES), endpoint=False).astype(np.int64)
         values = self._summary.rows.block(picked, features, check=False)
-        starts = repeats.run_starts(values, self._class_numbers(picked), np.argsort(keys))
+        starts = repeats.run_starts(values, self._class_numbers(picked), persons, np.argsort(keys))
         return picked[np.argsort(keys[starts], kind="stable")]
 
     @cached_property

@@ -1,6 +1,7 @@
 """Tables of numbers, read a block at a time so that no large input is ever copied whole."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class Rows:
     is_sparse = False
     is_resident = False  # whether it is in a GPU's memory, so that a block is a copy from there
     is_guessed = False  # whether some rows settled how others were read, as by showing the decimal mark
+    persons: np.ndarray | None = None  # each row's id, so that rows which judge a fit are not those of its own people
 
     def __init__(self, table: Any, dtype: np.dtype) -> None:
         self._table = table
@@ -91,6 +93,11 @@ class Rows:
 
     def subset(self, kept: np.ndarray) -> "Rows":
         return _KeptRows(self, kept)
+
+    def of_persons(self, persons: np.ndarray | None) -> Self:
+        named: Self = copy.copy(self)
+        named.persons = persons
+        return named
 
     def _refusal(
         self, faulty: np.ndarray, rows: slice | np.ndarray, features: np.ndarray | None, fault: str
@@ -202,6 +209,7 @@ class _ReorderedRows(Rows):
         self.n_features = rows.n_features
         self.dtype = rows.dtype
         self.may_be_infinite = rows.may_be_infinite
+        self.persons = rows.persons
 
     def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
         return self._rows.block(rows, self._order if features is None else self._order[features], check)
@@ -216,6 +224,7 @@ class _KeptRows(Rows):
         self.dtype = rows.dtype
         self.is_sparse = rows.is_sparse
         self.is_guessed = rows.is_guessed
+        self.persons = None if rows.persons is None else rows.persons[kept]
 
     def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
         return self._all.block(self._kept[rows], features, check)

@@ -1,5 +1,6 @@
 """Keeps at most a set number of rows from each person, so that noise can protect the person and not only a row."""
 
+import hashlib
 import re
 import warnings
 from collections.abc import Iterable
@@ -66,8 +67,8 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
     require(
         rows_per_person in (None, people.rows_per_person), f"this model has `rows_per_person={people.rows_per_person}`"
     )
-    ids = np.asarray(groups, object)
-    require(ids.shape == (len(rows),), f"`groups=` must name a person for each of the {len(rows)} rows")
+    ids = _ids_of(groups, len(rows))
+    rows = rows.of_persons(ids)
     keep = np.zeros(len(ids), bool)
     changed: dict[str, Person] = {}
     for row, person in enumerate(ids.tolist()):
@@ -79,6 +80,16 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
         keep[row], changed[key] = _with_row(met, spelling, people.rows_per_person)
     kept = np.flatnonzero(keep)
     return Admission(rows if keep.all() else rows.subset(kept), kept, people, changed)
+
+
+def with_groups(rows: Rows, groups: Any) -> Rows:
+    return rows if groups is None else rows.of_persons(_ids_of(groups, len(rows)))
+
+
+def _ids_of(groups: Any, n_rows: int) -> np.ndarray:
+    ids = np.asarray(groups, object)
+    require(ids.shape == (n_rows,), f"`groups=` must name a person for each of the {n_rows} rows")
+    return ids
 
 
 def warn_of_rows_left_out(n_rows: int, n_counted: int) -> None:
@@ -154,3 +165,18 @@ def person_key(spelling: str) -> str:
     is_plain = spelling.isascii() and spelling.isalnum() and (spelling.isdigit() or spelling[0].isalpha())
     key = spelling.lower() if is_plain else folded(loose(spelling)).removesuffix(".0")  # the first is only quicker
     return key.lstrip("0") or "0"
+
+
+def person_hashes(persons: np.ndarray) -> np.ndarray:
+    """Equal for ids that may be one person's, and 0 for a row that names no one."""
+    ids = persons.tolist()
+    position_of = {person: position for position, person in enumerate(dict.fromkeys(ids))}
+    positions = np.fromiter(map(position_of.__getitem__, ids), np.int64, len(ids))
+    spellings = list(map(person_spelling, position_of))
+    is_someone = np.array(list(map(bool, spellings)), bool)
+    return (text_hashes(map(person_key, spellings)) * is_someone)[positions]
+
+
+def text_hashes(texts: Iterable[str]) -> np.ndarray:
+    digests = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(digests, "<u8")

@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from tallyfly.base import threads
 from tallyfly.base.matching import find_columns, name_key, tidy
-from tallyfly.errors import InvalidValueError, require
+from tallyfly.errors import InvalidTypeError, InvalidValueError, require
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Column, Columns
 from tallyfly.rows.labels import Label
 from tallyfly.tables.columns.fields import Fields
-from tallyfly.tables.columns.identifiers import names_people
+from tallyfly.tables.columns.identifiers import holds_ids, names_people
 from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.columns.reader import ColumnReader, LabelReader
 from tallyfly.tables.formats.frames import MemoryTable
@@ -58,8 +58,9 @@ class Batch(NamedTuple):
             return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
         is_guessed = any(part.X.is_guessed for part in parts)
+        X = ColumnRows(join([part.X.values for part in parts]), parts[0].X.columns, is_guessed)
         return cls(
-            ColumnRows(join([part.X.values for part in parts]), parts[0].X.columns, is_guessed),
+            X.of_persons(join([part.X.persons for part in parts])),
             join([part.y for part in parts]),
             join([part.class_numbers for part in parts]),
             join([part.persons for part in parts]),
@@ -71,7 +72,7 @@ class Batch(NamedTuple):
         def cut(array: np.ndarray | None) -> Any:
             return None if array is None else array[..., rows]
 
-        X = ColumnRows(cut(self.X.values), self.X.columns, self.X.is_guessed)
+        X = ColumnRows(cut(self.X.values), self.X.columns, self.X.is_guessed).of_persons(cut(self.X.persons))
         return Batch(X, cut(self.y), cut(self.class_numbers), cut(self.persons), cut(self.carried), self.done)
 
 
@@ -124,7 +125,10 @@ class Batches(BatchSource):
         if selection.seek_people:
             sought = [at for at, name in enumerate(table.names) if names_people(name) and at not in label_at]
         self._repeats = [Repeats(tidy(table.names[at])) for at in sought]
-        self._wanted = features + table.find(selection.names) + sought + label_at
+        self._ids_at = []
+        if selection.finds_persons and not selection.person:
+            self._ids_at = _id_columns(table.names, features + label_at)[:1]
+        self._wanted = features + table.find(selection.names) + sought + self._ids_at + label_at
         if label:
             is_feature = self._wanted[-1] in features
             require(not is_feature, f"column {label.name!r} is one of the plan's features, so it cannot be the label")
@@ -253,6 +257,7 @@ class Batches(BatchSource):
         carried = np.array([_carried(next(remaining)) for _ in self._selection.carry], object).reshape(-1, len(X))
         persons = self._persons(next(remaining)) if self._selection.person else None
         self._repeats = [found.including(next(remaining).array) for found in self._repeats]
+        X.persons = _found_ids(next(remaining)) if self._ids_at else persons
         return Batch(X, y, numbers, persons, carried, piece.done)
 
     def _persons(self, fields: Fields) -> np.ndarray:
@@ -312,6 +317,20 @@ def _by_position(table: Table, plan: Plan, others: Sequence[str]) -> Columns:
         f"order, beside the column named by `label=`, not {len(names)}",
     )
     return tuple(Column(name, "number") for name in names)
+
+
+def _id_columns(names: Sequence[str], taken: Sequence[int]) -> list[int]:
+    """A plain `id` comes last, since beside `patient` it numbers the rows."""
+    found = [at for at, name in enumerate(names) if holds_ids(name) and at not in taken]
+    return sorted(found, key=lambda at: name_key(names[at]) in ("id", "uid"))
+
+
+def _found_ids(fields: Fields) -> np.ndarray:
+    """No one asked for them, so ids of a type that is not text or numbers are passed over."""
+    try:
+        return np.array(fields.ids, object)[fields.positions]
+    except InvalidTypeError:
+        return np.full(len(fields), "", object)
 
 
 def _carried(fields: Fields) -> np.ndarray:

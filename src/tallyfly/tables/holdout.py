@@ -1,7 +1,5 @@
 """A split by hash: a row falls on the same side whatever other rows, order or format its table has."""
 
-import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +9,7 @@ from tallyfly.encoders.draws import mix
 from tallyfly.errors import require
 from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Columns
-from tallyfly.rows.people import person_key
+from tallyfly.rows.people import person_hashes, text_hashes
 from tallyfly.sharing.split import Hashing
 
 NEWEST_HASHING: Hashing = "float32"
@@ -32,18 +30,6 @@ class Holdout:
         hashes = row_hashes(rows.values, rows.columns, self.hashing) if persons is None else person_hashes(persons)
         is_held_out = hashes >> 11 < int(self.fraction * 2**53)
         return is_held_out == self.held_out
-
-
-def text_hashes(texts: Iterable[str]) -> np.ndarray:
-    digests = b"".join(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(digests, "<u8")
-
-
-def person_hashes(persons: np.ndarray) -> np.ndarray:
-    spellings = persons.tolist()
-    position_of = {spelling: position for position, spelling in enumerate(dict.fromkeys(spellings))}
-    positions = np.fromiter(map(position_of.__getitem__, spellings), np.int64, len(spellings))
-    return text_hashes(map(person_key, position_of))[positions]
 
 
 def row_hashes(values: np.ndarray, columns: Columns, hashing: Hashing) -> np.ndarray:

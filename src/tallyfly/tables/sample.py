@@ -1,6 +1,7 @@
 """A table with no plan yet: one pass to learn what its columns are, and one to read them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ def sample_batches(
     columns = [column for column, _ in choose_columns(found.profiles, found.n_rows)]
     label_column = Column(found.label, "label") if found.label else None
     classes = found.classes if found.label else ()
+    selection = replace(selection, finds_persons=True)
     return Batches(table, tuple(columns) if by_position else ranked(columns), label_column, classes, selection)
 
 

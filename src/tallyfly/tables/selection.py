@@ -15,6 +15,7 @@ class Selection:
     carry: Sequence[str] = ()  # columns whose text goes along with the rows
     allow_unknown: Sequence[str] = ()  # columns whose values may be mostly unknown
     seek_people: bool = False  # whether to look for a column in which people repeat; see `Report.repeated_people`
+    finds_persons: bool = False  # whether, with no `person`, a column that is named as people's ids sets `Rows.persons`
 
     @property
     def names(self) -> list[str]:

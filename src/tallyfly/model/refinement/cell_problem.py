@@ -21,6 +21,7 @@ from tallyfly.model.refinement.protocol import MOST_LEVEL, Participant, Problem,
 from tallyfly.model.refinement.support import Support, tasks_of, within
 from tallyfly.model.scorers import CellScorer, Scorer
 from tallyfly.rows.blocks import Rows
+from tallyfly.rows.people import person_hashes
 from tallyfly.sums.round_payload import RoundKind, RoundSums
 
 _CACHE_BYTES = 2**28  # a participant keeps this much of its rows between rounds, and works out the rest again
@@ -105,7 +106,7 @@ class _CellParticipant(Participant):
 
     def _each_batch(self) -> Iterator[tuple[np.ndarray, Start]]:
         plan = self._support.plan
-        row_bytes = 4 * plan.circuit.n_slots + 8 * plan.n_classes + 16
+        row_bytes = 4 * plan.circuit.n_slots + 8 * plan.n_classes + 24
         for batch in self._support.batches(self._rows):
             prepared = self._cached.get(batch.start) or self._prepared(batch)
             if batch.stop * row_bytes <= _CACHE_BYTES:
@@ -123,4 +124,6 @@ class _CellParticipant(Participant):
 
         scores = np.concatenate(threads.run(score, tasks_of(cells, n_threads), n_threads))
         places = self._support.locate(cells)
-        return places, Start(scores, labels, places.sum(axis=0, dtype=np.int64))
+        ids = self._rows.persons
+        persons = np.zeros(len(labels), np.uint64) if ids is None else person_hashes(ids[batch])
+        return places, Start(scores, labels, places.sum(axis=0, dtype=np.int64), persons)

@@ -59,14 +59,16 @@ class Start(NamedTuple):
     scores: np.ndarray  # the one-file model's
     labels: np.ndarray
     marks: np.ndarray  # the sum of each row's places
+    persons: np.ndarray  # the hash of each row's person; 0 if that is not known
 
 
 def row_sums(start: Start, corrections: np.ndarray, holds_out: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each row's slopes, and the rows' notes. A row's part depends on that row alone."""
     n_rows, n_classes = start.scores.shape
     own = np.arange(n_rows), start.labels
-    hashes = mix(start.marks.view(np.uint64))  # equal rows fall on the same side
-    is_held_out = (hashes % _HELD_OUT == 0) & holds_out
+    hashes = mix(start.marks.view(np.uint64))
+    sides = np.where(start.persons > 0, mix(start.persons), hashes)  # a person's rows stay together, or else equal rows
+    is_held_out = (sides % _HELD_OUT == 0) & holds_out
     log_chances = log_softmax(start.scores + corrections)
     chances = np.exp(log_chances)
     losses = np.minimum(-log_chances[own], _MOST_LOSS)

@@ -63,6 +63,12 @@ def names_people(name: str) -> bool:
     return bool(_NAMES_PEOPLE.fullmatch(words) or _SOMEONE.fullmatch(words)) and not _COUNTS_PEOPLE.fullmatch(words)
 
 
+def holds_ids(name: str) -> bool:
+    """Whether a column of this name, if it is no feature, surely says whose each row is."""
+    words = _words(name)
+    return bool(re.fullmatch(_PERSONS_ID, words) or _SOMEONE.fullmatch(words))
+
+
 def least_people(name: str) -> int:
     """The fewest different values that make such a column an id: `student` may hold yes and no, `study_id` a few."""
     words = _words(name)
