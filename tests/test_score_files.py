@@ -11,6 +11,7 @@ from conftest import ROOT
 from patients import SCHEMA, labelled, patients
 
 import tallyfly as tf
+from tallyfly.judging.groups import Grouping
 from tallyfly.judging.wording import TITLES
 from tallyfly.sharing.spending import Release, total
 from tallyfly.sharing.split import Split
@@ -108,6 +109,12 @@ def test_files_are_tied_to_their_model(model):
         PLAN.merge(files_of(model))
     with pytest.raises(tf.MergeError, match="exactly the same counts"):
         tf.pool_scores(model, [model.score_file(*labelled(ALL), name, None) for name in "ab"])
+
+
+def test_close_cuts_give_groups_of_their_own(model):
+    groups = Grouping.of(model.plan.columns, "age", cuts=[50, 1234567, 1234568, 1234569]).fixed
+    assert groups[:3] == ("under 50", "50 to under 1234567", "1234567 to under 1234568")
+    assert len(set(groups)) == 6
 
 
 def test_fixed_groups_must_agree_and_each_row_has_its_own(model):

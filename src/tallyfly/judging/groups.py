@@ -51,8 +51,9 @@ class Grouping:
     def fixed(self) -> tuple[str, ...] | None:
         """Every group's name, if they are known without looking at any row."""
         if self.cuts:
-            between = [f"{low:g} to under {high:g}" for low, high in pairwise(self.cuts)]
-            return f"under {self.cuts[0]:g}", *between, f"{self.cuts[-1]:g} and over", MISSING
+            cuts = list(map(_in_full, self.cuts))
+            between = [f"{low} to under {high}" for low, high in pairwise(cuts)]
+            return f"under {cuts[0]}", *between, f"{cuts[-1]} and over", MISSING
         if self.column:
             return *(self.column.categories or ("false", "true")), MISSING
         return (*self.declared, OTHER) if self.declared else None
@@ -91,4 +92,14 @@ class Grouping:
     def in_order(self, names: Sequence[str]) -> list[str]:
         if self.fixed:
             return [name for name in self.fixed if name in names]
-        return sorted(names, key=lambda name: (name == MISSING, not name.isdigit(), name.zfill(20 * name.isdigit())))
+        return sorted(names, key=_place)
+
+
+def _in_full(cut: float) -> str:
+    """Rounded, close cuts would give two groups one name."""
+    return f"{cut:g}" if float(f"{cut:g}") == cut else repr(cut).removesuffix(".0")
+
+
+def _place(name: str) -> tuple[bool, bool, str]:
+    """Whole numbers in their order, then texts, then the missing."""
+    return name == MISSING, not name.isdigit(), name.zfill(20) if name.isdigit() else name
