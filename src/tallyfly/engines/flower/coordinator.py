@@ -108,7 +108,8 @@ class Coordinator:
             with self._judging(party, "survey"):
                 found = add_surveys([field(reply, "survey")])
                 require(found.named and bool(found.label_counts) == labelled, "it is not of the kind asked for")
-                found.save(path := self._received.survey(party))
+                path = self._received.survey(party)
+                found.save(path)
                 surveys[party] = path
         roster.require_quorum(len(surveys))
         basis = Basis.of_surveys(settings, [surveys[party] for party in sorted(surveys)], Choices())
@@ -157,7 +158,8 @@ class Coordinator:
                 require(part.party == party, f"it is from {part.party!r}")
                 require(party not in kept or kept[party].version <= part.version, "a higher version is kept")
                 require(not (part.is_noisy and self._config.refine_rounds), "its noise rules out refinement")
-                files.write(path := self._received.share(plan.fingerprint, party), reply["share"])
+                path = self._received.share(plan.fingerprint, party)
+                files.write(path, reply["share"])
                 self._shares[party] = path
                 self._say(f"Received the share of {party!r}.")
         if not self._config.refine_rounds:
@@ -168,18 +170,16 @@ class Coordinator:
     def _merged(self, plan: Plan) -> Model:
         config = self._config
         if plan.protection.is_sealed:
-            return merged_model(
-                plan, Opener(plan, self._roster, self._received, self._say).to_merge(self._shares), config.max_rows
-            )
+            opener = Opener(plan, self._roster, self._received, self._say)
+            return merged_model(plan, opener.to_merge(self._shares), config.max_rows)
         while True:
             self._roster.require_quorum(len(self._shares))
             try:
                 return merged_model(
                     plan,
                     list(self._shares.values()),
-                    None,
-                    config.allow_noisy,
-                    config.refine_rounds > 0,
+                    allow_noisy=config.allow_noisy,
+                    will_refine=config.refine_rounds > 0,
                     allow_unusual=config.allow_unusual,
                 )
             except MergeError as error:  # each is sound by itself, so one is too noisy or too odd beside the rest

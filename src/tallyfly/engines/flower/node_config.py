@@ -148,14 +148,15 @@ class NodeConfig:
 
     @property
     def privacy(self) -> Privacy | None:
-        if self.epsilon is None:
-            return None
-        if not self.person:
-            return Privacy(self.epsilon, self.delta)
-        return Privacy(self.epsilon, self.delta, self.rows_per_person or 1)
+        return None if self.epsilon is None else Privacy(self.epsilon, self.delta, self.most_rows_each)
+
+    @property
+    def most_rows_each(self) -> int | None:
+        """How many of a person's rows are counted. None if it is rows that are protected, or nothing."""
+        return (self.rows_per_person or 1) if self.person else None
 
     def sender(self) -> Sender:
-        ledger = Ledger(self.ledger) if self.epsilon or self.trust else None
+        ledger = Ledger(self.ledger) if self.hides_its_rows else None
         return Sender.checked(
             self.party,
             self.epsilon,
@@ -172,4 +173,8 @@ class NodeConfig:
     @property
     def names(self) -> list[str]:
         """Every column that the operator has named."""
-        return [*self.columns, *filter(None, [self.label, self.person])]
+        return [*self.columns, *self.not_features]
+
+    @property
+    def not_features(self) -> list[str]:
+        return list(filter(None, [self.label, self.person]))

@@ -11,7 +11,7 @@ from tallyfly.engines.flower.received import Received
 from tallyfly.engines.flower.roster import Roster
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.plans.plan import Plan
-from tallyfly.sharing.sealing.answer import Answer, require_genuine
+from tallyfly.sharing.sealing.answer import Answer, genuine_answer
 from tallyfly.sharing.sealing.envelopes import Envelopes, seals_in
 from tallyfly.sharing.sealing.opening import open_sent
 from tallyfly.sharing.sealing.seal import Seal
@@ -119,10 +119,7 @@ class Opener:
     def _keep_answer(self, keyholder: str, reply: Content, folder: Path) -> None:
         try:
             require("unopened" not in reply, f"it will not open the share of {_unopened(reply)!r:.220}")
-            answer = open_sent(field(reply, "answer"))
-            if not isinstance(answer, Answer):
-                raise InvalidValueError("it is not an answer")
-            require_genuine(answer, self._plan)
+            answer = genuine_answer(field(reply, "answer"), self._plan)
             require((answer.keyholder.name, answer.list_digest[:12]) == (keyholder, folder.name), "it is another's")
         except InvalidValueError as error:
             self._roster.leave_out(keyholder, f"it gave no valid answer: {str(error)[:400]}")

@@ -17,7 +17,7 @@ def permitted_plan(config: NodeConfig, data: bytes) -> Plan:
     sender = config.sender()
     try:
         sender.require_agrees_with(plan)
-        sender = sender.protecting(plan, config.privacy.rows_per_person if config.privacy else None)
+        sender = sender.protecting(plan, config.most_rows_each)
     except TallyflyError as error:
         raise Refused(Refusal.UNTRUSTED, str(error)) from None
     try:
@@ -65,9 +65,8 @@ def _require_allowed(plan: Plan, config: NodeConfig) -> None:
     if not config.label:  # a fingerprint does not cover the label's column
         raise Refused(Refusal.NO_LABEL)
     if config.classes or not config.plans:
-        require_classes(
-            config, [*map(str, plan.classes or ()), *(plan.label_column.aliases if plan.label_column else ())]
-        )
+        aliases = plan.label_column.aliases if plan.label_column else ()
+        require_classes(config, [*map(str, plan.classes or ()), *aliases])
 
 
 def require_classes(config: NodeConfig, used: list[str]) -> None:

@@ -89,7 +89,7 @@ def _require_no_repeated_people(config: NodeConfig, table: Table) -> None:
 
 
 def _require_some_usable_row(config: NodeConfig, table: Table) -> None:
-    aside = table.find(list(filter(None, [config.label, config.person])))
+    aside = table.find(config.not_features)
     features = table.find(config.columns) or [at for at in range(len(table.names)) if at not in aside]
     persons = PersonReader(LENIENT)
     if config.person:

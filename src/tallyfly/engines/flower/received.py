@@ -32,8 +32,5 @@ class Received:
         return self._inside("surveys") / f"{files.name_for(party)}.survey"
 
     def plan(self, made_with: Any) -> Path:
-        return self._inside("surveys") / f"plan-{_digest(json.dumps(made_with, sort_keys=True, default=str))}.json"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+        digest = hashlib.sha256(json.dumps(made_with, sort_keys=True, default=str).encode()).hexdigest()
+        return self._inside("surveys") / f"plan-{digest[:16]}.json"

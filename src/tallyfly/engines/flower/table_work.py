@@ -36,8 +36,7 @@ def share(config: NodeConfig, request: Content) -> bytes:
 
 
 def _job(config: NodeConfig, plan: Plan) -> PartyJob:
-    rows_per_person = config.privacy.rows_per_person if config.privacy else None
-    return PartyJob(plan, [OwnTable.of(config)], str(config.table), config.sender(), rows_per_person)
+    return PartyJob(plan, [OwnTable.of(config)], str(config.table), config.sender(), config.most_rows_each)
 
 
 def slopes(config: NodeConfig, request: Content) -> bytes:

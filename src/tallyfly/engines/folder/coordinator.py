@@ -11,7 +11,7 @@ from tallyfly.errors import require
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.refinement.protocol import digest_of
 from tallyfly.sharing.rounds import require_answers
-from tallyfly.sharing.sealing.answer import Answer, answer_in, require_genuine
+from tallyfly.sharing.sealing.answer import Answer, genuine_answer
 from tallyfly.sharing.sealing.envelopes import Envelopes
 from tallyfly.sharing.sealing.opening import AnyShare, open_share
 from tallyfly.sharing.sealing.sealed_share import SealedShare
@@ -101,12 +101,13 @@ class Coordinator(Side):
         return total.export()
 
     def _has_answered(self, party: str, current: Round) -> bool:
-        name = current.answer(party)
-        if party not in self._answers and (data := self.place.read(name)) is not None:
-            with self.place.forgiving(name):
-                share = open_share(data)
-                require_answers(share, self._plan, self._problem.kind.answering(current.digest), self._counted[party])
-                self._answers[party] = share
+        def understand(data: bytes) -> AnyShare:
+            share = open_share(data)
+            require_answers(share, self._plan, self._problem.kind.answering(current.digest), self._counted[party])
+            return share
+
+        if party not in self._answers and (share := self.place.read(current.answer(party), understand)):
+            self._answers[party] = share
         return party in self._answers
 
     def go_on_without(self) -> bool:
@@ -139,15 +140,13 @@ class Coordinator(Side):
         return sums
 
     def _unsealed(self, keyholder: str, current: Round, envelopes: Envelopes) -> Answer | None:
-        name = current.unseal(keyholder)
-        if (data := self.place.read(name)) is not None:
-            with self.place.forgiving(name):
-                answer = answer_in(container.unwrap(data), name)
-                require_genuine(answer, self._plan)
-                is_wanted = (answer.keyholder.name, answer.list_digest) == (keyholder, envelopes.list_digest)
-                require(is_wanted, "it is another keyholder's, or for other answers")
-                return answer
-        return None
+        def understand(data: bytes) -> Answer:
+            answer = genuine_answer(data, self._plan)
+            is_wanted = (answer.keyholder.name, answer.list_digest) == (keyholder, envelopes.list_digest)
+            require(is_wanted, "it is another keyholder's, or for other answers")
+            return answer
+
+        return self.place.read(current.unseal(keyholder), understand)
 
 
 def _waiting(what: str, late: list[str], current: Round) -> Waiting:

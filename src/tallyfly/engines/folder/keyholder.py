@@ -6,7 +6,7 @@ from tallyfly.engines.folder.side import Side, Waiting
 from tallyfly.errors import require
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.key import Key
-from tallyfly.sharing.sealing.answer import answer_in, require_genuine
+from tallyfly.sharing.sealing.answer import genuine_answer
 from tallyfly.sharing.sealing.envelopes import Envelopes, envelopes_in
 
 
@@ -32,16 +32,17 @@ class Keyholder(Side):
         return Waiting(current.digest, f"the coordinator to end round {number}")
 
     def _envelopes(self, current: Round) -> Envelopes | None:
-        if (data := self.place.read(current.envelopes)) is not None:
-            with self.place.forgiving(current.envelopes):
-                envelopes = envelopes_in(container.unwrap(data), current.envelopes)
-                require(envelopes.conditions.request == current.digest, "it is for another request")
-                return envelopes
-        return None
+        def understand(data: bytes) -> Envelopes:
+            envelopes = envelopes_in(container.unwrap(data), current.envelopes)
+            require(envelopes.conditions.request == current.digest, "it is for another request")
+            return envelopes
+
+        return self.place.read(current.envelopes, understand)
 
     def _unseal(self, current: Round, envelopes: Envelopes) -> bool:
         name = current.unseal(self._name)
-        if self._is_answered(name, envelopes):
+        earlier = self.place.read(name, lambda data: genuine_answer(data, self._plan))
+        if earlier and (earlier.keyholder, earlier.list_digest) == (self._key.public, envelopes.list_digest):
             return True
         unsealing = None
         with self.place.forgiving(current.envelopes):
@@ -51,11 +52,3 @@ class Keyholder(Side):
         self.place.publish(name, unsealing.answer().to_bytes())
         self.place.clear(suffix_of(self._name, "unseal"), but=name)
         return True
-
-    def _is_answered(self, name: str, envelopes: Envelopes) -> bool:
-        if (data := self.place.read(name)) is not None:
-            with self.place.forgiving(name):
-                answer = answer_in(container.unwrap(data), name)
-                require_genuine(answer, self._plan)
-                return (answer.keyholder, answer.list_digest) == (self._key.public, envelopes.list_digest)
-        return False

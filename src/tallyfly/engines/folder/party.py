@@ -49,7 +49,8 @@ class Party(Side):
         if isinstance(current, Finished):
             self.place.clear(suffix)
             return self.place.say("The refinement has finished.")
-        if current is None or (answer := self._answered.get(current.digest) or self._answer(current)) is None:
+        answer = None if current is None else self._answered.get(current.digest) or self._answer(current)
+        if current is None or answer is None:
             return Waiting("", f"a request in {self.place.folder} that this party can answer")
         self._answered = {current.digest: answer}
         self.place.publish(current.answer(self._name), answer)
@@ -72,18 +73,16 @@ class Party(Side):
         return answer.to_bytes()
 
     def _in_folder(self, current: Round) -> bytes | None:
-        name = current.answer(self._name)
-        if (data := self.place.read(name)) is not None:
-            with self.place.forgiving(name):
-                require(open_share(data).parties == (self._name,), "it is another party's")
-                return data
-        return None
+        def understand(data: bytes) -> bytes:
+            require(open_share(data).parties == (self._name,), "it is another party's")
+            return data
+
+        return self.place.read(current.answer(self._name), understand)
 
     def _understood(self, current: Round) -> tuple[Classifier, Problem, Request] | None:
         run = current.asked.run
-        if run not in self._opened and (data := self.place.read(current.model)) is not None:
-            with self.place.forgiving(current.model):
-                self._opened = {run: self._open(data, run)}
+        if run not in self._opened and (opened := self.place.read(current.model, partial(self._open, run=run))):
+            self._opened = {run: opened}
         if run in self._opened:
             model, problem = self._opened[run]
             with self.place.forgiving(REQUEST):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from tallyfly.base import container, files
 from tallyfly.errors import BudgetError, FileAccessError, InvalidValueError
@@ -14,6 +15,7 @@ from tallyfly.model.refinement.protocol import Asked, digest_of
 
 REQUEST = "request"  # the current one, or the mark that the run has finished
 _READ_AND_WRITE = 0o666
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,11 @@ class Place:
             self._said.add(message)
             self.say(message)
 
-    def read(self, name: str) -> bytes | None:
-        """None if it is not there yet, or no longer."""
+    def read(self, name: str, understand: Callable[[bytes], Found]) -> Found | None:
+        """None if it is not there yet, or no longer, or if `understand` refuses it."""
         path = self.folder / name
         with self.forgiving(name):
-            return container.read(path) if os.path.isfile(path) else None
+            return understand(container.read(path)) if os.path.isfile(path) else None
         return None
 
     @contextmanager
@@ -88,7 +90,7 @@ class Place:
 
     def publish(self, name: str, data: bytes) -> None:
         """With the folder's permissions and group. A link by that name is replaced, and never followed."""
-        if self.read(name) == data:
+        if self.read(name, bytes) == data:
             return
         with files.access("write", self.folder / name):
             of_folder = self.folder.stat()
@@ -112,16 +114,14 @@ class Place:
                     path.unlink()
 
     def current(self, plan: str) -> Round | Finished | None:
-        data = self.read(REQUEST)
-        if data is None:
-            return None
-        with self.forgiving(REQUEST):
+        def understand(data: bytes) -> Round | Finished | None:
             opened = container.unwrap(data)
             if opened.kind != "finished":
                 return Round.of(data)
-            if (finished := opened.header("finished", Finished)).plan == plan:
-                return finished
-        return None
+            finished = opened.header("finished", Finished)
+            return finished if finished.plan == plan else None
+
+        return self.read(REQUEST, understand)
 
     def listing(self) -> set[tuple[str, int, int]]:
         """It changes whenever a file does."""

@@ -114,3 +114,9 @@ def require_genuine(answer: Answer, plan: Plan) -> None:
         raise MergeError(f"{answer.title} is signed by {answer.keyholder}, which is not one of the plan's keyholders")
     if not is_signed(answer):
         raise MergeError(f"{answer.title} was altered after it was signed; its keyholder can give it again")
+
+
+def genuine_answer(data: bytes, plan: Plan) -> Answer:
+    answer = answer_in(container.unwrap(data), "")
+    require_genuine(answer, plan)
+    return answer
