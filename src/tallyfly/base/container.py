@@ -1,4 +1,4 @@
-"""The envelope of surveys, shares and models: a JSON header and named arrays, compressed and checksummed.
+"""The container of surveys, shares and models: a JSON header and named arrays, compressed and checksummed.
 
 magic (8 bytes) | version (u16) | kind (8 bytes) | header's size (u32) | zstd(JSON) | zstd(safetensors) | SHA-256
 
@@ -31,12 +31,16 @@ class Container(NamedTuple):
 
     @property
     def what(self) -> str:
-        return _IN_WORDS.get(self.kind, f"a {self.kind}")
+        return _in_words(self.kind)
 
     def header(self, kind: str, schema: type[Header]) -> Header:
         if kind != self.kind:
-            raise InvalidFileError(f"it is {self.what}, not a {kind}")
+            raise InvalidFileError(f"it is {self.what}, not {_in_words(kind)}")
         return records.decode(_expand(self.packed_header, limits.MAX_HEADER_BYTES), schema)
+
+
+def _in_words(kind: str) -> str:
+    return _IN_WORDS.get(kind, f"a {kind}")
 
 
 def is_json(start: bytes) -> bool:
@@ -44,7 +48,7 @@ def is_json(start: bytes) -> bool:
 
 
 def read(source: files.Source) -> bytes:
-    """A plan or an envelope; of any other file, however large, only enough to refuse it."""
+    """A plan or a container; of any other file, however large, only enough to refuse it."""
     return files.read(source, _most_bytes)
 
 

@@ -9,6 +9,7 @@ from decimal import Context
 from typing import Generic, TypeVar
 
 from tallyfly.base import numerals
+from tallyfly.base.text import folded
 from tallyfly.errors import InvalidValueError
 
 Value = TypeVar("Value")
@@ -40,10 +41,10 @@ def tidy(text: str) -> str:
 
 def loose(text: str) -> str:
     """Equal for two texts that differ only in case, padding, a closing period or the spelling of a number."""
-    folded = unicodedata.normalize("NFKC", tidy(text)).casefold()
-    if _NUMERAL.fullmatch(folded):
-        return format(_EXACT.create_decimal(folded.replace(",", ".")).normalize(_EXACT), "f")
-    return folded.removesuffix(".") or folded
+    text = folded(tidy(text))
+    if _NUMERAL.fullmatch(text):
+        return format(_EXACT.create_decimal(text.replace(",", ".")).normalize(_EXACT), "f")
+    return text.removesuffix(".") or text
 
 
 def canonical(text: str) -> str:

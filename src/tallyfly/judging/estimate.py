@@ -46,7 +46,7 @@ def proportion(estimate: Estimate, n_rows: float) -> Figure:
     return Figure(value, (min(max(low, 0), value), max(min(high, 1), value)))
 
 
-def positive(estimate: Estimate, n_rows: float) -> Figure:
+def non_negative(estimate: Estimate, n_rows: float) -> Figure:
     """Likewise for a figure whose sampling variance grows with it, as a count's does."""
     value = max(estimate.value, 0.0)
     each = estimate.sampling / value if estimate.sampling > 0 and value > 0 else 1 / n_rows

@@ -1,12 +1,12 @@
 """The figures of some `Outcomes`, with 95% intervals, as JSON can hold them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tallyfly.judging import measures
-from tallyfly.judging.estimate import Estimate, Figure, Z, mean_of, positive, proportion, unbounded
+from tallyfly.judging.estimate import Estimate, Figure, Z, mean_of, non_negative, proportion, unbounded
 from tallyfly.judging.line import fitted_line
 from tallyfly.judging.outcomes import Outcomes
 from tallyfly.judging.ranking import Ranking
@@ -86,37 +86,36 @@ class _Judge:
         met = [number for number, n_sure in enumerate(self._sure_of_class) if self._can_give(n_sure)]
         if not self._are_enough(len(met)):
             return Figure()
-        recalls = [proportion(_share(self._outcomes.confusion[i], self._noise[i], 1.0, i), self.actual[i]) for i in met]
-        return self._resting_on(np.sort(self._sure_of_class)[-2:][0], mean_of(recalls))
+        recalls = [proportion(_part_of(self._outcomes.confusion[i], self._noise[i], i), self.actual[i]) for i in met]
+        return self._resting_on(_second_most(self._sure_of_class), mean_of(recalls))
 
-    def _share(self, counts: np.ndarray, noise: np.ndarray, number: int, weights: np.ndarray | float = 1.0) -> Figure:
+    def _rate(self, counts: np.ndarray, noise: np.ndarray, number: int, weights: np.ndarray | float = 1.0) -> Figure:
         n_sure = counts.sum() - Z * noise.sum() ** 0.5
         if not self._can_give(n_sure) or (counts * weights).sum() <= 0:
             return Figure()
-        return self._resting_on(n_sure, proportion(_share(counts, noise, weights, number), counts.sum()))
+        return self._resting_on(n_sure, proportion(_part_of(counts, noise, number, weights), counts.sum()))
 
     def of_class(self, number: int) -> dict[str, Figure]:
         confusion = self._outcomes.confusion
         is_it = np.arange(len(confusion)) == number
-        either_way = [table[number] + np.where(is_it, 0, table[:, number]) for table in (confusion, self._noise)]
+        either_way = confusion[number] + ~is_it * confusion[:, number]
+        noise_either_way = self._noise[number] + ~is_it * self._noise[:, number]
         figures = {
-            "recall": self._share(confusion[number], self._noise[number], number),
-            "precision": self._share(confusion[:, number], self._noise[:, number], number),
-            "f1": self._share(either_way[0], either_way[1], number, 1.0 + is_it),
+            "recall": self._rate(confusion[number], self._noise[number], number),
+            "precision": self._rate(confusion[:, number], self._noise[:, number], number),
+            "f1": self._rate(either_way, noise_either_way, number, 1.0 + is_it),
             "roc_auc": Figure(),
             "pr_auc": Figure(),
             "observed_over_expected": Figure(),
         }
         ranking = self._outcomes.rankings[number]
         if self._can_give(n_sure := sure_rows(ranking)):
-            n_own = ranking.class_rows[1]
-            figures["roc_auc"] = self._resting_on(
-                n_sure, proportion(measures.roc_auc(ranking), min(ranking.class_rows))
-            )
+            n_rest, n_own = ranking.class_rows
+            figures["roc_auc"] = self._resting_on(n_sure, proportion(measures.roc_auc(ranking), min(n_rest, n_own)))
             figures["pr_auc"] = self._resting_on(n_sure, proportion(measures.pr_auc(ranking), n_own / 2))
         if self._can_give(n_sure := _sure_of_both(ranking)) and (ratio := measures.observed_over_expected(ranking)):
             n_expected = max(float((ranking.counts * ranking.risks).sum()), 1e-9)
-            figures["observed_over_expected"] = self._resting_on(n_sure, positive(ratio, n_expected))
+            figures["observed_over_expected"] = self._resting_on(n_sure, non_negative(ratio, n_expected))
         return figures
 
     def of_two(self, by_class: list[dict[str, Figure]], number: int) -> dict[str, Figure]:
@@ -126,7 +125,7 @@ class _Judge:
         if self._can_give(self._sure_of_all):
             losses = measures.surprise(ranking) + (1 - measures.OWN) * ranking.log_odds
             brier = self._resting_on(self._sure_of_all, proportion(measures.brier(ranking), self.n_rows))
-            log_loss = self._resting_on(self._sure_of_all, positive(ranking.ratio(losses, 1.0), self.n_rows))
+            log_loss = self._resting_on(self._sure_of_all, non_negative(ranking.ratio(losses, 1.0), self.n_rows))
         return {
             "roc_auc": own["roc_auc"],
             "pr_auc": own["pr_auc"],
@@ -144,15 +143,15 @@ class _Judge:
         met = [ranking for ranking in rankings if self._can_give(sure_rows(ranking))]
         figures = dict.fromkeys(("roc_auc", "pr_auc", "brier", "log_loss"), Figure())
         if self._are_enough(len(met)):
-            n_sure = sorted(map(sure_rows, met))[-2:][0]
+            n_sure = _second_most(map(sure_rows, met))
             n_own = len(met) ** 2 / sum(1 / min(ranking.class_rows) for ranking in met)
             for name, measure in (("roc_auc", measures.roc_auc), ("pr_auc", measures.pr_auc)):
                 mean = _over_classes(list(map(measure, met)), 1 / len(met))
                 figures[name] = self._resting_on(n_sure, proportion(mean, n_own / 2))
         if self._can_give(n_sure := min(map(_sure_of_both, rankings))):
             brier = _over_classes(list(map(measures.brier, rankings)), 1)
-            figures["brier"] = self._resting_on(n_sure, positive(brier, self.n_rows))
-            figures["log_loss"] = self._resting_on(n_sure, positive(self._log_loss_of_many(), self.n_rows))
+            figures["brier"] = self._resting_on(n_sure, non_negative(brier, self.n_rows))
+            figures["log_loss"] = self._resting_on(n_sure, non_negative(self._log_loss_of_many(), self.n_rows))
         contest = self._outcomes.contest
         return figures | {"calibration_slope": self._slope(contest) if contest else Figure()}
 
@@ -181,7 +180,12 @@ class _Judge:
         return self.table(self._outcomes.contest.folded()) if self._outcomes.contest else []
 
 
-def _share(counts: np.ndarray, noise: np.ndarray, weights: np.ndarray | float, number: int) -> Estimate:
+def _second_most(class_rows: Iterable[float]) -> float:
+    """What a mean over the classes rests on. With one class, its own rows."""
+    return min(sorted(class_rows)[-2:])
+
+
+def _part_of(counts: np.ndarray, noise: np.ndarray, number: int, weights: np.ndarray | float = 1.0) -> Estimate:
     """The part that one of the weighed counts is of them all."""
     weighed = counts * weights
     value = float(weighed[number] / weighed.sum())

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from tallyfly.reporting import Facts
 from tallyfly.rows.column import date_text
 
-Facts = dict[str, Any]
 _MOST_CURVES = 24
 _LONGEST_LABEL = 14
 
@@ -117,7 +117,9 @@ def _curve(column: Facts, y_range: tuple[float, float]) -> Chart:
     places = column["curve"]["places"]
     is_named = isinstance(places[0], str)
     xs = list(range(len(places))) if is_named else places
-    padding = 0.5 if is_named else (xs[0] == xs[-1]) * max(0.5, abs(xs[0]))
+    padding = 0.5 if is_named else 0.0
+    if xs[0] == xs[-1]:
+        padding = max(0.5, abs(xs[0]))
     chart = Chart(230, 150, (xs[0] - padding, xs[-1] + padding), y_range, left=44, below=22)
     chart.y_ticks = [Tick(chart.y(value), text) for value, text in _odds_ticks(*y_range)]
     if is_named:

@@ -16,12 +16,11 @@ from tallyfly.model import explaining
 from tallyfly.model.blending import Blend
 from tallyfly.model.calibration import threshold_of
 from tallyfly.model.classifier import Classifier
-from tallyfly.reporting import words
+from tallyfly.reporting import Facts, words
 from tallyfly.rows.column import Column
 from tallyfly.sharing.contribution import Contribution, party_key
 from tallyfly.tables.columns.wording import column_in_words
 
-Facts = dict[str, Any]
 _ROC_POINTS = 200
 _MOST_LINES = 6  # in one chart
 
@@ -39,7 +38,8 @@ def facts_of(model: Classifier, pool: Pool | None, positive: Any, title: str | N
         "columns": _column_facts(model, number),
         "performance": pool and pool.results(model, positive) | {"roc": _roc_lines(model, pool, number)},
     }
-    return facts | {"summary": words.summary(facts), "privacy": words.privacy(facts), "limits": words.limits(facts)}
+    privacy = list(words.privacy(facts))
+    return facts | {"summary": words.summary(facts), "privacy": privacy, "limits": words.limits(facts)}
 
 
 def _model_facts(model: Classifier, positive: int | None) -> Facts:

@@ -9,8 +9,7 @@ import jinja2
 from tallyfly.base import files
 from tallyfly.base.text import printable
 from tallyfly.judging import wording
-from tallyfly.reporting import charts, words
-from tallyfly.reporting.facts import Facts
+from tallyfly.reporting import Facts, charts, words
 
 
 def _shown(value: Any) -> Any:

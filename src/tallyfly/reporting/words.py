@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from tallyfly.judging.wording import names_in_words, rows_in_words
+from tallyfly.reporting import Facts
 
-Facts = dict[str, Any]
 _ENOUGH_EVENTS = 100
 
 
@@ -52,11 +51,7 @@ def summary(facts: Facts) -> list[str]:
     return sentences
 
 
-def privacy(facts: Facts) -> list[str]:
-    return list(_privacy(facts))
-
-
-def _privacy(facts: Facts) -> Iterator[str]:
+def privacy(facts: Facts) -> Iterator[str]:
     model = facts["model"]
     parties = facts["parties"]
     shares = _sent(facts, "share")

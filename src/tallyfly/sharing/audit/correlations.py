@@ -11,13 +11,18 @@ _NEARLY_ALWAYS = 0.9  # of the rows have a value; where fewer do, a column's cor
 _PARTNERS = 3  # a swap changes two of any other column's correlations, and most of its own
 
 
+def has_many_knots(knots: object) -> bool:
+    """Whether a column is a number with over two values. A site may well have one sex, or one category."""
+    return isinstance(knots, tuple) and len(knots) > 2
+
+
 class Correlations:
     """Between the numbers' ranks among their knots. They come from exact products only."""
 
     def __init__(self, circuit: CurveCircuit) -> None:
         columns = circuit.encoder.columns
         self._circuit = circuit
-        self._numbers = [at for at, knots in enumerate(columns) if isinstance(knots, tuple) and len(knots) > 2]
+        self._numbers = [at for at, knots in enumerate(columns) if has_many_knots(knots)]
         self._ranks = np.zeros((circuit.n_terms, len(self._numbers)))
         for i, at in enumerate(self._numbers):
             span = circuit.spans[at]

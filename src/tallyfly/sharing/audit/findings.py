@@ -8,6 +8,7 @@ import numpy as np
 from tallyfly.base.matching import listed
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.column import in_feature_order
+from tallyfly.sharing.audit.correlations import has_many_knots
 from tallyfly.sharing.audit.gauges import SURE, CurveGauge, Gauge, Mix
 from tallyfly.sharing.audit.panel import LEAST_DISTANCE, Outlier
 
@@ -61,7 +62,8 @@ def _of_columns(plan: Plan, gauge: Gauge, outlier: Outlier) -> Finding:
     names = _column_names(plan, gauge)
     if isinstance(gauge, CurveGauge):
         distances = outlier.measures.columns.least()[0]
-        apart = [at for at in outlier.columns if distances[at] > _APART and _has_many_knots(gauge, at)]
+        knots = gauge.circuit.encoder.columns
+        apart = [at for at in outlier.columns if distances[at] > _APART and has_many_knots(knots[at])]
         for first, second in combinations(sorted(apart[:_MOST_SHOWN]), 2):
             if _looks_like(gauge, outlier, first, second) and _looks_like(gauge, outlier, second, first):
                 pair = f"{names[first]!r} and {names[second]!r}"
@@ -88,12 +90,6 @@ def _column_names(plan: Plan, gauge: Gauge) -> list[str | int]:
 def _also(names: list[str | int], outlier: Outlier, named: int) -> str:
     others = list(dict.fromkeys(names[at] for at in outlier.columns if names[at] != names[named]))
     return f" (so are those in {listed(others, _MOST_SHOWN)})" if others else ""
-
-
-def _has_many_knots(gauge: CurveGauge, column: int) -> bool:
-    """A site may well have one sex, or one category."""
-    knots = gauge.circuit.encoder.columns[column]
-    return isinstance(knots, tuple) and len(knots) > 2
 
 
 def _curve(gauge: CurveGauge, mix: Mix, column: int) -> tuple[np.ndarray, np.ndarray]:
