@@ -1,5 +1,7 @@
 """People with several like rows, in no order: a model must be judged on people that it has not met."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,3 +68,39 @@ def test_the_weights_are_the_same_however_the_people_are_split(clinic):
 
 def test_a_persons_rows_follow_their_first_and_others_stay():
     assert order_by_person(np.array([7, 0, 3, 7, 0, 3], np.uint64)).tolist() == [0, 3, 1, 2, 5, 4]
+
+
+def intervals_in(results):
+    return np.array([results["intervals"][name] for name in ("accuracy", "roc_auc", "brier", "calibration_slope")])
+
+
+def test_copies_of_each_persons_row_make_no_interval_narrower(clinic, tmp_path):
+    model = tf.AdditiveClassifier().fit(*clinic[:2])
+    X, y, people = visits(400, 1, seed=2)
+    once = model.evaluate(X, y)
+    copies = np.tile(np.arange(len(X)), 4)
+    table = X.iloc[copies], y[copies]
+    model.save(tmp_path / "m.tally")
+    table[0].assign(patient_id=people[copies], y=table[1]).to_csv(tmp_path / "t.csv", index=False)
+    words = ["score", tmp_path / "m.tally", tmp_path / "t.csv", "--label", "y", "--json"]
+    file = model.score_file(*table, "north", epsilon=None, groups=people[copies], rows_per_person=9)
+    for results in (
+        model.evaluate(*table, groups=people[copies]),
+        json.loads(CliRunner().invoke(app, list(map(str, words))).stdout),
+        tf.pool_scores(model, [file.to_bytes()]),
+    ):
+        assert (results["rows"], results["rows_per_person"]) == (1600, 4)
+        assert sum(band["rows"] for band in results["calibration_table"]) == 1600
+        assert intervals_in(results) == pytest.approx(intervals_in(once), abs=1e-3)
+    assert np.ptp(intervals_in(model.evaluate(*table)), axis=1) == pytest.approx(
+        np.ptp(intervals_in(once), axis=1) / 2, rel=0.05
+    )
+
+
+@pytest.mark.filterwarnings("ignore::tallyfly.TallyflyWarning")
+def test_a_private_score_file_tells_only_its_limit_on_a_persons_rows(clinic):
+    X, y, people, _ = clinic
+    model = tf.AdditiveClassifier().fit(X, y)
+    file = model.score_file(X, y, "north", epsilon=5.0, groups=people, rows_per_person=7, ledger=False)
+    assert file.header.layout.crowding == 1
+    assert tf.pool_scores(model, [file])["rows_per_person"] == 7

@@ -207,6 +207,11 @@ _SEALING = {
 }
 _JUDGING = {
     "judged model": Meaning("classifier", "The model that was scored.", "model"),
+    "judged groups": Meaning(
+        "array-like",
+        "In `evaluate`, each row's person. Intervals then allow for a person's rows being alike.",
+        "groups",
+    ),
     "scores": Meaning("list", "Score files and keyholders' answers, or their paths or bytes."),
     "by": Meaning("str or array-like", "Divides the rows into groups: a data frame's column, or each row's value."),
     "by_values": Meaning("list", "The groups wanted; other rows go together. A private score file needs fixed groups."),

@@ -51,7 +51,7 @@ class ScoredTable:
         self._path = path
         self._reading = reading
         self._label = label
-        self._selection = Selection(person, holdout, allow_unknown=allow_unknown or ())
+        self._selection = Selection(person, holdout, allow_unknown=allow_unknown or (), finds_persons=True)
         self.split = split_of(self._selection, reading.missing)
         self.report = Report()  # whole after the last part
 
@@ -87,6 +87,8 @@ def show_pooled(results: Results) -> None:
 def _show_figures(results: Results) -> None:
     width = max(map(len, TITLES.values())) + 2
     show("rows".ljust(width) + rows_in_words(results["rows"], results["noisy"]))
+    if results["rows_per_person"] > 1:
+        show("rows of a person".ljust(width) + f"{results['rows_per_person']:.3g}  (the intervals allow for that)")
     if results["positive"] is not None:
         show("positive class".ljust(width) + str(results["positive"]))
     for name, title in TITLES.items():

@@ -206,9 +206,17 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         except (TypeError, ValueError) as error:
             raise InvalidValueError(f"sample_weight does not fit X: {error}") from None
 
-    @documented()
+    @documented(groups="judged groups")
     def evaluate(
-        self, X: Any, y: Any, *, by: Any = None, by_values: Any = (), by_cuts: Any = (), positive: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        by: Any = None,
+        by_values: Any = (),
+        by_cuts: Any = (),
+        positive: Any = None,
+        groups: Any = None,
     ) -> dict[str, Any]:
         """The model's figures on these rows, with 95% intervals. They are exact, and so not private.
 
@@ -221,7 +229,8 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
 
         part = self.labelled(X, y)
         grouping, names = groups_in(X, len(part.rows), self.model_, by, by_values, by_cuts)
-        return evaluated(self.model_, [part._replace(groups=names)], grouping, positive)
+        part = part._replace(rows=with_groups(part.rows, groups), groups=names)
+        return evaluated(self.model_, [part], grouping, positive)
 
     @documented()
     def score_file(

@@ -18,6 +18,7 @@ from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sharing.split import Split
 from tallyfly.sums.score_bins import ScoreBins
 from tallyfly.sums.score_payload import ScoreCounts, ScoreKind, ScoreLayout
+from tallyfly.tables.repeats import Repeats
 
 _GUESSED = (
     "the decimal mark or the order of dates was worked out from these rows, so one row could move more counts than the "
@@ -68,13 +69,17 @@ class ScoreJob:
         layout = ScoreLayout(model=model.digest(), n_classes=model.plan.n_classes, bins=bins)
         names = (grouping.fixed or ()) if grouping else ("",)
         by_group = {name: np.zeros(layout.group_size, np.int64) for name in names}
+        repeats = Repeats("")
         for part in self._admitted(parts):
+            repeats = part.added_to(repeats)
             scores = model.scores(part.rows)
             predicted = model.predicted_numbers(scores)
             for name, inside in part.each_group(grouping, by_group):
                 counts = by_group.setdefault(name, np.zeros(layout.group_size, np.int64))
                 count_into(counts, layout, part.truth[inside], scores[inside], predicted[inside])
         require(by_group, "there are no rows to score")
+        if self.sender.is_clear:  # any other file's header must not depend on its rows
+            layout = replace(layout, crowding=repeats.crowding)
         if grouping:
             names = tuple(grouping.in_order(list(by_group)))
             layout = replace(layout, by=grouping.name, groups=names, are_fixed=grouping.fixed is not None)

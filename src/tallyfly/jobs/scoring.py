@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,10 @@ from tallyfly.judging.scorecard import Scorecard
 from tallyfly.model.classifier import Classifier
 from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import Rows
+from tallyfly.rows.people import person_hashes
 from tallyfly.tables.batches import Batch, rows_in_memory
 from tallyfly.tables.inputs import rows_under
+from tallyfly.tables.repeats import Repeats
 
 
 class Labelled(NamedTuple):
@@ -25,7 +28,13 @@ class Labelled(NamedTuple):
     rows: Rows
     truth: np.ndarray  # class numbers
     groups: np.ndarray | None = None  # each row's, by name
-    persons: Any = None
+    persons: Any = None  # those whose rows are to be limited
+
+    def added_to(self, repeats: Repeats) -> Repeats:
+        if self.rows.persons is None:
+            return repeats
+        hashes = person_hashes(self.rows.persons)
+        return repeats.including_hashes(hashes[hashes > 0])
 
     def each_group(self, grouping: Grouping | None, met: Iterable[str]) -> Iterator[tuple[str, np.ndarray | slice]]:
         """Its name, and which rows are in it. With no grouping, all rows are in one with an empty name."""
@@ -78,14 +87,20 @@ def outcomes_on(
     """Of all the rows, and of each group."""
     whole = Scorecard(model.plan.n_classes)
     by_group: dict[str, Scorecard] = defaultdict(lambda: Scorecard(model.plan.n_classes))
+    repeats = Repeats("")
     for part in parts:
+        repeats = part.added_to(repeats)
         scores = model.scores(part.rows)
         predicted = model.predicted_numbers(scores)
         whole.add(part.truth, scores, predicted)
         for name, inside in part.each_group(grouping, by_group) if grouping else ():
             by_group[name].add(part.truth[inside], scores[inside], predicted[inside])
     names = grouping.in_order(list(by_group)) if grouping else []
-    return whole.outcomes(), {name: by_group[name].outcomes() for name in names}
+
+    def outcomes_of(card: Scorecard) -> Outcomes:
+        return replace(card.outcomes(), crowding=repeats.crowding)
+
+    return outcomes_of(whole), {name: outcomes_of(by_group[name]) for name in names}
 
 
 def evaluated(model: Classifier, parts: Iterable[Labelled], grouping: Grouping | None, positive: Any) -> Results:

@@ -45,15 +45,24 @@ class Binned:
     rankings: np.ndarray
     confusion: np.ndarray
     noise: float  # the variance in each count
+    crowding: float  # see `Outcomes`
 
     @classmethod
-    def of(cls, layout: ScoreLayout, counts: np.ndarray, noise: Noise | None) -> "Binned":
-        return cls(layout.bins, *layout.parts_of(counts.astype(float)), noise.whole_variance if noise else 0.0)
+    def of(cls, layout: ScoreLayout, counts: np.ndarray, noise: Noise | None, crowding: float = 1.0) -> "Binned":
+        variance = noise.whole_variance if noise else 0.0
+        return cls(layout.bins, *layout.parts_of(counts.astype(float)), variance, crowding)
+
+    @property
+    def _weight(self) -> float:
+        """Its rows. Noise may make their number negative."""
+        return max(float(self.rankings[0].sum()), 1e-9)
 
     def __add__(self, other: "Binned") -> "Binned":
         bins = self.bins if self.bins.is_coarse else other.bins
         rankings = self._rankings_in(bins) + other._rankings_in(bins)
-        return Binned(bins, rankings, self.confusion + other.confusion, self.noise + other.noise)
+        others_part = other._weight / (self._weight + other._weight)
+        crowding = self.crowding + others_part * (other.crowding - self.crowding)
+        return Binned(bins, rankings, self.confusion + other.confusion, self.noise + other.noise, crowding)
 
     def _rankings_in(self, bins: ScoreBins) -> np.ndarray:
         if bins == self.bins:
@@ -68,8 +77,8 @@ class Binned:
     def outcomes(self) -> Outcomes:
         rankings = [self._ranking(counts) for counts in self.rankings]
         if len(rankings) == 1:
-            return Outcomes.of_two(rankings[0], self.bins.cut)
-        return Outcomes(rankings[:-1], self.confusion, self.noise, rankings[-1])
+            return Outcomes.of_two(rankings[0], self.bins.cut, self.crowding)
+        return Outcomes(rankings[:-1], self.confusion, self.noise, rankings[-1], self.crowding)
 
     def _ranking(self, counts: np.ndarray) -> Ranking:
         if self.bins.is_coarse:

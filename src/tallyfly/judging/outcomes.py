@@ -15,14 +15,24 @@ class Outcomes:
     confusion: np.ndarray  # [true class, predicted class]
     confusion_noise: np.ndarray | float = 0.0  # the variance in each entry
     contest: Ranking | None = None  # with more than two classes; see `contests`
+    crowding: float = 1.0  # the rows of a row's person, on average
 
     @classmethod
-    def of_two(cls, ranking: Ranking, cut: float) -> "Outcomes":
+    def of_two(cls, ranking: Ranking, cut: float, crowding: float = 1.0) -> "Outcomes":
         """From the ranking of the second class, which is predicted above the cut."""
         sides = np.stack([ranking.log_odds <= cut, ranking.log_odds > cut]).astype(float)
         noise = ranking.noise * (ranking.by_bin(sides) ** 2).sum(axis=1)
-        return cls(
-            (ranking.mirrored(), ranking), (ranking.counts[:, None] * sides).sum(axis=2), np.stack([noise, noise])
+        confusion = (ranking.counts[:, None] * sides).sum(axis=2)
+        return cls((ranking.mirrored(), ranking), confusion, np.stack([noise, noise]), crowding=crowding)
+
+    def as_people(self) -> "Outcomes":
+        """As many independent rows as these are worth if each person's are all alike (Kish's design effect)."""
+        crowding = self.crowding
+        return Outcomes(
+            [ranking.divided_by(crowding) for ranking in self.rankings],
+            self.confusion / crowding,
+            self.confusion_noise / crowding**2,
+            self.contest.divided_by(crowding) if self.contest else None,
         )
 
     @property

@@ -72,7 +72,8 @@ class Pool:
         calibration = model.calibration
         if not (calibration and self.is_before_calibration) or outcomes.contest:
             return outcomes
-        return Outcomes.of_two(outcomes.rankings[1].corrected(calibration.slope, calibration.offset), calibration.cut)
+        corrected = outcomes.rankings[1].corrected(calibration.slope, calibration.offset)
+        return Outcomes.of_two(corrected, calibration.cut, outcomes.crowding)
 
     def results(self, model: Classifier, positive: Any) -> Results:
         def of(outcomes: Outcomes) -> Results:
@@ -116,7 +117,7 @@ def pooled(model: Classifier, sources: Iterable[SentSource]) -> Pool:
         values = share.decode().values
         with files.blame(share.title, MergeError):
             noise = total_noise(share.contributions, share.header.kind)
-            groups = [Binned.of(layout, counts, noise) for counts in values]
+            groups = [Binned.of(layout, counts, noise, _crowding(share)) for counts in values]
             own = reduce(add, groups)
             whole = whole + own if whole else own
             if layout.by:
@@ -126,6 +127,12 @@ def pooled(model: Classifier, sources: Iterable[SentSource]) -> Pool:
     if whole is None:
         raise MergeError("there are no score files")
     return Pool(all_contributions(shares), whole.outcomes(), sites, list(divisions.values()), is_before_calibration)
+
+
+def _crowding(share: Share) -> float:
+    """A private file says only how many rows a person may have."""
+    limits = [part.privacy.rows_per_person or 1 for part in share.contributions if part.privacy]
+    return max([share.header.layout.crowding, *limits])
 
 
 def _score_files(plan: Plan, sources: Sequence[SentSource]) -> list[Share]:

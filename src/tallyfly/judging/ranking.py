@@ -65,6 +65,9 @@ class Ranking:
     def corrected(self, slope: float, offset: float) -> "Ranking":
         return replace(self, log_odds=self.log_odds * slope + offset)
 
+    def divided_by(self, divisor: float) -> "Ranking":
+        return replace(self, binned=self.binned / divisor, noise=self.noise / divisor**2)
+
     def folded(self) -> "Ranking":
         """That of whichever side the model favoured. Its bins must lie alike on both sides of 0."""
         if self.spread is None:

@@ -26,9 +26,10 @@ def results_of(outcomes: Outcomes, classes: Sequence[Label], positive_class: int
         figures |= judge.of_two(by_class, positive_class)
     else:
         figures |= judge.of_many()
-    rows = np.maximum(judge.actual, 0)
+    rows = np.maximum(outcomes.confusion.sum(axis=1), 0)
     return {
-        "rows": max(round(judge.n_rows), 0),
+        "rows": max(round(outcomes.confusion.sum()), 0),
+        "rows_per_person": outcomes.crowding,
         "noisy": outcomes.is_noisy,
         "majority_baseline": float(rows.max() / rows.sum()) if rows.any() else None,
         **_written(figures),
@@ -39,7 +40,7 @@ def results_of(outcomes: Outcomes, classes: Sequence[Label], positive_class: int
             for label, n_rows, own in zip(classes, rows.tolist(), by_class, strict=True)
         ],
         "confusion_matrix": np.maximum(np.rint(outcomes.confusion), 0).astype(np.int64).tolist(),
-        "calibration_table": judge.table(outcomes.rankings[positive_class]) if has_two else judge.table_of_many(),
+        "calibration_table": judge.table_of_two(positive_class) if has_two else judge.table_of_many(),
     }
 
 
@@ -55,6 +56,8 @@ def sure_rows(ranking: Ranking) -> float:
 
 class _Judge:
     def __init__(self, outcomes: Outcomes) -> None:
+        self._crowding = outcomes.crowding
+        outcomes = outcomes.as_people()
         self._outcomes = outcomes
         self._noise = np.broadcast_to(outcomes.confusion_noise, outcomes.confusion.shape)
         self.actual = outcomes.confusion.sum(axis=1)
@@ -166,18 +169,21 @@ class _Judge:
         line = fitted_line(ranking) if self._can_give(sure_rows(ranking)) else None
         return self._resting_on(sure_rows(ranking), unbounded(line.slope)) if line else Figure()
 
-    def table(self, ranking: Ranking) -> list[Results]:
+    def _table(self, ranking: Ranking) -> list[Results]:
         if _sure_of_both(ranking) < 2 * FEWEST_ROWS:
             return []
         return [
-            {"rows": round(band.rows), "predicted": band.predicted}
+            {"rows": round(band.rows * self._crowding), "predicted": band.predicted}
             | _written({"observed": self._resting_on(band.rows, proportion(band.observed, band.rows))})
             for band in measures.bands(ranking)
         ]
 
+    def table_of_two(self, number: int) -> list[Results]:
+        return self._table(self._outcomes.rankings[number])
+
     def table_of_many(self) -> list[Results]:
         """Of the likelier of each row's two likeliest classes."""
-        return self.table(self._outcomes.contest.folded()) if self._outcomes.contest else []
+        return self._table(self._outcomes.contest.folded()) if self._outcomes.contest else []
 
 
 def _second_most(class_rows: Iterable[float]) -> float:

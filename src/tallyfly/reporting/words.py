@@ -152,7 +152,9 @@ def _limits_of_testing(facts: Facts) -> Iterator[str]:
         if interval and not interval[0] <= 1 <= interval[1]:
             yield f"Its probabilities are measurably {fault}. Calibrate it before they are read as risks."
     noise = " and the privacy noise" if performance["noisy"] else ""
+    crowding = performance["rows_per_person"]
+    rows = f"a person's rows, some {crowding:.3g}, to be alike" if crowding > 1 else "rows to be independent"
     yield (
-        f"Intervals cover chance in the tested rows{noise}. They take rows to be independent, and do not cover "
-        "differences between sites, or errors in the labels."
+        f"Intervals cover chance in the tested rows{noise}. They take {rows}, and do not cover differences between "
+        "sites, or errors in the labels."
     )

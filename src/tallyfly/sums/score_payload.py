@@ -32,6 +32,7 @@ class ScoreLayout:
     by: Name | None = None  # the column that divides the rows
     groups: Annotated[tuple[Name, ...], Within(most=MOST_GROUPS)] = ()
     are_fixed: bool = False  # whether the groups were settled before any row was read
+    crowding: Annotated[float, Within(least=1, most=limits.MAX_ROWS)] = 1.0  # in a clear file, a row's person's rows
 
     def __post_init__(self) -> None:
         require(bool(self.by) == bool(self.groups), "its groups are misdescribed")

@@ -30,7 +30,9 @@ class Repeats:
     counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64), repr=False)
 
     def including(self, ids: pa.Array) -> "Repeats":
-        hashes = _hashes(_folded(ids))
+        return self.including_hashes(_hashes(_folded(ids)))
+
+    def including_hashes(self, hashes: np.ndarray) -> "Repeats":
         n_rows = len(hashes)
         if len(self.hashes) == MOST_KEPT:
             hashes = hashes[hashes <= self.hashes[-1]]
@@ -56,6 +58,11 @@ class Repeats:
     def most_rows(self) -> int:
         """Of one person among those kept."""
         return int(self.counts.max(initial=0))
+
+    @property
+    def crowding(self) -> float:
+        """The rows of a row's person, on average."""
+        return round(float(np.average(self.counts, weights=self.counts)), 2) if self.n_rows else 1.0
 
     @property
     def shows_repeats(self) -> bool:

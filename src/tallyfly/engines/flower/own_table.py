@@ -45,9 +45,8 @@ class OwnTable:
         if plan.classifies and config.label:
             label = replace(plan.label_column or Column(config.label, "label"), name=config.label)
         policy = LENIENT if config.hides_its_rows else STRICT  # a refusal would answer a question without noise
-        batches = Batches(
-            table, self._columns(table, plan), label, plan.classes or (), Selection(config.person), policy
-        )
+        selection = Selection(config.person, finds_persons=config.allow_refinement)
+        batches = Batches(table, self._columns(table, plan), label, plan.classes or (), selection, policy)
         return feed_batches(batches, take)
 
     def survey(self, choices: Choices, labelled: bool) -> Survey:
