@@ -431,7 +431,7 @@ def test_a_display_format_tells_a_date(program, display, number, moment):
 def test_without_the_extra_the_message_names_it(monkeypatch):
     pyreadstat.write_sav(FRAME, "t.sav")
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(tf.TallyflyError, match=r"t.sav needs.*tallyfly\[stats\]"):
+    with pytest.raises(tf.TallyflyError, match=r"t.sav needs.*pip install.*\[stats\]"):
         columns("t.sav")
 
 

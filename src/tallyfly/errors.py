@@ -54,5 +54,9 @@ def require(condition: object, message: str) -> None:
         raise InvalidValueError(message)
 
 
+def how_to_install(extra: str) -> str:
+    return f'in tallyfly\'s folder, run: pip install ".[{extra}]"'
+
+
 def require_at_most(value: int, limit: int, name: str) -> None:
     require(value <= limit, f"{name} is {value:,}, which is too large: the limit is {limit:,}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from tallyfly.base import files
 from tallyfly.base.text import printable
-from tallyfly.errors import InvalidValueError, require, require_at_most
+from tallyfly.errors import InvalidValueError, how_to_install, require, require_at_most
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.explaining import Curve
 from tallyfly.rows.column import date_text, feature_names, in_feature_order
@@ -29,7 +29,7 @@ def _figure(model: Classifier, path: files.Path) -> Iterator[Any]:
         import matplotlib
         from matplotlib.figure import Figure
     except ImportError:
-        raise InvalidValueError("drawing needs Matplotlib: pip install 'tallyfly[plot]'") from None
+        raise InvalidValueError(f"drawing needs Matplotlib; {how_to_install('plot')}") from None
     with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(layout="constrained")
         yield figure

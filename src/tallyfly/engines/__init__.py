@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from tallyfly.errors import TallyflyError
+from tallyfly.errors import TallyflyError, how_to_install
 
 
 class EngineError(TallyflyError):
@@ -11,4 +11,4 @@ class EngineError(TallyflyError):
 
 def require_extra(extra: str, module: str) -> None:
     if find_spec(module) is None:
-        raise EngineError(f'this needs the {extra} extra; in tallyfly\'s folder, run: pip install ".[{extra}]"')
+        raise EngineError(f"this needs the {extra} extra; {how_to_install(extra)}")

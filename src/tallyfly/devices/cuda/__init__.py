@@ -4,9 +4,9 @@ from functools import cache
 from importlib.util import find_spec
 
 from tallyfly.devices.device import Device
-from tallyfly.errors import InvalidValueError
+from tallyfly.errors import InvalidValueError, how_to_install
 
-_INSTALL = "install tallyfly's cuda extra, with `pip install '.[cuda]'` in its folder"
+_INSTALL = how_to_install("cuda")
 _OLDEST_GPU = (7, 5)
 
 

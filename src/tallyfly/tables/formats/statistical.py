@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallyfly.errors import InvalidFileError, TallyflyWarning
+from tallyfly.errors import InvalidFileError, TallyflyWarning, how_to_install
 from tallyfly.tables.formats import statistical_dates
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import PIECE_FIELDS, RawPiece, Table
@@ -49,7 +49,7 @@ class StatisticalTable(Table):
         try:
             import pyreadstat
         except ImportError:
-            message = f"reading {name} needs the extra for SPSS, Stata and SAS files: pip install 'tallyfly[stats]'"
+            message = f"reading {name} needs the extra for SPSS, Stata and SAS files; {how_to_install('stats')}"
             raise InvalidFileError(message) from None
         stream.seek(0)
         try:
