@@ -1,8 +1,9 @@
 """A survey's file: counts of texts in the header, and all histograms, and all counts by class, end to end in arrays."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from tallyfly.tables.columns.histogram import Histogram
 from tallyfly.tables.columns.profile import Profile
 
 _MOST_ROWS = 2**40  # so that the sum of many surveys cannot wrap
+_HISTOGRAMS = "numbers", "dates"
 _BY_CLASS = "numbers_by_class", "dates_by_class", "texts_by_class"
 Count = Annotated[int, Within(least=0, most=_MOST_ROWS)]
 Texts = Annotated[dict[str, Annotated[int, Within(least=1, most=_MOST_ROWS)]], Within(most=MAX_CATEGORIES)]
@@ -74,7 +76,7 @@ def write(fields: dict[str, Any]) -> bytes:
     tables = []
     for profile in fields["profiles"]:
         entry = {name: getattr(profile, name) for name in records.names_of(_Column)}
-        for name in ("numbers", "dates"):
+        for name in _HISTOGRAMS:
             found = entry[name]
             histograms.append(found)
             entry[name] = _Buckets(len(found.keys), found.shift, found.low, found.high) if found.n else None
@@ -94,27 +96,43 @@ def write(fields: dict[str, Any]) -> bytes:
     return container.wrap("survey", header, container.pack(arrays))
 
 
-def _class_keys(header: _Header) -> list[_Keys | None]:
-    return [getattr(column, name) for column in header.profiles for name in _BY_CLASS]
+def _listed(header: _Header, names: Sequence[str]) -> list[Any]:
+    """These fields of each column, in turn."""
+    return [getattr(column, name) for column in header.profiles for name in names]
 
 
-def _n_class_keys(header: _Header) -> int:
-    return sum(keys.n for keys in _class_keys(header) if keys)
+def _n_keys(listed: list[Any]) -> int:
+    return sum(each.n for each in listed if each)
+
+
+def _spans(listed: list[Any]) -> Iterator[tuple[Any, slice]]:
+    """Each with its run in the arrays."""
+    edges = accumulate((each.n if each else 0 for each in listed), initial=0)
+    return zip(listed, starmap(slice, pairwise(edges)), strict=True)
+
+
+def _histograms(header: _Header, arrays: container.Arrays) -> Iterator[Histogram]:
+    listed = _listed(header, _HISTOGRAMS)
+    keys = container.array(arrays, "keys", np.uint64, _n_keys(listed))
+    counts = container.array(arrays, "counts", np.int64, len(keys))
+    require(((counts > 0) & (counts <= header.n_rows)).all(), "its counts are out of range")
+    for buckets, span in _spans(listed):
+        if buckets is None:
+            yield Histogram()
+        else:
+            yield Histogram(Histogram.most, keys[span], counts[span], buckets.shift, buckets.low, buckets.high)
 
 
 def _tables_by_class(header: _Header, arrays: container.Arrays) -> Iterator[ByClass]:
-    """Each column's three, in turn."""
     labels = tuple(sorted(header.label_counts))
     class_rows = np.array([header.label_counts[label] for label in labels])
-    n_keys = _n_class_keys(header)
+    every = _listed(header, _BY_CLASS)
+    n_keys = _n_keys(every)
     require(labels if header.by_class else not n_keys, "its counts by class do not go with its labels")
-    start = 0
-    for listed in _class_keys(header):
+    for listed, span in _spans(every):
         if listed is None:
             yield ByClass()
             continue
-        span = slice(start, start + listed.n)
-        start = span.stop
         keys = container.array(arrays, "class_keys", np.uint64, n_keys)[span]
         counts = container.array(arrays, "class_counts", np.int64, n_keys, len(labels))[span]
         in_range = ((counts >= 0) & (counts <= class_rows)).all() and (counts.sum(axis=0) <= class_rows).all()
@@ -124,28 +142,18 @@ def _tables_by_class(header: _Header, arrays: container.Arrays) -> Iterator[ByCl
 
 def read(opened: container.Container) -> dict[str, Any]:
     header = opened.header("survey", _Header)
-    total = sum(buckets.n for column in header.profiles for buckets in (column.numbers, column.dates) if buckets)
-    n_bytes = 16 * total + 8 * _n_class_keys(header) * (1 + len(header.label_counts))
+    n_buckets = _n_keys(_listed(header, _HISTOGRAMS))
+    n_class_keys = _n_keys(_listed(header, _BY_CLASS))
+    n_bytes = 16 * n_buckets + 8 * n_class_keys * (1 + len(header.label_counts))
     limits.require_memory(4 * n_bytes, "its content", "survey fewer columns")
     arrays = container.unpack(opened.payload, n_bytes)
     tables = _tables_by_class(header, arrays)
-    keys = container.array(arrays, "keys", np.uint64, total)
-    counts = container.array(arrays, "counts", np.int64, total)
-    require(((counts > 0) & (counts <= header.n_rows)).all(), "its counts are out of range")
+    histograms = _histograms(header, arrays)
     profiles = []
-    start = 0
     for column in header.profiles:
         entry = records.fields_of(column)
         entry["texts"] = None if column.texts is None else Counter(column.texts)
-        for name in ("numbers", "dates"):
-            buckets = entry[name]
-            entry[name] = Histogram()
-            if buckets:
-                span = slice(start, start + buckets.n)
-                start = span.stop
-                entry[name] = Histogram(
-                    Histogram.most, keys[span], counts[span], buckets.shift, buckets.low, buckets.high
-                )
+        entry |= {name: next(histograms) for name in _HISTOGRAMS}
         entry |= {name: next(tables) for name in _BY_CLASS}
         profile = Profile(**entry)
         profiles.append(profile)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tallyfly.errors import InvalidFileError
 from tallyfly.tables.formats import suffixes
+from tallyfly.tables.formats.sheet_marks.package import part_named
 from tallyfly.tables.formats.table_file import ZIP_FAULTS, TableFile
 
 _RESAVE = "open it in a spreadsheet program, and save it as .xlsx or CSV"
@@ -87,6 +88,5 @@ def refuse_misnamed(file: TableFile) -> None:
 
 def _kind_of_zip(file: TableFile) -> _Kind | None:
     with file.seekable() as stream, suppress(*ZIP_FAULTS, UnicodeError), zipfile.ZipFile(stream) as archive:
-        names = {name.replace("\\", "/").lower() for name in archive.namelist()}
-        return next((kind for part, kind in _ZIPPED_KINDS.items() if part.lower() in names), _ZIP)
+        return next((kind for part, kind in _ZIPPED_KINDS.items() if part_named(archive, part)), _ZIP)
     return None if file.is_named(_NOT_TEXT) else _ZIP  # a damaged one
