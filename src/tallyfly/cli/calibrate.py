@@ -51,11 +51,10 @@ def calibrate(
             model = calibrating.calibrated(model, outcomes_on(model, table.parts())[0], wish)
         else:
             require(fraction is None and not (label or person or party), "those options are for a table, not scores")
-            model = (
-                calibrating.calibrated_by_files(model, sources, wish)
-                if sources
-                else calibrating.with_threshold(model, wish)
-            )
+            if sources:
+                model = calibrating.calibrated_by_files(model, sources, wish)
+            else:
+                model = calibrating.with_threshold(model, wish)
         for sentence in calibration_in_words(model):
             talk.say(sentence)
         steps.save(model, output, "the calibrated model", as_json)

@@ -1,6 +1,6 @@
 """What a plan, survey, share or model holds, and what it gives away."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -104,15 +104,14 @@ def _counts_reveal(
 def facts(held: Any) -> dict[str, Any]:
     """All that `inspect` shows, as JSON can hold it."""
     kind = kind_of_file(held)
-    if kind in describing_keys.WHAT:
-        return {"kind": kind, "reveals": reveals(held), **describing_keys.facts(held)}
-    details: Any = {
+    by_kind: dict[str, Callable[[Any], dict[str, Any]]] = {
         "plan": _plan_facts,
         "survey": _survey_facts,
         "share": _share_facts,
         "score file": _score_facts,
         "model": _model_facts,
-    }[kind]
+    }
+    details = by_kind.get(kind, describing_keys.facts)
     return {"kind": kind, "reveals": reveals(held), **details(held)}
 
 
@@ -195,7 +194,7 @@ def _model_facts(model: Model) -> dict[str, Any]:
         "rows": model.n_rows,
         "class_rows": model.class_rows.tolist(),
         "forgotten_rows": model.n_forgotten,
-        "refine_rounds": model.settings.chosen.get("refine_rounds", 0),
+        "refine_rounds": model.settings.refine_rounds,
         "split": model.split and asdict(model.split),
         "model": model.digest(),
         "calibration": model.calibration and asdict(model.calibration) | {"threshold": model.calibration.threshold},

@@ -59,12 +59,17 @@ def reveals(held: Any) -> str:
     return words
 
 
+def unit_in_words(rows_per_person: int | None) -> str:
+    """What the noise protects."""
+    return f"person of up to {rows_per_person:,} row(s)" if rows_per_person else "row"
+
+
 def _noise_in_words(privacy: Privacy | None) -> str:
     if privacy is None:
         return "with no noise, so a party is hidden only among the others in that sum"
     if not privacy.protects:
         return "with too little noise to protect anyone"
-    unit = f"person of up to {privacy.rows_per_person:,} row(s)" if privacy.rows_per_person else "row"
+    unit = unit_in_words(privacy.rows_per_person)
     return (
         f"with noise that limits what it tells about any one {unit} to ε = {privacy.epsilon:g}, δ = {privacy.delta:g}"
     )

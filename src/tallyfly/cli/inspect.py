@@ -56,9 +56,8 @@ def inspect(
         talk.show(facts["reveals"])
         talk.show()
         _show_summary(facts)
-        for sentence in calibration_in_words(held) if facts.get("calibration") else ():
-            talk.show(sentence)
-        for line in describing_keys.lines(facts):
+        of_calibration = calibration_in_words(held) if facts.get("calibration") else []
+        for line in [*of_calibration, *describing_keys.lines(facts)]:
             talk.show(line)
         if facts["kind"] in ("plan", "model"):
             talk.show()

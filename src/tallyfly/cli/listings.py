@@ -5,6 +5,7 @@ from typing import Any, TextIO
 
 from tallyfly.base.matching import listed
 from tallyfly.cli import describing, talk
+from tallyfly.cli.describing_keys import unit_in_words
 from tallyfly.plans.plan import Plan
 from tallyfly.tables.columns.wording import column_in_words
 from tallyfly.tables.surveys import Survey
@@ -61,8 +62,7 @@ def split_in_words(split: dict[str, Any] | None) -> str:
 def _privacy_in_words(party: dict[str, Any]) -> str:
     if not (privacy := party["privacy"]):
         return "hidden only in an exact sum" if party["opened"] else "none: exact counts"
-    most_rows = privacy["rows_per_person"]
-    unit = f"person of up to {most_rows:,} row(s)" if most_rows else "row"
+    unit = unit_in_words(privacy["rows_per_person"])
     words = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"
     return f"{words}; an experiment" if party["experiment"] else words
 

@@ -1,5 +1,6 @@
 """What all encoders, and all circuits, have in common."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from tallyfly.base.records import Within
+from tallyfly.errors import require
 from tallyfly.kernels.cells import ANY_CLASS
 
 Seed = Annotated[int, Within(least=0, most=2**63 - 1)]
@@ -53,3 +55,11 @@ class Circuit(ABC):
     def slots_asked(self, cells: np.ndarray, n_classes: int) -> Any:
         """How many slots take part in each [row, class] vote, in a form that broadcasts to that shape."""
         return len(cells)
+
+
+def require_image_shape(shape: tuple[int, ...], n_features: int) -> None:
+    require(
+        len(shape) in (2, 3) and min(shape) > 0 and math.prod(shape) == n_features,
+        f"`image_shape={shape}` must be (height, width) or (height, width, channels) "
+        f"with {n_features} values in all, one for each feature of X",
+    )

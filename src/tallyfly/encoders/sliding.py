@@ -18,7 +18,7 @@ import numpy as np
 
 from tallyfly.base import limits
 from tallyfly.base.records import Within
-from tallyfly.encoders.base import Positive
+from tallyfly.encoders.base import Positive, require_image_shape
 from tallyfly.encoders.terms import LARGEST_TERM, MOST_PAIRED_TERMS, TermBounds, TermCircuit
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cpu.sliding import N_ADDRESSES, TUPLE_SIZE, Wiring, sliding_terms
@@ -39,11 +39,7 @@ class Grid:
 
     @classmethod
     def of_image(cls, shape: tuple[int, ...], n_features: int) -> "Grid":
-        require(
-            len(shape) in (2, 3) and min(shape) > 0 and math.prod(shape) == n_features,
-            f"`image_shape={shape}` must be (height, width) or (height, width, channels) "
-            f"with {n_features} values in all, one for each feature of X",
-        )
+        require_image_shape(shape, n_features)
         height, width, n_channels = (*shape, 1)[:3]
         return cls(height, width, n_channels, channels_first=False)
 
@@ -196,7 +192,7 @@ class SlidingCircuit(TermCircuit):
         for each, (tall, wide) in zip(self.encoder.tuples, self._wiring.places, strict=True):
             own = by_term[..., start : start + each.n_terms]
             by_region = own.reshape(*leading, *each.regions, N_ADDRESSES).sum(axis=-1, dtype=np.float64)
-            by_place = _shares(each.regions[0], tall).T @ by_region @ _shares(each.regions[1], wide)
+            by_place = _place_weights(each.regions[0], tall).T @ by_region @ _place_weights(each.regions[1], wide)
             read = sorted(set(_features_read(each.wires)))
             by_place /= len(read)
             for y, x, channel in map(self._grid.locate, read):
@@ -205,7 +201,7 @@ class SlidingCircuit(TermCircuit):
         return out
 
 
-def _shares(n_regions: int, n_places: int) -> np.ndarray:
+def _place_weights(n_regions: int, n_places: int) -> np.ndarray:
     """[region, place] along one axis: each place's part of a region."""
     starts = (np.arange(2 * n_regions + 1) * n_places + n_regions) // (2 * n_regions)
     patches = np.repeat(np.arange(2 * n_regions), np.diff(starts))

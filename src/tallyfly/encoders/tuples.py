@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from tallyfly.base import limits
 from tallyfly.base.records import Within
 from tallyfly.encoders import draws, wiring
-from tallyfly.encoders.base import Circuit, Encoder, Positive
+from tallyfly.encoders.base import Circuit, Encoder, Positive, require_image_shape
 from tallyfly.encoders.draws import Purpose
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cells import IGNORED
@@ -64,7 +63,7 @@ class TupleEncoder(Encoder):
         require_at_most(self.n_features, limits.MAX_FEATURES, "the number of features")
         require_at_most(self.n_bits, limits.MAX_BITS, "features × resolution")
         require_at_most(self.total_rams, limits.MAX_RAMS, "the number of RAMs")
-        require_at_most(self.total_rams * self.tuple_size, limits.MAX_WIRES, "n_rams × tuple_size")
+        require_at_most(self.n_wires, limits.MAX_WIRES, "n_rams × tuple_size")
         require((self.width is None) == (self.memory == "dict"), "every memory but dict has a width")
         require(self.depth == 1 or self.memory not in ("table", "dict"), f"a {self.memory} memory has depth 1")
         n_cells = self.total_rams * self.depth * (self.width or 1)
@@ -80,11 +79,7 @@ class TupleEncoder(Encoder):
         )
         require(not self.dealt or (self.weights and self.n_rams), "dealing the wires needs weights and n_rams")
         if self.image_shape is not None:
-            require(
-                len(self.image_shape) in (2, 3) and prod(self.image_shape) == self.n_features,
-                f"image_shape={self.image_shape} must be (height, width) or (height, width, channels) "
-                f"with {self.n_features} values in all, one for each feature of X",
-            )
+            require_image_shape(self.image_shape, self.n_features)
         require(self.window is None or (self.image_shape and self.n_rams), "windows need image_shape and n_rams")
         require(2 * self.margin < min((self.image_shape or (1,))[:2]), "the margin leaves nothing of the image")
         require(self.weights is None or len(self.weights) == self.n_features, "each feature must have one weight")

@@ -7,6 +7,7 @@ from tallyfly.base import files
 from tallyfly.base.docstrings import documented
 from tallyfly.errors import require
 from tallyfly.estimators.classifier import TallyClassifier
+from tallyfly.estimators.refining import require_classifier
 from tallyfly.sharing.sealing.opening import Sent, SentSource
 
 Fitted = TypeVar("Fitted", bound=TallyClassifier)
@@ -17,10 +18,6 @@ def _sources_in(scores: Any) -> list[SentSource]:
         return [scores]
     require(isinstance(scores, Iterable), "`scores=` must be a list of score files, or of their paths or bytes")
     return list(scores)
-
-
-def _require_classifier(model: Any) -> None:
-    require(isinstance(model, TallyClassifier), f"the model must be a classifier, not a {type(model).__name__}")
 
 
 @documented(model="judged model")
@@ -45,7 +42,7 @@ def pool_scores(model: TallyClassifier, scores: Any, *, positive: Any = None) ->
     """
     from tallyfly.judging.pool import pooled  # it imports Arrow
 
-    _require_classifier(model)
+    require_classifier(model)
     return pooled(model.model_, _sources_in(scores)).results(model.model_, positive)
 
 
@@ -82,7 +79,7 @@ def calibrate(
     from tallyfly.jobs.scoring import outcomes_on  # they import Arrow
     from tallyfly.judging import calibrating
 
-    _require_classifier(model)
+    require_classifier(model)
     plain = model.model_
     sources = _sources_in(scores)
     wish = calibrating.Wish.checked(plain, positive, threshold, sensitivity)
@@ -127,7 +124,7 @@ def report(
     from tallyfly.reporting import page
     from tallyfly.reporting.facts import facts_of
 
-    _require_classifier(model)
+    require_classifier(model)
     sources = _sources_in(scores)
     facts = facts_of(model.model_, pooled(model.model_, sources) if sources else None, positive, title)
     if path is not None:

@@ -48,4 +48,4 @@ def _table(X: Any, y: Any, groups: Any = None) -> tuple[Any, Any, Any]:
 
 
 def require_classifier(model: object) -> None:
-    require(isinstance(model, TallyClassifier), "refine takes a fitted WiSARDClassifier or FlyNNClassifier")
+    require(isinstance(model, TallyClassifier), f"the model must be a classifier, not a {type(model).__name__}")

@@ -30,20 +30,22 @@ def mental_images(circuit: TupleCircuit, counts: Counts) -> np.ndarray:
     size = circuit.n_rams * n_classes
     lit = np.empty((circuit.n_rams, n_known, n_classes))
     for bit in range(n_known):
-        lit[:, bit] = np.bincount(groups, counts.values * (addresses[bit // 32] >> bit % 32 & 1), size).reshape(
-            -1, n_classes
-        )
+        is_lit = addresses[bit // 32] >> bit % 32 & 1
+        lit[:, bit] = np.bincount(groups, counts.values * is_lit, size).reshape(-1, n_classes)
     asked = np.broadcast_to(counts.class_rows, (circuit.n_rams, n_classes))
     if circuit.owners is not None:
         asked = asked * (circuit.owners[:, None] == np.arange(n_classes))
 
     ram, place = np.nonzero(circuit.bits[:, :n_known] >= 0)
     bits, wire_bit = np.unique(circuit.bits[ram, place], return_inverse=True)
-    bit_lit, bit_asked = (_sum_by(wire_bit, len(bits), values) for values in (lit[ram, place], asked[ram]))
+    bit_lit = _sum_by(wire_bit, len(bits), lit[ram, place])
+    bit_asked = _sum_by(wire_bit, len(bits), asked[ram])
     rates = bit_lit / np.maximum(bit_asked, 1)
     features = bits // encoder.resolution
-    totals, n_bits = (_sum_by(features, encoder.n_features, values) for values in (rates, bit_asked > 0))
-    return (totals / np.maximum(n_bits, 1)).T.reshape(n_classes, *(encoder.image_shape or (encoder.n_features,)))
+    n_bits = _sum_by(features, encoder.n_features, bit_asked > 0)
+    images = _sum_by(features, encoder.n_features, rates) / np.maximum(n_bits, 1)
+    shape = encoder.image_shape or (encoder.n_features,)
+    return images.T.reshape(n_classes, *shape)
 
 
 def _sum_by(groups: np.ndarray, n_groups: int, values: np.ndarray) -> np.ndarray:

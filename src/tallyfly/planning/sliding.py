@@ -27,11 +27,11 @@ _CORNERS = ((1, 1), (1, -1), (-1, -1), (-1, 1))
 
 _SIGNAL_TERMS = 1500
 _SIGNAL_REGIONS = 4  # of a tuple that tells when something happened
-_TIMED_SHARE = 0.06  # of tuples, which do
-_MIXED_SHARE = 0.15  # of tuples, which read several channels
+_TIMED_PART = 0.06  # of tuples, which do
+_MIXED_PART = 0.15  # of tuples, which read several channels
 _CHANCES = 6  # drawn for each tuple and each bit
-_LONE_SHARE = 0.35  # of bits, which read a value and not a difference
-_SIGN_SHARE = 0.3  # of differences, which only ask which value is the larger, so no bounds are too loose for them
+_LONE_PART = 0.35  # of bits, which read a value and not a difference
+_SIGN_PART = 0.3  # of differences, which only ask which value is the larger, so no bounds are too loose for them
 _OCTAVES = (-9.0, 0.5)  # thresholds span these, so that loose bounds or an outlier in the sample do little harm
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall evenly, and in step with no number of channels
 
@@ -96,14 +96,14 @@ def signal_terms(
         role = number * _GOLDEN % 1
         if is_crowded:
             channels = _channels_in_turn(number, grid)
-        elif role < _MIXED_SHARE and number >= grid.n_channels:
+        elif role < _MIXED_PART and number >= grid.n_channels:
             channels = [int(chance * grid.n_channels) for chance in own[:TUPLE_SIZE]]
         else:
             channels = [number % grid.n_channels] * TUPLE_SIZE
         length = min(grid.width, round(4 * max(1, grid.width / 12) ** own[-1]))  # from 4 steps to a third of all
         bits = [_drawn_bit(c, length, scales[c], each) for c, each in zip(channels, for_bits, strict=True)]
         wires = _wires(bits, grid)
-        n_regions = min(room, _SIGNAL_REGIONS) if role > 1 - _TIMED_SHARE else 1
+        n_regions = min(room, _SIGNAL_REGIONS) if role > 1 - _TIMED_PART else 1
         regions = _regions(grid.places(wires), n_regions)
         tuples.append(SlidingTuple(wires=wires, regions=regions))
         room -= math.prod(regions)
@@ -171,9 +171,9 @@ def _drawn_bit(channel: int, length: int, scale: _Scale, chances: list[float]) -
     step = int(for_step * length)
     size = 2 ** (_OCTAVES[0] + for_size * (_OCTAVES[1] - _OCTAVES[0]))
     offset = math.copysign(float(f"{size:.2g}"), for_sign - 0.5)  # rounded, so that every machine writes the same
-    if for_kind >= _LONE_SHARE and length > 1:
+    if for_kind >= _LONE_PART and length > 1:
         other = (step + 1 + int(for_lag * (length - 1))) % length
-        return _Bit(channel, (0, step), (0, other), 0.0 if for_anchor < _SIGN_SHARE else offset)
+        return _Bit(channel, (0, step), (0, other), 0.0 if for_anchor < _SIGN_PART else offset)
     anchor = scale.rest if for_anchor < 0.5 else 0.0
     if not scale.low <= anchor + offset < scale.high:  # the bit would never change
         offset = -offset

@@ -1,7 +1,9 @@
 """What each parameter may be. A name means the same wherever it appears."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
+from numbers import Integral
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -119,11 +121,10 @@ def _checked(name: str, value: Any) -> Any:
     if name == "random_state" and isinstance(value, np.random.RandomState | np.random.Generator):
         return value
     kind, wanted = _RULES[name]
-    try:
-        if name != "n_jobs" or value != 0:
+    is_zero_jobs = name == "n_jobs" and isinstance(value, Integral) and value == 0
+    if not is_zero_jobs:
+        with suppress(records.MismatchError):
             return records.conform(_plain(value), kind)
-    except records.MismatchError:
-        pass
     raise InvalidValueError(f"{name} must be {wanted}, not {repr(value)[:80]}")
 
 

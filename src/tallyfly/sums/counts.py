@@ -1,6 +1,5 @@
 """A tally's counts as they travel: the entries that are not zero (or all, if noisy), in one canonical order."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from tallyfly.base.records import Within
 from tallyfly.kernels.cpu.bitmaps import partition_totals
 from tallyfly.sums.layout import Layout
 from tallyfly.sums.privacy import Noise
+from tallyfly.sums.vectors import digest_of_arrays
 
 RowCount = Annotated[int, Within(least=0, most=limits.MAX_ROWS)]
 
@@ -61,8 +61,5 @@ class Counts:
         return table.reshape(self.n_cells, n_classes)
 
     def digest(self) -> str:
-        digest = hashlib.sha256()
-        for part in (self.class_rows, self.places, self.values, self.keys, self.starts):
-            if part is not None:
-                digest.update(np.ascontiguousarray(part, part.dtype.newbyteorder("<")).data)
-        return digest.hexdigest()[:32]
+        parts = self.class_rows, self.places, self.values, self.keys, self.starts
+        return digest_of_arrays(part for part in parts if part is not None)

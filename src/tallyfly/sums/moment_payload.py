@@ -86,6 +86,10 @@ class JointKind(PayloadKind[JointSums]):
     layout: JointLayout
 
     @property
+    def _of_tally(self) -> TallyKind:
+        return TallyKind(self.layout.tally)
+
+    @property
     def sensitivity(self) -> Sensitivity:
         return self.layout.tally.sensitivity.for_part(self.layout.split.cells).for_part(self.layout.percent)
 
@@ -160,7 +164,7 @@ class JointKind(PayloadKind[JointSums]):
         return self.moment_noise(noise).class_rows.bound(self.layout.moments.n_classes, FALSE_ALARM)
 
     def mean_entry(self, n_rows: float) -> float:
-        return n_rows * self.layout.tally.k / self.layout.tally.n_entries
+        return self._of_tally.mean_entry(n_rows)
 
     def chance_of_equal(self, sums: JointSums, n_rows: int) -> float:
         return min(chance_of_equal(sums.counts, n_rows), moment_checks.chance_of_equal(sums.moments, n_rows))
@@ -169,7 +173,7 @@ class JointKind(PayloadKind[JointSums]):
         return JointTotal(self)
 
     def sections(self, is_noisy: bool) -> tuple[Section, ...]:
-        counts, *counted_rows = TallyKind(self.layout.tally).sections(is_noisy)
+        counts, *counted_rows = self._of_tally.sections(is_noisy)
         return counts._replace(sensitivity=self.sensitivity), *counted_rows, *self._moment_sections()
 
     def _moment_sections(self) -> list[Section]:
@@ -181,11 +185,11 @@ class JointKind(PayloadKind[JointSums]):
     def to_vector(self, sums: JointSums, is_noisy: bool) -> np.ndarray:
         arrays = sums.moments.arrays()
         of_moments = [arrays[section.name] for section in self._moment_sections()]
-        return np.concatenate([TallyKind(self.layout.tally).to_vector(sums.counts, is_noisy), *of_moments])
+        return np.concatenate([self._of_tally.to_vector(sums.counts, is_noisy), *of_moments])
 
     def from_vector(self, vector: np.ndarray, noise: Noise | None) -> JointSums:
         start = len(vector) - sum(self.layout.moments.sizes.values())
-        counts = TallyKind(self.layout.tally).from_vector(vector[:start], noise)
+        counts = self._of_tally.from_vector(vector[:start], noise)
         return self._checked(counts, split(vector[start:], self._moment_sections()), noise)
 
 

@@ -1,7 +1,6 @@
 """Moments: each class's rows and sum of terms and, over all rows, the sum of each product of two terms."""
 
 import copy
-import hashlib
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple, Self
 
@@ -14,6 +13,7 @@ from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cpu.products import add_small_moments
 from tallyfly.kernels.cpu.terms import add_sums_and_squares
 from tallyfly.sums.privacy import Noise
+from tallyfly.sums.vectors import digest_of_arrays
 
 MOST_ROWS = limits.MAX_NOISY_COUNT // 2**14  # so that products of two terms fit in a file
 _MOST_SUMS = 2**28  # classes × terms
@@ -130,7 +130,4 @@ class Moments:
         return total
 
     def digest(self) -> str:
-        digest = hashlib.sha256()
-        for array in self.arrays().values():
-            digest.update(np.ascontiguousarray(array, "<i8").data)
-        return digest.hexdigest()[:32]
+        return digest_of_arrays(self.arrays().values())

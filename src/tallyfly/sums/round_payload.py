@@ -1,6 +1,5 @@
 """A round of refinement's answers as a payload: slopes of the log loss, and a few totals beside them."""
 
-import hashlib
 import math
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
@@ -13,7 +12,7 @@ from tallyfly.errors import InvalidValueError, require, require_at_most
 from tallyfly.sums import packing
 from tallyfly.sums.payload import PayloadKind, Total
 from tallyfly.sums.privacy import Noise, Privacy, Sensitivity
-from tallyfly.sums.vectors import Section
+from tallyfly.sums.vectors import Section, digest_of_arrays
 
 MOST_NOTE = 2**20  # that one row adds
 MOST_ROUNDS = 1000
@@ -122,10 +121,7 @@ class RoundKind(PayloadKind[RoundSums]):
         return sums
 
     def digest(self, sums: RoundSums) -> str:
-        digest = hashlib.sha256()
-        for array in sums:
-            digest.update(np.ascontiguousarray(array, "<i8").tobytes())
-        return digest.hexdigest()[:32]
+        return digest_of_arrays(array.astype(np.int64, copy=False) for array in sums)
 
     def n_rows(self, sums: RoundSums) -> int:
         """0 if they are not counted."""

@@ -1,6 +1,7 @@
 """Sums of a fixed size as one flat vector: the form in which they are sealed, and in which a keyholder adds noise."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,3 +38,10 @@ def drawn_noise(sections: Sequence[Section], privacy: Privacy, n_threads: int) -
     """One whole draw, as a party that sent a private share would add."""
     draws = [privacy.release(np.zeros(each.size, np.int64), each.sensitivity, n_threads) for each in sections]
     return np.concatenate(draws)
+
+
+def digest_of_arrays(arrays: Iterable[np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
+    return digest.hexdigest()[:32]
