@@ -4,6 +4,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tallyfly.kernels.cpu.jit import kernel
+from tallyfly.kernels.cpu.tiles import aligned
 
 
 @kernel
@@ -15,7 +16,7 @@ def set_bits(places: np.ndarray, bitmap: np.ndarray) -> None:
 @kernel
 def from_planes(planes: np.ndarray, plus: int, running: bool) -> np.ndarray:
     """The numbers in planes[byte, i], each with `plus` added; or, if `running`, their running sum less 1."""
-    numbers = np.empty(planes.shape[1], np.int64)
+    numbers = aligned(planes.shape[1], np.int64)
     for start in range(0, len(numbers), 2**11):  # a stretch at a time, which stays in cache
         stretch = numbers[start : start + 2**11]
         stretch[:] = plus
@@ -36,7 +37,7 @@ def from_planes(planes: np.ndarray, plus: int, running: bool) -> np.ndarray:
 
 @kernel
 def where_set(bitmap: np.ndarray, n_set: int) -> np.ndarray:
-    places, n, whole = np.empty(n_set, np.int64), 0, len(bitmap) // 8
+    places, n, whole = aligned(n_set, np.int64), 0, len(bitmap) // 8
     for word in range(whole + 1):
         bits = np.int64(0)
         for byte in range(8 if word < whole else len(bitmap) % 8):

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from numba.core import caching, config
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 _ROOT = 0
@@ -38,9 +39,10 @@ class KernelCache(caching.NullCache):
         self._writable = folders.writable
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # Numba's own cache also imports all that compiling needs, and SciPy with it
         for each in self._caches.values():
             with suppress(OSError):  # a file that only its owner may read
-                if (compiled := each.load_overload(signature, context)) is not None:
+                if (compiled := each._load_overload(signature, context)) is not None:
                     return compiled
         return None
 

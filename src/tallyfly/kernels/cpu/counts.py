@@ -4,7 +4,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.tiles import CACHED_BYTES
+from tallyfly.kernels.cpu.tiles import CACHED_BYTES, aligned
 from tallyfly.kernels.cpu.vectors import bitmask, convert, lane, load, prefetch
 
 LANES = 8
@@ -59,7 +59,7 @@ def nonzero(counts: np.ndarray) -> np.ndarray:
     n, whole = 0, len(counts) - len(counts) % 32
     for at in range(len(counts)):
         n += counts[at] > 0
-    places, n = np.empty(n, np.int64), 0
+    places, n = aligned(n, np.int64), 0
     for at in range(0, whole, 32):
         found = bitmask(load(counts, at, 32) > 0)
         while found:
@@ -95,21 +95,26 @@ def _size_of(count: int) -> int:
     return count + 9 + 2 * halvings
 
 
-@kernel
 def by_size(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many of the counts above 0 are of each size, and their sum. Past 16, a size spans half an octave."""
     n_counts = np.zeros(144, np.int64)
     totals = np.zeros(144)
-    small = np.zeros((8, 256), np.int64)  # with no branch on 0, and in turns, so that no addition waits for the last
+    _add_by_size(counts, np.zeros((8, 256), np.int64), n_counts, totals)
+    return n_counts, totals
+
+
+@kernel
+def _add_by_size(counts: np.ndarray, small: np.ndarray, n_counts: np.ndarray, totals: np.ndarray) -> None:
+    """Small counts go to `small` with no branch on 0, and in turns, so that no addition waits for the last."""
     for i in range(len(counts)):
-        count = max(int(counts[i]), 0)
+        count = np.int64(counts[i]) if counts[i] > 0 else 0
         if count < 256:
             small[np.uint64(i & 7), np.uint64(count)] += 1
         else:
             n_counts[_size_of(count)] += 1
             totals[_size_of(count)] += count
     for count in range(1, 256):
-        n = small[:, count].sum()
-        n_counts[_size_of(count)] += n
-        totals[_size_of(count)] += n * count
-    return n_counts, totals
+        size = _size_of(count)
+        for turn in range(len(small)):
+            n_counts[size] += small[turn, count]
+            totals[size] += small[turn, count] * count

@@ -6,6 +6,7 @@ import numpy as np
 
 from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.tiles import aligned
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -30,7 +31,7 @@ def standardise(
 
     An `alarm` is written after the features of any row that is clipped.
     """
-    values = np.empty(X.shape[1])
+    values = aligned(X.shape[1], np.float64)
     for row in range(len(X)):
         for column in range(len(values)):
             values[column] = scaled(X[row, column], centre[column], gain[column], reach[column])

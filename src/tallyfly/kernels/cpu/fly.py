@@ -22,6 +22,7 @@ from tallyfly.kernels.cpu.tiles import aligned, fill_tile
 from tallyfly.kernels.cpu.vectors import bitmask, convert, full, lane, load, reinterpret, store, where
 
 NARROW_FAN_IN = 160  # beyond this, 16-bit sums leave too many cells undecided
+_LANE_NUMBERS = np.arange(LANES)
 
 
 class Tiling(NamedTuple):
@@ -123,14 +124,14 @@ def fly_winners(features: np.ndarray, wired: Any, tiling: Tiling, by_slot: bool,
     tile = aligned(features.shape[1] * LANES, kind)
     sums = aligned(size, kind)
     pool = aligned(size, kind)
-    held = np.empty(LANES, np.int32)
+    held = aligned(LANES, np.int32)
     hits = aligned(size + lanewise.WRITTEN_AHEAD, np.uint32)
-    words = np.empty(n_cells + WORD, np.uint64)
+    words = aligned(n_cells + WORD, np.uint64)
     hands = (held, pool, aligned(size, np.uint32))
     spare = np.empty((2, n_cells), np.int64)
-    floors = np.empty(WORD, kind)
+    floors = aligned(WORD, kind)
     chosen = aligned((k + 1) * LANES, np.int32)
-    lanes = convert(load(np.arange(LANES), 0, LANES), np.int32)
+    lanes = convert(load(_LANE_NUMBERS, 0, LANES), np.int32)
     guess = full(kind, 0, LANES)
     for first in range(0, len(features), LANES):
         rows = fill_tile(features, first, floats, LANES)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tallyfly.kernels.cells import IGNORED, UNSEEN
 from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.tiles import aligned
 from tallyfly.kernels.cpu.vectors import prefetch
 
 _ONE, _HALF, _LOW = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
@@ -99,7 +100,8 @@ def deduplicate(addresses: np.ndarray, starts: np.ndarray, salt: Any, distinct: 
     for ram in range(len(stops)):
         while size < 2 * (starts[ram + 1] - starts[ram]):
             size *= 2
-    table = np.zeros(size, np.uint64)  # never cleared: what an earlier RAM left lies below this one's start
+    table = aligned(size, np.uint64)
+    table[:] = 0  # only once: what an earlier RAM left lies below this one's start
     for ram in range(len(stops)):
         start = stop = np.uint64(starts[ram])
         for entry in range(start, np.uint64(starts[ram + 1])):
@@ -117,7 +119,8 @@ def deduplicate(addresses: np.ndarray, starts: np.ndarray, salt: Any, distinct: 
 @kernel
 def deduplicate_short(addresses: np.ndarray, starts: np.ndarray, distinct: np.ndarray, stops: np.ndarray) -> None:
     """`deduplicate` for addresses of at most 16 bits, which need no hashing."""
-    table = np.zeros(2**16, np.uint32)
+    table = aligned(2**16, np.uint32)
+    table[:] = 0
     for ram in range(len(stops)):
         start = stop = np.uint32(starts[ram])
         for entry in range(np.uint64(start), np.uint64(starts[ram + 1])):

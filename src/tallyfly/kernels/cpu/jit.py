@@ -9,8 +9,9 @@ from typing import Any
 import numba
 
 from tallyfly.kernels.cpu.cache import KernelCache
+from tallyfly.kernels.cpu.compiling import HelperCompiler, KernelCompiler
 
-_compile = partial(numba.njit, nogil=True, error_model="numpy")
+_compile = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 # Numba's cache misses changes to a kernel's helpers in other files, so each state of the kernels gets its own names.
 _HERE = Path(__file__).parent
@@ -21,11 +22,11 @@ _STATE = hashlib.sha256(_SOURCES + str(numba.config.BOUNDSCHECK).encode()).hexdi
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled on first use and kept on disk."""
     function.__qualname__ += f"_{_STATE}"
-    compiled = _compile()(function)
+    compiled = _compile(pipeline_class=KernelCompiler)(function)
     compiled._cache = KernelCache(function)  # where `cache=True` would put Numba's own
     return compiled
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Inlined into kernels. It may not allocate, so its arrays need no reference counts, which are atomic."""
-    return _compile(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False)(function)
+    return _compile(pipeline_class=HelperCompiler, no_cpython_wrapper=True, forceinline=True, _nrt=False)(function)

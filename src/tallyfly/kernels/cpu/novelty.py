@@ -3,6 +3,7 @@
 import numpy as np
 
 from tallyfly.kernels.cpu.jit import kernel
+from tallyfly.kernels.cpu.tiles import aligned
 from tallyfly.kernels.cpu.votes import power, tabulate_powers
 
 
@@ -22,7 +23,8 @@ def novelty_to_others(cells: np.ndarray, counts: np.ndarray, squares: np.ndarray
     """Each row's mean γ^count, with one count less if no cell is empty. squares[i] is γ^(2^i), while that matters."""
     powers = tabulate_powers(squares)
     most = 2 ** len(squares) - 1
-    own = np.ones(len(out), np.int64)
+    own = aligned(len(out), np.int64)
+    own[:] = 1
     out[:] = 0
     for slot in range(len(cells)):
         for row in range(len(out)):
@@ -30,7 +32,8 @@ def novelty_to_others(cells: np.ndarray, counts: np.ndarray, squares: np.ndarray
     for slot in range(len(cells)):
         for row in range(len(out)):
             out[row] += power(min(max(counts[np.uint64(cells[slot, row])] - own[row], 0), most), powers)
-    out /= len(cells)
+    for row in range(len(out)):
+        out[row] /= len(cells)
 
 
 @kernel

@@ -18,4 +18,7 @@ def count_outside(X: np.ndarray, limits: np.ndarray, out: np.ndarray) -> int:
             value = np.float64(values[feature])
             present[feature] += value == value
             outside[feature] += (value < lows[feature]) | (value > highs[feature])
-    return outside.sum()
+    n_outside = 0
+    for count in outside:
+        n_outside += count
+    return n_outside

@@ -10,6 +10,7 @@ import numpy as np
 
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.lanewise import LANES
+from tallyfly.kernels.cpu.tiles import aligned
 from tallyfly.kernels.cpu.vectors import full, load, load_packed, store
 
 BLOCK = 8
@@ -67,10 +68,11 @@ def exact_sum(features: np.ndarray, row: int, wiring: np.ndarray, cell: int) -> 
 @kernel
 def activations(features: np.ndarray, wiring: np.ndarray, out: np.ndarray) -> None:
     """Every cell's float32 sum for one row: quicker than a tile that would be nearly empty."""
-    signed = np.empty(len(features) * STEP, np.float32)
+    signed = aligned(len(features) * STEP, np.float32)
     size = wiring.shape[1] * BLOCK
-    signed[::STEP] = features
-    signed[1::STEP] = -features
+    for column in range(len(features)):
+        signed[column * STEP] = features[column]
+        signed[column * STEP + 1] = -features[column]
     for block in range(len(wiring)):
         a = b = c = d = e = f = g = h = np.float32(0)
         for at in range(block * size, (block + 1) * size, BLOCK):

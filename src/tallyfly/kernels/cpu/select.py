@@ -8,6 +8,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 
 from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.tiles import aligned
 from tallyfly.kernels.cpu.vectors import bitmask, full, load, store
 
 LANES = 16
@@ -119,8 +120,9 @@ def winner_take_all(A: np.ndarray, out: np.ndarray) -> int:
     """
     width, k = A.shape[1], out.shape[1]
     whole = width - width % LANES
-    peaks = np.empty(min(whole, -(-4 * k // LANES) * LANES), A.dtype)
-    keys, ids = np.empty(width, np.int64), np.empty(width, np.int64)
+    peaks = aligned(min(whole, -(-4 * k // LANES) * LANES), A.dtype)
+    keys = aligned(width, np.int64)
+    ids = aligned(width, np.int64)
     for row in range(len(A)):
         if _fold(A, row, peaks):
             return row

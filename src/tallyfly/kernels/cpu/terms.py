@@ -3,6 +3,7 @@
 import numpy as np
 
 from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.tiles import aligned
 from tallyfly.kernels.cpu.vectors import bitmask, count_bits, full, load
 
 _KNOT_LANES = 16
@@ -33,7 +34,9 @@ def curve_terms(
     X: np.ndarray, first_features: np.ndarray, first_terms: np.ndarray, knots: np.ndarray, steps: int, out: np.ndarray
 ) -> None:
     """Fills out[row, term], all 0 so far. knots[term] is NaN for a category, and a column's last term is "missing"."""
-    halves = np.append(knots / 2, np.zeros(_KNOT_LANES))  # halved, so that no gap overflows
+    halves = aligned(len(knots) + _KNOT_LANES, np.float64)
+    for term in range(len(halves)):
+        halves[term] = knots[term] / 2 if term < len(knots) else 0  # halved, so that no gap overflows
     for row in range(len(X)):
         for column in range(len(first_features) - 1):
             feature = first_features[column]

@@ -3,20 +3,33 @@
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
-from tallyfly.kernels.cpu.jit import helper, kernel
+from tallyfly.kernels.cpu.jit import helper
 from tallyfly.kernels.cpu.vectors import SQUARE, transpose_square
 
 CACHE_LINE = 64
 CACHED_BYTES = 2**23  # entries of a larger table are asked for before they are needed
 
 
-@kernel
-def aligned(size: int, dtype: Any) -> np.ndarray:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    spare = np.empty(size + CACHE_LINE, dtype)
-    skip = (-np.int64(spare.ctypes.data) % CACHE_LINE) // spare.itemsize
-    return spare[skip : skip + size]
+@intrinsic
+def aligned(_: Any, size: Any, dtype: Any) -> Any:
+    """An empty array that starts on a cache line, so that no vector straddles two. It is quick to compile."""
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        item = context.get_data_type(kind.dtype)
+        itemsize = context.get_constant(types.intp, context.get_abi_sizeof(item))
+        memory = context.nrt.meminfo_alloc_aligned(builder, builder.mul(values[0], itemsize), CACHE_LINE)
+        data = builder.bitcast(context.nrt.meminfo_data(builder, memory), item.as_pointer())
+        array = context.make_array(kind)(context, builder)
+        context.populate_array(
+            array, data=data, shape=values[:1], strides=[itemsize], itemsize=itemsize, meminfo=memory
+        )
+        return array._getvalue()  # noqa: SLF001 (Numba's own way)
+
+    return kind(types.intp, dtype), emit
 
 
 @helper

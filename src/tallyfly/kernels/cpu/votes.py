@@ -60,7 +60,8 @@ def _counts(starts: np.ndarray, row: int, buffer: np.ndarray, at: int, cap: Any)
 @kernel
 def tabulate_powers(squares: np.ndarray) -> np.ndarray:
     """powers[i, byte] = γ^(byte × 256^i), given squares[j] = γ^(2^j)."""
-    powers = np.ones((max(1, -(-len(squares) // 8)), 256))
+    powers = np.empty((max(1, -(-len(squares) // 8)), 256))
+    powers.ravel()[:] = 1.0
     for j in range(len(squares)):
         line = powers[j // 8]
         size = 1 << j % 8
@@ -104,8 +105,9 @@ def sum_votes(
     sums[:] = 0.0
     products[:] = 1.0
     powers = tabulate_powers(terms if kind == DECAY else terms[:0])
-    found = np.empty(GROUP * LANES, buffer.dtype)
-    starts = np.zeros((depth, GROUP, (n_rows + AHEAD) | 8), np.int64)  # lines a power of two apart would collide
+    found = aligned(GROUP * LANES, buffer.dtype)
+    starts = np.empty((depth, GROUP, (n_rows + AHEAD) | 8), np.int64)  # lines a power of two apart would collide
+    starts.ravel()[:] = 0
     for first in range(0, len(cells) // depth, GROUP):
         _find_starts(cells, first, n, starts)
         for row in range(n_rows):
@@ -166,8 +168,8 @@ def break_ties(
     n = votes.shape[1]
     n_rams = len(cells) // depth
     cap = full(buffer.dtype, most, LANES)
-    raised = np.empty(n + LANES, np.int64)
-    lowest = np.empty(n + LANES, np.int64)
+    raised = aligned(n + LANES, np.int64)
+    lowest = aligned(n + LANES, np.int64)
     for row in range(len(votes)):
         tied = _is_tied(votes[row])
         bleach = 1
@@ -189,6 +191,9 @@ def break_ties(
             bleach = most
             for label in range(n):  # no vote changes below the least count that is left
                 bleach = min(bleach, lowest[label])
-        if raised[:n].any() or not fall_back:
+        has_votes = False
+        for label in range(n):
+            has_votes |= raised[label] > 0
+        if has_votes or not fall_back:
             for label in range(n):
                 votes[row, label] = raised[label]
