@@ -52,11 +52,11 @@ def one_run(name, data, seed, with_peers):
     scores, notes = {}, {}
     for family, model in ("WiSARD", tf.WiSARDClassifier(**shape)), ("FlyNN", tf.FlyNNClassifier()):
         results = ours(model.set_params(random_state=seed), data)
-        for stage, (accuracy, error) in zip(("one pass", "15 rounds"), results, strict=True):
+        for stage, (accuracy, error) in zip(("one file", "15 rounds"), results, strict=True):
             scores[f"{family}, {stage}"], notes[f"{family}, {stage}"] = accuracy, error
     if with_peers:
-        scaling = [] if name == "mnist" else [StandardScaler()]
-        peers = {f"{k}-NN": make_pipeline(*scaling, KNeighborsClassifier(k)) for k in (1, 5)}
+        scaling = [] if name in ("mnist", "embeddings") else [StandardScaler()]
+        peers = {"1-NN": make_pipeline(*scaling, KNeighborsClassifier(1))}
         peers["random forest"] = RandomForestClassifier(random_state=seed, n_jobs=-1)
         scores |= {title: peer.fit(*data[:2]).score(*data[2:]) for title, peer in peers.items()}
         for split in ("even", "skewed"):
@@ -68,16 +68,19 @@ def mean_of(runs):
     return {key: np.mean([run[key] for run in runs]) for key in runs[0]}
 
 
-def classification(folder, n_seeds, with_peers):
-    scores, notes = {}, {}
-    for name in (*TABLES, "mnist"):
+def classification(folder, n_seeds, with_peers, is_sweep):
+    scores = {}
+    notes = {}
+    for name in (*TABLES, "embeddings", "mnist"):
         data = dataset(name, folder)
-        runs = [one_run(name, data, seed, with_peers) for seed in range(n_seeds)]
+        runs = [one_run(name, data, seed, with_peers) for seed in range(1 if name == "mnist" else n_seeds)]
         scores[name], notes[name] = map(mean_of, zip(*runs, strict=True))
-    scores["**tables**"], scores["**mnist**"] = mean_of([scores[name] for name in TABLES]), scores.pop("mnist")
-    table(["accuracy", *scores["iris"]], [[name, *(f"{x:.4f}" for x in row.values())] for name, row in scores.items()])
-    shown = {name: [f"{x:.3f}" if x < 1 else f"{x:,.0f}" for x in notes[name].values()] for name in ("letter", "mnist")}
-    table(["calibration error", *notes["iris"]], [[name, *row] for name, row in shown.items()])
+    scores["**nine tables**"] = mean_of([scores[name] for name in TABLES])
+    names = *TABLES, "**nine tables**", "embeddings", "mnist"
+    table(["accuracy", *scores["iris"]], [[name, *(f"{x:.3f}" for x in scores[name].values())] for name in names])
+    if is_sweep:
+        rows = [[name, *(f"{x:.3f}" if x < 1 else f"{x:,.0f}" for x in row.values())] for name, row in notes.items()]
+        table(["calibration error", *notes["iris"]], rows)
 
 
 def novelty(folder, n_seeds):
@@ -97,6 +100,11 @@ def novelty(folder, n_seeds):
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, seeds={"type": int, "default": 5}, alone={"action": "store_true", "help": "no peers"})
-    classification(options.data, options.seeds, not options.alone)
+    options = arguments(
+        __doc__,
+        seeds={"type": int, "default": 5},
+        alone={"action": "store_true", "help": "no peers"},
+        sweep={"action": "store_true", "help": "also calibration errors, and FedAvg's bytes"},
+    )
+    classification(options.data, options.seeds, not options.alone, options.sweep)
     novelty(options.data, options.seeds)

@@ -72,11 +72,9 @@ if __name__ == "__main__":
         [
             name,
             *(f"{t * 1e3:,.2f} ({peer / t:.3g}×)" if t > 0 else "" for t, peer in zip(row, forest, strict=False)),
-            f"{row[4]:.3f}",
         ]
         for name, row in results.items()
     ]
-    table(["ms (× the forest)", "fit", "predict", "predict one row", "learn and predict one", "accuracy"], rows)
-    print(f"\nFlyNN predicts {results['faiss 1-NN'][1] / results['FlyNN'][1]:.0f}× as fast as faiss.")
+    table(["ms (× the forest)", "fit", "predict", "predict one row", "learn and predict one"], rows)
     if options.chart:
         draw(results, options.chart)

@@ -20,6 +20,7 @@ from tallyfly.sums.privacy import Privacy
 
 RISK = ("adult", "calls", "churn", "crashes", "heart")
 ARRAYS = ("breast_cancer", "letter", "satimage", "segment", "vehicle", "motionsense", "signals", "embeddings")
+KINDS = {"motionsense": "wide rows", "embeddings": "wide rows", "signals": "signals"}
 FACTORS = (2.2, 1 / 2.54, 10, 1 / 38.67, 1000)  # pounds, inches, millimetres, mmol/L, grams
 FAULTS = ("units", "swapped", "flipped", "flood")
 N_PARTIES = 10
@@ -105,7 +106,8 @@ def is_refused(faults):
     return any(fault.is_blatant for fault in faults)
 
 
-def bad_party_row(name, data, way, n_rows, n_trials):
+def rates(name, data, way, n_rows, n_trials):
+    """For each fault, and for an honest party: how often it is named, and refused."""
     rng = np.random.default_rng(0)
     named = Counter()
     refused = Counter()
@@ -119,7 +121,17 @@ def bad_party_row(name, data, way, n_rows, n_trials):
         refused[fault] += is_refused(faults)
         named["honest"] += len(found) / (N_PARTIES - 1) / len(FAULTS)
         refused["honest"] += sum(map(is_refused, found.values())) / (N_PARTIES - 1) / len(FAULTS)
-    return [name, *(f"{named[each] / n_trials:.0%} / {refused[each] / n_trials:.0%}" for each in [*FAULTS, "honest"])]
+    return np.array([(named[each], refused[each]) for each in [*FAULTS, "honest"]]) / n_trials
+
+
+def bad_party_rows(sets, way, n_trials, is_sweep):
+    n_rows = 2000 if way == "noise" else 200
+    by_kind = defaultdict(list)
+    for name, data in sets.items():
+        kind = KINDS.get(name, "tables")
+        by_kind[name if is_sweep else kind].append(rates(name, data, way, n_rows, n_trials))
+    for title, found in by_kind.items():
+        yield [f"{title}, {way}", *(f"{named:.0%} / {refused:.0%}" for named, refused in np.mean(found, axis=0))]
 
 
 def honest_splits(data, rng):
@@ -150,7 +162,7 @@ def honest_splits(data, rng):
 
 def honest_rows(sets, way, n_trials):
     counts = defaultdict(Counter)
-    for name, data in sets.items():
+    for data in sets.values():
         rng = np.random.default_rng(0)
         for _ in range(n_trials):
             for split, rows, owners in honest_splits(data, rng):
@@ -158,16 +170,8 @@ def honest_rows(sets, way, n_trials):
                 found = audit(data.plan, tables, way, rng)
                 n_refused = sum(map(is_refused, found.values()))
                 counts[split].update(parties=len(tables), named=len(found), refused=n_refused)
-                if n_refused:
-                    print(
-                        "refused:",
-                        name,
-                        split,
-                        len(tables),
-                        [faults[0].words for faults in found.values() if is_refused(faults)],
-                    )
     for split, count in counts.items():
-        yield split, count["parties"], f"{count['named'] / count['parties']:.1%}", count["refused"]
+        yield f"{split}, {way}", count["parties"], f"{count['named'] / count['parties']:.1%}", count["refused"]
 
 
 if __name__ == "__main__":
@@ -176,11 +180,15 @@ if __name__ == "__main__":
         trials={"type": int, "default": 20},
         sets={"nargs": "+", "default": [*RISK, *ARRAYS]},
         ways={"nargs": "+", "choices": ["moments", "cells", "noise"], "default": ["moments", "cells", "noise"]},
+        sweep={"action": "store_true", "help": "each set by itself, and honest splits in every way"},
     )
     warnings.simplefilter("ignore", tf.TallyflyWarning)
-    for way in options.ways:
-        sets = {name: load(options.data, name, way) for name in options.sets if way != "noise" or name in RISK}
-        n_rows = 2000 if way == "noise" else 200
-        header = [f"{way}, {n_rows:,} rows each: named / refused", *FAULTS, "an honest party"]
-        table(header, (bad_party_row(name, data, way, n_rows, options.trials) for name, data in sets.items()))
-        table([f"{way}: honest splits", "parties", "named", "refused"], honest_rows(sets, way, options.trials // 4))
+    sets = {
+        way: {name: load(options.data, name, way) for name in options.sets if way == "moments" or name in RISK}
+        for way in options.ways
+    }
+    rows = (row for way in sets for row in bad_party_rows(sets[way], way, options.trials, options.sweep))
+    table(["named / refused", *FAULTS, "an honest party"], rows)
+    ways = options.ways if options.sweep else options.ways[:1]
+    rows = (row for way in ways for row in honest_rows(sets[way], way, options.trials // 4))
+    table(["honest splits", "parties", "named", "refused"], rows)

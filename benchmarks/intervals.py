@@ -74,17 +74,33 @@ def coverage(truth, scores, wanted, study, n_trials, rng):
     return held
 
 
-def rows_of(title, n_trials):
+def coverages(title, n_trials):
+    """For each study, how often each figure's interval held; NaN if it was mostly withheld."""
     rng = np.random.default_rng(0)
     truth, scores = population(WORLDS[title], rng)
     wanted = exact_figures(truth, scores)
     for study in STUDIES:
         held = coverage(truth, scores, wanted, study, n_trials, rng)
-        shown = [f"{np.mean(each):.1%}" if len(each) > n_trials / 2 else "-" for each in held.values()]
-        yield [title, f"{study[0]:,}", f"{study[1]} at ε = {study[2]:g}" if study[2] else "none", *shown]
+        yield [np.mean(each) if len(each) > n_trials / 2 else np.nan for each in held.values()]
+
+
+def row_of(words, shares):
+    return [*words, *("-" if np.isnan(share) else f"{share:.1%}" for share in shares)]
+
+
+def words_of(title, study):
+    n_rows, n_sites, epsilon = study
+    return title, f"{n_rows:,}", f"{n_sites} at ε = {epsilon:g}" if epsilon else "none"
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, trials={"type": int, "default": 1000}, worlds={"nargs": "+", "default": list(WORLDS)})
-    rows = (row for title in options.worlds for row in rows_of(title, options.trials))
-    table(["model", "rows", "noise", *TITLES.values()], rows)
+    options = arguments(
+        __doc__, trials={"type": int, "default": 1000}, sweep={"action": "store_true", "help": "each study by itself"}
+    )
+    found = [each for title in WORLDS for each in coverages(title, options.trials)]
+    if options.sweep:
+        words = [words_of(title, study) for title in WORLDS for study in STUDIES]
+        table(["model", "rows", "noise", *TITLES.values()], map(row_of, words, found))
+    else:
+        summaries = {"least": np.nanmin, "median": np.nanmedian, "most": np.nanmax}
+        table(["coverage", *TITLES.values()], (row_of([name], of(found, axis=0)) for name, of in summaries.items()))

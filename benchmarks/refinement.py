@@ -1,13 +1,11 @@
-"""Refinement beside the one-file model: accuracy, calibration, time, bytes and privacy. Needs --data."""
+"""Refinement beside the one-file model: accuracy and calibration by the number of rounds, and bytes. Needs --data."""
 
-import time
 import warnings
 
 import numpy as np
 import risk_tables
 from accuracy import calibration_error
 from common import TABLES, arguments, dataset, table
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import tallyfly as tf
@@ -15,7 +13,6 @@ import tallyfly as tf
 FAMILIES = {"wisard": tf.WiSARDClassifier, "fly": tf.FlyNNClassifier}
 IMAGES = {"image_shape": (28, 28)}
 ROUNDS = 15
-PARTIES = 5
 
 
 def risk_table(folder, name):
@@ -67,30 +64,6 @@ def mnist(options, family):
     tables(options, family, ["mnist"])
 
 
-def calibration(options, family):
-    def refined(model, X, y, schema):
-        return model.set_params(refine_rounds=ROUNDS).fit(X, y)
-
-    loaded = [risk_tables.load(options.data, name) for name in risk_tables.NAMES]
-    header = ["mean risk ÷ prevalence / slope / Brier ÷ the prevalence's", *risk_tables.NAMES]
-    table(header, [risk_tables.calibration_row(family, refined, FAMILIES[family], loaded)])
-
-
-def seconds_to_fit(model, X, y):
-    model.fit(X[:500], y[:500])
-    wall = time.perf_counter()
-    cpu = time.process_time()
-    model.fit(X, y)
-    return f"{time.perf_counter() - wall:.1f}", f"{time.process_time() - cpu:.1f}"
-
-
-def speed(options, family):
-    X, y, _, _ = dataset("mnist", options.data)
-    ours = FAMILIES[family](refine_rounds=ROUNDS, **(IMAGES if family == "wisard" else {}))
-    models = {f"{family}, {ROUNDS} rounds": ours, "random forest": RandomForestClassifier(n_jobs=-1)}
-    table(["MNIST fit", "seconds", "CPU seconds"], ([name, *seconds_to_fit(m, X, y)] for name, m in models.items()))
-
-
 def round_bytes(model, X, y):
     """The mean request and answer, of a party that has all the rows."""
     fitted = tf.make_plan(model.set_params(refine_rounds=ROUNDS), X, y).estimator(refine_rounds=0).fit(X, y).model_
@@ -113,33 +86,7 @@ def sizes(options, family):
     table([family, "request, kB", "answer, kB"], rows)
 
 
-def sealed(model, known, data, figures, n_rounds, n_seeds):
-    """The mean figures at ε = 1 in all, with two keyholders and real noise."""
-    X, y, *test = data
-    keys = [tf.Key.generate(name) for name in ("ethics", "registry")]
-    privacy = {"epsilon": 1.0, "delta": 1e-6}
-    model.set_params(refine_rounds=n_rounds)
-    plan = tf.make_plan(model, expected_rows=len(y), keyholders=[key.public for key in keys], **known, **privacy)
-    parties = {f"party {i}": (X[i::PARTIES], y[i::PARTIES]) for i in range(PARTIES)}
-    runs = [figures(tf.federate(plan, parties, **privacy, keyholders=keys), *test) for _ in range(n_seeds)]
-    return risk_tables.joined(np.mean(runs, axis=0), 4)
-
-
-def private(options, family):
-    rows = []
-    for name in risk_tables.NAMES:
-        known = {"schema": options.data / "risk" / f"{name}.toml"}
-        data = risk_table(options.data, name)
-        rows.append([name, 5, *(sealed(FAMILIES[family](), known, data, risk_figures, n, 3) for n in (0, 5))])
-    if family == "wisard":
-        known = {"bounds": (0, 255), "classes": list(range(10))}
-        data = dataset("mnist", options.data)
-        model = tf.WiSARDClassifier(**IMAGES)
-        rows.append(["mnist", 40, *(sealed(model, known, data, class_figures, n, 1) for n in (0, 40))])
-    table([f"{family}, sealed, ε = 1", "rounds", "all on one file", "with rounds"], rows)
-
-
-PARTS = {part.__name__: part for part in (risk, tables, mnist, calibration, speed, sizes, private)}
+PARTS = {part.__name__: part for part in (risk, tables, mnist, sizes)}
 
 if __name__ == "__main__":
     options = arguments(

@@ -2,6 +2,7 @@
 
 import tomllib
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,21 @@ def with_noise(model, X, y, schema):
     return plan.merge([own.share(f"party {i}", **PRIVACY, ledger=False) for i, own in enumerate(fitted)])
 
 
+def refined(model, X, y, schema):
+    return model.set_params(refine_rounds=15).fit(X, y)
+
+
+def sealed(model, X, y, schema):
+    keys = [tf.Key.generate(name) for name in ("ethics", "registry")]
+    plan = tf.make_plan(model, schema=schema, expected_rows=len(X), keyholders=[key.public for key in keys], **PRIVACY)
+    parties = {f"party {i}": own for i, own in enumerate(parties_of(X, y))}
+    return tf.federate(plan, parties, **PRIVACY, keyholders=keys)
+
+
+def sealed_with_rounds(model, X, y, schema):
+    return sealed(model.set_params(refine_rounds=5), X, y, schema)
+
+
 def boosting(model, X, y, schema):
     return HistGradientBoostingClassifier(random_state=model.random_state).fit(with_categories(X), y)
 
@@ -58,7 +74,16 @@ def with_categories(X):
     return X.astype({name: "category" for name, dtype in X.dtypes.items() if dtype.kind not in "biuf"})
 
 
-WAYS = {"plain fit": plain_fit, "schema": from_schema, "surveys": from_surveys, "noise": with_noise}
+WAYS = {
+    "plain fit": plain_fit,
+    "15 rounds": refined,
+    "schema": from_schema,
+    "surveys": from_surveys,
+    "own noise": with_noise,
+    "sealed": sealed,
+    "sealed, 5 rounds": sealed_with_rounds,
+}
+USUAL_CASES = [*(("wisard", way) for way in WAYS), ("fly", "plain fit"), ("fly", "sealed"), ("additive", "plain fit")]
 
 
 def log_odds(way, model, data, is_test):
@@ -90,10 +115,12 @@ def joined(figures, digits):
     return " / ".join(f"{figure:.{digits}f}" for figure in figures)
 
 
-def accuracy_row(title, way, family, tables, n_seeds):
+def figures_row(title, way, family, tables, n_seeds):
     runs = [[on_last_quarter(way, family(random_state=seed), data) for data in tables] for seed in range(n_seeds)]
     means = np.mean(runs, axis=0)
-    return [title, *(joined(each, 3) for each in means), joined(means.mean(axis=0), 4)]
+    ratios, slopes, _ = np.transpose([cross_validated(way, family(), data) for data in tables])
+    ranges = (f"{each.min():.2f}–{each.max():.2f}" for each in (ratios, slopes))
+    return [title, *(joined(each, 3) for each in means), f"**{joined(means.mean(axis=0), 3)}**", *ranges]
 
 
 def calibration_row(title, way, family, tables):
@@ -104,13 +131,16 @@ if __name__ == "__main__":
     options = arguments(
         __doc__,
         seeds={"type": int, "default": 3},
-        families={"nargs": "+", "choices": FAMILIES, "default": ["wisard", "fly"]},
+        families={"nargs": "+", "choices": FAMILIES, "help": "every way for these, and each table's calibration"},
         ways={"nargs": "+", "choices": WAYS, "default": list(WAYS)},
     )
     warnings.simplefilter("ignore", tf.TallyflyWarning)
     tables = [load(options.data, name) for name in NAMES]
-    cases = [(f"{family}, {way}", WAYS[way], FAMILIES[family]) for family in options.families for way in options.ways]
+    pairs = product(options.families, WAYS) if options.families else USUAL_CASES
+    cases = [(f"{family}, {way}", WAYS[way], FAMILIES[family]) for family, way in pairs if way in options.ways]
     peer = "gradient boosting, pooled", boosting, tf.AdditiveClassifier
-    table(["AUC / Brier", *NAMES, "mean"], (accuracy_row(*case, tables, options.seeds) for case in [*cases, peer]))
-    header = ["mean risk ÷ prevalence / slope / Brier ÷ the prevalence's", *NAMES]
-    table(header, (calibration_row(*case, tables) for case in cases))
+    header = ["AUC / Brier", *NAMES, "mean", "mean risk ÷ prevalence", "calibration slope"]
+    table(header, (figures_row(*case, tables, options.seeds) for case in [*cases, peer]))
+    if options.families:
+        header = ["mean risk ÷ prevalence / slope / Brier ÷ the prevalence's", *NAMES]
+        table(header, (calibration_row(*case, tables) for case in cases))

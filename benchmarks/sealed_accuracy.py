@@ -4,10 +4,7 @@ import warnings
 from functools import partial
 
 import numpy as np
-import risk_tables
 from common import arguments, dataset, table
-from scipy.special import expit
-from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import tallyfly as tf
 from tallyfly.sharing.sealing.sealed_sum import SealedSum
@@ -44,30 +41,19 @@ def accuracy_row(name, estimator, largest, n_parties, options):
     return [name, f"{n_parties:,}", f"{np.mean(scores):.4f}", f"{min(scores):.3f} to {max(scores):.3f}"]
 
 
-def risk_scores(name, n_parties, options):
-    """On the last quarter of the table."""
-    X, y, schema = risk_tables.load(options.data, name)
-    cut = len(X) * 3 // 4
-    truth = y[cut:] == "yes"
-    fitted = models(tf.WiSARDClassifier, {"schema": schema}, X[:cut], y[:cut], n_parties, options)
-    odds = [model.decision_function(X[cut:]) for model in fitted]
-    return np.mean([(roc_auc_score(truth, each), brier_score_loss(truth, expit(each))) for each in odds], axis=0)
-
-
-def risk_row(n_parties, options):
-    scores = [risk_scores(name, n_parties, options) for name in risk_tables.NAMES]
-    return [n_parties, *(risk_tables.joined(each, 3) for each in scores), risk_tables.joined(np.mean(scores, 0), 4)]
+def rounds_row(estimator, n_rounds, folder):
+    X, y, X_test, y_test = dataset("mnist", folder)
+    sizes = {"expected_rows": len(X), "keyholders": KEYHOLDERS, **PRIVACY}
+    plan = tf.make_plan(estimator(refine_rounds=n_rounds), bounds=(0, 255), classes=range(10), **sizes)
+    parties = {f"party {i}": (X[i::4], y[i::4]) for i in range(4)}
+    model = tf.federate(plan, parties, **PRIVACY, keyholders=KEYHOLDERS)
+    return [f"mnist, {n_rounds} private rounds", 4, f"{model.score(X_test, y_test):.4f}", "one run"]
 
 
 if __name__ == "__main__":
-    sets = ["letter", "mnist", "risk"]
-    options = arguments(
-        __doc__, releases={"type": int, "default": 10}, sets={"nargs": "+", "choices": sets, "default": sets}
-    )
+    options = arguments(__doc__, releases={"type": int, "default": 4})
     warnings.simplefilter("ignore", tf.TallyflyWarning)
     for_images = partial(tf.WiSARDClassifier, image_shape=(28, 28))
     cases = [("letter", tf.WiSARDClassifier, 15, 100), ("mnist", for_images, 255, 4), ("mnist", for_images, 255, 1000)]
-    rows = (accuracy_row(*case, options) for case in cases if case[0] in options.sets)
-    table(["set", "parties", "mean accuracy", "range"], rows)
-    if "risk" in options.sets:
-        table(["parties: AUC / Brier", *risk_tables.NAMES, "mean"], (risk_row(n, options) for n in (5, 100)))
+    rows = [accuracy_row(*case, options) for case in cases]
+    table(["set", "parties", "mean accuracy", "range"], [*rows, rounds_row(for_images, 40, options.data)])

@@ -12,12 +12,10 @@ import pandas as pd
 from common import arguments, table
 
 from tallyfly.cli.app import app
-from tallyfly.judging.wording import TITLES, in_words
 
 SPLIT = "--holdout", "0.3", "--person", "patient"
 KEYHOLDERS = "ethics", "registry"
 TITLE = "Heart disease at four hospitals"
-SHOWN = "roc_auc", "brier", "calibration_slope", "observed_over_expected"
 # Each party's ε, and whether shares are sealed.
 WAYS = {"exact": (None, False), "ε = 1, sealed": (1, True), "ε = 1": (1, False), "ε = 4, sealed": (4, True)}
 
@@ -99,7 +97,3 @@ if __name__ == "__main__":
         ]
     header = ["privacy", "runs", "true AUC", "AUC from the files", "its mean error", "its interval, ±", "Brier"]
     table([*header, "calibrated", "sensitivity, for .9"], (row_of(*each) for each in found.items()))
-    pooled = found["exact"][0][0]
-    sites = {"all": pooled} | {site["parties"][0]: site for site in pooled["sites"]}
-    rows = ([name, site["rows"], *(in_words(site, figure) for figure in SHOWN)] for name, site in sites.items())
-    table(["exact, before calibrating", "rows", *map(TITLES.get, SHOWN)], rows)
