@@ -93,7 +93,9 @@ def outcomes_on(
         scores = model.scores(part.rows)
         predicted = model.predicted_numbers(scores)
         whole.add(part.truth, scores, predicted)
-        for name, inside in part.each_group(grouping, by_group) if grouping else ():
+        if grouping is None:
+            continue
+        for name, inside in part.each_group(grouping, by_group):
             by_group[name].add(part.truth[inside], scores[inside], predicted[inside])
     names = grouping.in_order(list(by_group)) if grouping else []
 

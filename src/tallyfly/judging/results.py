@@ -112,11 +112,13 @@ class _Judge:
             "observed_over_expected": Figure(),
         }
         ranking = self._outcomes.rankings[number]
-        if self._can_give(n_sure := sure_rows(ranking)):
+        n_sure = sure_rows(ranking)
+        if self._can_give(n_sure):
             n_rest, n_own = ranking.class_rows
             figures["roc_auc"] = self._resting_on(n_sure, proportion(measures.roc_auc(ranking), min(n_rest, n_own)))
             figures["pr_auc"] = self._resting_on(n_sure, proportion(measures.pr_auc(ranking), n_own / 2))
-        if self._can_give(n_sure := _sure_of_both(ranking)) and (ratio := measures.observed_over_expected(ranking)):
+        n_sure = _sure_of_both(ranking)
+        if self._can_give(n_sure) and (ratio := measures.observed_over_expected(ranking)):
             n_expected = max(float((ranking.counts * ranking.risks).sum()), 1e-9)
             figures["observed_over_expected"] = self._resting_on(n_sure, non_negative(ratio, n_expected))
         return figures
@@ -151,7 +153,8 @@ class _Judge:
             for name, measure in (("roc_auc", measures.roc_auc), ("pr_auc", measures.pr_auc)):
                 mean = _over_classes(list(map(measure, met)), 1 / len(met))
                 figures[name] = self._resting_on(n_sure, proportion(mean, n_own / 2))
-        if self._can_give(n_sure := min(map(_sure_of_both, rankings))):
+        n_sure = min(map(_sure_of_both, rankings))
+        if self._can_give(n_sure):
             brier = _over_classes(list(map(measures.brier, rankings)), 1)
             figures["brier"] = self._resting_on(n_sure, non_negative(brier, self.n_rows))
             figures["log_loss"] = self._resting_on(n_sure, non_negative(self._log_loss_of_many(), self.n_rows))

@@ -33,6 +33,10 @@ class _Entry:
     categories: Values | None = None
     missing: list[Label] | Label = field(default_factory=list)
 
+    @property
+    def amounts(self) -> list[Amount]:
+        return [*(self.bounds or ()), *(self.typical or ()), *(self.cuts or ())]
+
 
 @dataclass(frozen=True)
 class _Document:
@@ -97,35 +101,39 @@ def _texts(values: list[Label] | Label) -> tuple[str, ...]:
 
 
 def _aliases(values: Values | None) -> dict[str, str]:
+    if not isinstance(values, dict):
+        return {}
     aliases: dict[str, str] = {}
-    for name, others in values.items() if isinstance(values, dict) else ():
+    for name, others in values.items():
         for alias in _texts(others):
-            meant = aliases.setdefault(alias, alias if alias in (values or ()) else name)
+            meant = aliases.setdefault(alias, alias if alias in values else name)
             require(meant == name, f"{alias!r} stands for both {meant!r} and {name!r}")
     return aliases
 
 
-def _implied_kind(entry: _Entry, amounts: list[Amount]) -> Kind:
+def _implied_kind(entry: _Entry) -> Kind:
     if entry.categories is not None:
         return "category"
-    return "date" if any(isinstance(amount, str) for amount in amounts) else "number"
+    return "date" if any(isinstance(amount, str) for amount in entry.amounts) else "number"
 
 
 def _column(name: str, entry: _Entry, shared_codes: tuple[str, ...]) -> tuple[Column, list[Spread]]:
-    amounts = [*(entry.bounds or ()), *(entry.typical or ()), *(entry.cuts or ())]
-    kind = entry.kind or _implied_kind(entry, amounts)
+    kind = entry.kind or _implied_kind(entry)
     missing = tuple(dict.fromkeys(shared_codes + _texts(entry.missing)))
     require(bool(entry.categories) == (kind == "category"), "a category needs categories, and no other kind has any")
-    if kind in ("category", "boolean"):
-        require(not amounts, f"a {kind} has no bounds, typical range or cuts")
-        values = entry.categories or []
-        categories = tuple(values) if isinstance(values, dict) else _texts(values)
-        if categories:
-            column = Column.category(name, categories, aliases=_aliases(entry.categories), missing=missing)
-        else:
-            column = Column(name, kind, missing=missing)
-        return column, [Counted.indicator(1, max(len(categories), 2))] * column.n_features
-    require(amounts, 'it needs bounds, a typical range, cuts, categories, or kind = "boolean"')
+    if kind not in ("category", "boolean"):
+        return _column_of_amounts(name, entry, kind, missing)
+    require(not entry.amounts, f"a {kind} has no bounds, typical range or cuts")
+    if entry.categories:
+        categories = tuple(entry.categories) if isinstance(entry.categories, dict) else _texts(entry.categories)
+        column = Column.category(name, categories, aliases=_aliases(entry.categories), missing=missing)
+    else:
+        column = Column(name, kind, missing=missing)
+    return column, [Counted.indicator(1, max(column.n_features, 2))] * column.n_features
+
+
+def _column_of_amounts(name: str, entry: _Entry, kind: Kind, missing: tuple[str, ...]) -> tuple[Column, list[Spread]]:
+    require(entry.amounts, 'it needs bounds, a typical range, cuts, categories, or kind = "boolean"')
     bounds, typical, cuts = (
         [_amount(amount, kind) for amount in given or ()] for given in (entry.bounds, entry.typical, entry.cuts)
     )

@@ -68,6 +68,7 @@ class OwnTable:
         return columns
 
     def _feature_names(self, table: Table) -> list[str]:
-        config = self.config
-        aside = table.find(list(filter(None, [config.label, config.person])))
-        return list(config.columns) or [name for at, name in enumerate(table.names) if tidy(name) and at not in aside]
+        if self.config.columns:
+            return list(self.config.columns)
+        aside = table.find(self.config.not_features)
+        return [name for at, name in enumerate(table.names) if tidy(name) and at not in aside]

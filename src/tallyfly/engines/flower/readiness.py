@@ -54,7 +54,8 @@ def require_usable_table(config: NodeConfig) -> None:
 
 def _require_settled_conventions(config: NodeConfig, table: Table) -> None:
     """A private node would read 4,123 as thousands and 01/02/2024 as missing, with no error."""
-    for piece in islice(table.pieces(table.find(config.columns) or range(len(table.names))), 1):
+    used = table.find(config.columns) or range(len(table.names))
+    for piece in islice(table.pieces(used), 1):
         for fields in piece.fields:
             if not pa.types.is_string(fields.array.type):
                 continue
@@ -82,8 +83,10 @@ def _doubt(text: str, decimal: str | None, reading: Reading) -> str | None:
 def _require_no_repeated_people(config: NodeConfig, table: Table) -> None:
     label_at = table.find([config.label]) if config.label else []
     sought = [at for at, name in enumerate(table.names) if names_people(name) and at not in label_at]
+    if not sought:
+        return
     found = [Repeats(tidy(table.names[at])) for at in sought]
-    for piece in table.pieces(sought) if sought else ():
+    for piece in table.pieces(sought):
         found = [repeats.including(fields.array) for repeats, fields in zip(found, piece.fields, strict=True)]
     require_one_row_each(next((repeats for repeats in found if repeats.shows_repeats), None), table.title)
 

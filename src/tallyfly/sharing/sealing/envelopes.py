@@ -101,7 +101,8 @@ def envelopes_in(opened: container.Container, name: str) -> Envelopes:
 def seals_in(given: Any) -> Iterator[Seal]:
     """Of sealed shares and of `Envelopes`, or of their files: one or several, each read when its turn comes."""
     is_one = isinstance(given, SealedShare | Envelopes) or not isinstance(given, Iterable) or files.is_source(given)
-    for source in [given] if is_one else given:
+    sources = [given] if is_one else given
+    for source in sources:
         held = _opened(source) if files.is_source(source) else source
         if isinstance(held, SealedShare):
             require_unaltered(held)

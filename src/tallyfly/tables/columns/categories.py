@@ -55,8 +55,8 @@ def codes_like_na(values: Collection[str]) -> list[str]:
     """The values, if NA could be one more of them, as North America is beside EU and AS. Otherwise none."""
     if not all(map(_SHORT_CODE.fullmatch, values)) or any(loose(value) in ("yes", "true") for value in values):
         return []
-    is_like_na = any(len(value) == 2 and loose(value) not in TRUTH for value in values) or _REGIONS & set(values)
-    return sorted(values) if is_like_na else []
+    has_two_letters = any(len(value) == 2 and loose(value) not in TRUTH for value in values)
+    return sorted(values) if has_two_letters or _REGIONS & set(values) else []
 
 
 def na_in_words(column: str, n_rows: int, codes: Sequence[str]) -> str:

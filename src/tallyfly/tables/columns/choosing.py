@@ -13,6 +13,7 @@ from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.rows.classes import refuse_measurement
 from tallyfly.rows.column import MAX_CATEGORIES, Column, Kind
 from tallyfly.tables.columns import identifiers
+from tallyfly.tables.columns.histogram import Histogram
 from tallyfly.tables.columns.numbers import limit_sign
 from tallyfly.tables.columns.profile import Profile
 from tallyfly.tables.columns.reader import FIX_OR_SKIP
@@ -63,17 +64,26 @@ class Choices:
 def kind_of(profile: Profile) -> Kind:
     if profile.categorical:
         return "category"
-    words = set(map(loose, profile.texts or ()))
-    lone_letter = any(len(word) == 1 and word.isalpha() for word in words) and words not in ({"y", "n"}, {"t", "f"})
-    if profile.n_text and words and words <= set(TRUTH) and not lone_letter:  # F alone may be for female
+    if profile.n_text and _are_truths(set(map(loose, profile.texts or ()))):
         return "boolean"
     if _are_bands(profile):
         return "category"
-    for kind, values in (("number", profile.numbers), ("date", profile.dates)):
-        varied = len(values.keys) > min(identifiers.FEW, values.n / 2)
-        if values.n >= 0.9 * profile.n_present or (2 * values.n > profile.n_present and varied):
-            return "number" if kind == "number" else "date"
-    return "category"
+    if _are_most(profile.numbers, profile):
+        return "number"
+    return "date" if _are_most(profile.dates, profile) else "category"
+
+
+def _are_truths(words: set[str]) -> bool:
+    """A letter counts only beside its opposite: F alone may be for female."""
+    if any(len(word) == 1 and word.isalpha() for word in words):
+        return words in ({"y", "n"}, {"t", "f"})
+    return bool(words) and words <= set(TRUTH)
+
+
+def _are_most(values: Histogram, profile: Profile) -> bool:
+    """Of the column. More than half are enough, if they are too varied for codes."""
+    are_varied = len(values.keys) > min(identifiers.FEW, values.n / 2)
+    return values.n >= 0.9 * profile.n_present or (are_varied and 2 * values.n > profile.n_present)
 
 
 def _are_bands(profile: Profile) -> bool:

@@ -1,6 +1,7 @@
 """Which columns look like identifiers or free text, and so must stay out of a plan."""
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -124,10 +125,14 @@ def plain_reason(profile: Profile) -> str:
         return IDENTIFIER
     if _values_tell(profile):
         return IDENTIFIER
-    mostly_text = 2 * (profile.n_text - profile.n_with_units) > n
+    is_mostly_text = 2 * (profile.n_text - profile.n_with_units) > n
+    if not is_mostly_text:
+        return ""
     seldom_repeats = n >= 25 and n_distinct >= min(0.95 * n, USUAL_CATEGORIES + 1)
-    wordy = n_distinct > 10 and sum(len(text) * count for text, count in (profile.texts or {}).items()) > _LONG * n
-    return _FREE_TEXT if mostly_text and (seldom_repeats or wordy or _NOTES.fullmatch(words)) else ""
+    texts = profile.texts or Counter[str]()
+    n_characters = sum(len(text) * count for text, count in texts.items())
+    is_wordy = n_distinct > 10 and n_characters > _LONG * n
+    return _FREE_TEXT if seldom_repeats or is_wordy or _NOTES.fullmatch(words) else ""
 
 
 def reason(profile: Profile, kind: str, n_rows: int) -> str:
@@ -137,11 +142,13 @@ def reason(profile: Profile, kind: str, n_rows: int) -> str:
     n = profile.n_present
     n_distinct = _n_distinct(profile)
     if kind == "number" and profile.whole:
-        named = _COUNTER.fullmatch(_words(profile.name)) and n >= 10 and _never_repeats(profile.numbers)
-        return IDENTIFIER if named or (n >= FEW and _is_serial(profile.numbers)) else ""
+        is_counter = _COUNTER.fullmatch(_words(profile.name)) and n >= 10 and _never_repeats(profile.numbers)
+        is_serial = n >= FEW and _is_serial(profile.numbers)
+        return IDENTIFIER if is_counter or is_serial else ""
     if kind != "category":
         return ""
-    seldom_repeats = n_rows >= 10 and (2 * n_distinct > n or (n_distinct > FEW and 5 * n_distinct > n))
+    least_rows_each = 5 if n_distinct > FEW else 2
+    seldom_repeats = n_rows >= 10 and least_rows_each * n_distinct > n
     return _FREE_TEXT if profile.texts is None or seldom_repeats else ""
 
 

@@ -72,9 +72,10 @@ class _Scan:
             self._groups_closed.pop()
 
     def _end_formula(self, attributes: dict[str, str]) -> None:
+        shown = "".join(self._shown or ())
         if self._shown is None and "office:value-type" not in attributes:
             self.marks.uncalculated += self._places()
-        elif attributes.get("office:value") == "0" and _ERROR.fullmatch(shown := "".join(self._shown or ())):
+        elif attributes.get("office:value") == "0" and _ERROR.fullmatch(shown):
             self.marks.errors.update(dict.fromkeys(self._places(), shown))
 
     def _places(self) -> list[Place]:
