@@ -27,10 +27,6 @@ def fit(
     from tallyfly.cli import listings, steps, talk
     from tallyfly.cli.settings import parsed
     from tallyfly.cli.sources import Sources
-    from tallyfly.jobs.splits import split_of
-    from tallyfly.model.making import new_model
-    from tallyfly.planning.basis import Basis
-    from tallyfly.planning.planner import plan_from
     from tallyfly.plans.settings import Settings
     from tallyfly.tables.columns.choosing import Choices
 
@@ -39,14 +35,6 @@ def fit(
         selection = replace(steps.selection(fraction, person), finds_persons=settings.refine_rounds > 0)
         sources = Sources(data, scheduler, reading, selection, label)
         steps.check_output(output, sources.paths)
-        chosen = Choices(ignore, keep, category)
-        if sources.is_one_table:
-            rows, labels, found = steps.read_sample(data[0], reading, settings, label, chosen, sources.selection)
-            declared = found if len(found) > 1 else None  # a rare class may be wholly among the rows held out
-            plan = plan_from(Basis.of_sample(settings, rows, labels), settings, declared)
-            fitted = new_model(plan, settings).fit(rows, labels)
-            fitted.split = split_of(sources.selection, reading.missing)
-        else:
-            fitted = sources.fit(settings, chosen)
+        fitted = sources.fit(settings, Choices(ignore, keep, category))
         listings.show_columns(fitted.plan, listings.beside_json(as_json))
         steps.save(fitted, output, f"a {settings.family.title} of {fitted.n_rows:,} rows", as_json)

@@ -72,8 +72,8 @@ def plan(
         else:
             require(len(sources) == 1, "a plan takes one sample table; for several tables, survey each")
             require(sources[0].suffix.lower() not in (".toml", ".json"), f"if {sources[0]} is a schema, say --schema")
-            rows, labels, _ = steps.read_sample(sources[0], reading, settings, label, chosen, Selection())
-            basis = Basis.of_sample(settings, rows, labels, public)
+            excerpt = steps.read_excerpt(sources[0], reading, settings, label, chosen, Selection())
+            basis = Basis.of_excerpt(settings, excerpt, public)
             basis.require_enough_rows(settings, "sample")
             label = None  # the sample's labels carry their name
         declared = choose_classes(dict.fromkeys(classes, 2), None) if classes else None

@@ -10,7 +10,11 @@ from tallyfly.errors import require
 from tallyfly.jobs import fitting
 from tallyfly.jobs.folders import FilePart, FolderBatches, table_files
 from tallyfly.jobs.runners import Here, Runner
+from tallyfly.jobs.splits import split_of
+from tallyfly.model.making import new_model
 from tallyfly.model.model import Model
+from tallyfly.planning.basis import Basis
+from tallyfly.planning.planner import plan_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.tables.batches import BatchSource
@@ -60,7 +64,25 @@ class Sources:
             yield Here(advance), self.parts
 
     def fit(self, settings: Settings, chosen: Choices) -> Model:
-        """The rows are never in memory together, so the plan comes from surveys."""
+        return self._fit_table(settings, chosen) if self.is_one_table else self._fit_parts(settings, chosen)
+
+    def _fit_table(self, settings: Settings, chosen: Choices) -> Model:
+        """The plan is tried on an excerpt. If that is not the whole table, the table is read again."""
+        (part,) = self.parts
+        excerpt = steps.read_excerpt(part.path, part.reading, settings, part.label, chosen, self.selection)
+        plan = plan_from(Basis.of_excerpt(settings, excerpt), settings)
+        if excerpt.is_whole:
+            model = new_model(plan, settings).fit(excerpt.rows, excerpt.labels)
+            model.split = split_of(self.selection, part.reading.missing)
+            return model
+        del excerpt  # to make room
+        if settings.chosen.get("recovery"):
+            return fitting.fit_in_order(part, plan, settings, self.title)
+        with self.workplace("Counting") as (runner, parts):
+            return fitting.fit(runner, parts, plan, settings, self.title)[0]
+
+    def _fit_parts(self, settings: Settings, chosen: Choices) -> Model:
+        """The plan comes from surveys, so it is the same however the rows are split."""
         first = self.parts[0]
         if not first.label:
             steps.require_label(None, settings, open_table(first.path, first.reading).names)

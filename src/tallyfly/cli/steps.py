@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tallyfly.base import files
 from tallyfly.base.matching import listed
 from tallyfly.cli import describing, talk
@@ -15,14 +13,14 @@ from tallyfly.jobs.loading import open_any
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
 from tallyfly.plans.settings import Settings
-from tallyfly.rows.blocks import Rows
 from tallyfly.tables.batches import Batches, gather
 from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.excerpt import Excerpt, excerpt_of
 from tallyfly.tables.formats.opening import TABLE_SUFFIXES, open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.holdout import NEWEST_HASHING, Holdout
 from tallyfly.tables.report import Report
-from tallyfly.tables.sample import labelled_rows, sample_batches
+from tallyfly.tables.sample import sample_batches
 from tallyfly.tables.selection import Selection
 
 _TABLES = (".gz", *TABLE_SUFFIXES)
@@ -63,10 +61,10 @@ def selection(fraction: float | None, person: str | None, allow_unknown: list[st
     return Selection(person, holdout, allow_unknown=allow_unknown or ())
 
 
-def read_sample(
+def read_excerpt(
     data: Path, reading: Reading, settings: Settings, label: str | None, chosen: Choices, rows: Selection
-) -> tuple[Rows, np.ndarray | None, np.ndarray]:
-    """A table with no plan yet, in memory, and the classes of all its rows, held out or not."""
+) -> Excerpt:
+    """Of a table with no plan yet."""
     table = open_table(data, reading, [*filter(None, [label]), *rows.names])
     if label and not settings.family.classifies:
         chosen = chosen.ignoring(label)
@@ -74,9 +72,10 @@ def read_sample(
     require_label(label, settings, table.names)
     with talk.progress(f"Looking at {data}") as advance:
         batches = sample_batches(table, label, chosen, rows, settings.reads_by_position, advance)
-    sample = labelled_rows(talk.watched(batches, f"Reading {data}"), batches.label)
+    with talk.progress(f"Reading {data}") as advance:
+        excerpt = excerpt_of(batches, advance)
     say_held_out(batches.report)
-    return *sample, batches.classes
+    return excerpt
 
 
 def require_label(label: str | None, settings: Settings, names: Sequence[str]) -> None:

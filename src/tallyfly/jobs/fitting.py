@@ -6,9 +6,11 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from tallyfly.errors import require
+from tallyfly.jobs.answering import Respondent
 from tallyfly.jobs.counting import count
 from tallyfly.jobs.parts import Chunk, Part
-from tallyfly.jobs.runners import Runner, SentModel
+from tallyfly.jobs.runners import Here, Runner, SentModel
+from tallyfly.jobs.splits import split_of
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
@@ -17,7 +19,6 @@ from tallyfly.planning.basis import Basis
 from tallyfly.planning.planner import plan_from
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
-from tallyfly.rows.people import People, admit
 from tallyfly.sums.round_payload import RoundSums
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.inputs import rows_under
@@ -56,14 +57,37 @@ def fit(runner: Runner, parts: Sequence[Part], plan: Plan, settings: Settings, t
     return model, report
 
 
+def fit_in_order(part: Part, plan: Plan, settings: Settings, title: str) -> Model:
+    """Like `fit`, for a filter with recovery. Its weights depend on the order of the rows, so it takes one part."""
+    model = NoveltyFilter(plan, settings)
+    latest = np.empty(0)
+
+    def take(chunk: Chunk) -> None:
+        nonlocal latest
+        novelty = model.observe(rows_under(plan, model.device, chunk.X))
+        latest = np.append(latest, novelty)[-model.n_latest_rows :]
+
+    report = part.feed(plan, take)
+    report.judge(title)
+    model.split = split_of(report.selection, report.missing)
+    if model.follows_drift:
+        model.calibrate_on_arrival(latest)
+    else:
+        model.set_threshold(_threshold(Here(), [part], model))
+    return model
+
+
 def refine(runner: Runner, parts: Sequence[Part], model: Classifier, rounds: int) -> Classifier:
     """Gives an unrefined model its weights."""
+    problem = model.problem()
+    if isinstance(runner, Here):
+        return model.set_weights(problem.solve_here([Respondent(parts, model, problem)], rounds), rounds)
     sent = SentModel.of(model, runner.n_jobs)
 
     def ask_all(request: Request) -> RoundSums:
         return runner.total(_answer, parts, _add_answers, sent, request)
 
-    return model.set_weights(model.problem().solve(ask_all, rounds), rounds)
+    return model.set_weights(problem.solve(ask_all, rounds), rounds)
 
 
 @lru_cache(1)
@@ -73,26 +97,7 @@ def _problem(model: Classifier) -> Problem:
 
 def _answer(part: Part, sent: SentModel, request: Request) -> RoundSums:
     model = sent.opened()
-    return answer_round([part], model, _problem(model), request)
-
-
-def answer_round(
-    parts: Sequence[Part], model: Classifier, problem: Problem, request: Request, rows_per_person: int | None = None
-) -> RoundSums:
-    """The parts' answer in a round of refinement, from the rows that `count` would take."""
-    total = problem.kind.new_total()
-    people = People(rows_per_person) if rows_per_person else None
-
-    def take(chunk: Chunk) -> None:
-        rows = rows_under(model.plan, model.device, chunk.X)
-        admission = admit(people, True, chunk.persons if people else None, rows_per_person, rows)
-        labels = None if chunk.y is None else admission.of(chunk.y)
-        total.add(model.participant(problem, admission.rows, labels).answer(request))
-        admission.commit()
-
-    for part in parts:
-        part.feed(model.plan, take)
-    return total.export()
+    return Respondent([part], model, _problem(model)).answer(request)
 
 
 def _add_answers(answers: list[RoundSums]) -> RoundSums:

@@ -8,18 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tallyfly.errors import TallyflyWarning
+from tallyfly.jobs.answering import Respondent
 from tallyfly.jobs.counting import count, read
-from tallyfly.jobs.fitting import answer_round
 from tallyfly.jobs.parts import TablePart
 from tallyfly.jobs.runners import Here, Progress, Runner
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
-from tallyfly.model.refinement.protocol import Problem, Request
+from tallyfly.model.refinement.protocol import Problem
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
-from tallyfly.sums.round_payload import RoundSums
 from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 
@@ -89,9 +88,9 @@ class PartyJob:
             warnings.warn(message, TallyflyWarning, stacklevel=2)
         return share
 
-    def slopes(self, model: Classifier, problem: Problem, request: Request) -> RoundSums:
-        """Its rows' part in a round of refinement."""
-        return answer_round(self._parts_to_read, model, problem, request, self.rows_per_person)
+    def respondent(self, model: Classifier, problem: Problem) -> Respondent:
+        """Its rows' side of a refinement."""
+        return Respondent(self._parts_to_read, model, problem, self.rows_per_person)
 
     @property
     def _parts_to_read(self) -> Sequence[TablePart]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tallyfly.base import container, threads
+from tallyfly.base import container, limits, threads
 from tallyfly.devices import batching
 from tallyfly.devices.device import LabelsOf
 from tallyfly.encoders.fly import FlyCircuit
@@ -36,9 +36,9 @@ class NoveltyFilter(Model):
     def fit(
         self, X: Features, labels: np.ndarray | None = None, persons: Any = None, rows_per_person: int | None = None
     ) -> Self:
-        if self._follows_drift:
+        if self.follows_drift:
             admission = self._admitted(X, persons, rows_per_person)
-            self._calibrate_on_arrival(self._observe(admission.rows))
+            self.calibrate_on_arrival(self._observe(admission.rows))
             self._people = admission.commit()
         else:
             self.learn(X, None, persons, rows_per_person)
@@ -98,12 +98,16 @@ class NoveltyFilter(Model):
         self.threshold = threshold
         self._only_private_shares = False  # it is an exact statistic of some rows
 
-    def _calibrate_on_arrival(self, novelty: np.ndarray) -> None:
+    def calibrate_on_arrival(self, novelty: np.ndarray) -> None:
         """From a stream's last rows, as they arrived. Earlier ones may lie where it no longer is."""
-        contamination = self.settings["contamination"]
-        wanted = max(1 / self.settings["recovery"], _LEAST_FLAGGED / contamination)
-        n_recent = math.ceil(min(wanted, len(novelty) / 2))  # the first half met a filter that was still empty
-        self.set_threshold(float(np.quantile(-novelty[-n_recent:], contamination)))
+        n_recent = min(self.n_latest_rows, math.ceil(self.n_rows / 2))  # the first half met a filter still empty
+        self.set_threshold(float(np.quantile(-novelty[-n_recent:], self.settings["contamination"])))
+
+    @property
+    def n_latest_rows(self) -> int:
+        """The most that `calibrate_on_arrival` looks at."""
+        wanted = max(1 / self.settings["recovery"], _LEAST_FLAGGED / self.settings["contamination"])
+        return math.ceil(min(wanted, limits.MAX_ROWS))
 
     @property
     def _fly(self) -> FlyCircuit:
@@ -111,7 +115,7 @@ class NoveltyFilter(Model):
         return self.plan.circuit
 
     @property
-    def _follows_drift(self) -> bool:
+    def follows_drift(self) -> bool:
         return self._depends_on_order and self._fly.encoder.spreads is not None
 
     @property
@@ -144,7 +148,7 @@ class NoveltyFilter(Model):
 
     def _batches(self, rows: Rows) -> list[slice]:
         height = batching.batch_height(self._fly)
-        if self._follows_drift:  # the rows are then copied, in float64
+        if self.follows_drift:  # the rows are then copied, in float64
             height = min(height, max(1, batching.BATCH_BYTES // (8 * rows.n_features)))
         return threads.even_spans(len(rows), 1, height, 1)
 
@@ -205,7 +209,7 @@ class NoveltyFilter(Model):
     def _drift_copy(self) -> Drift | None:
         if self._drift:
             return self._drift.copy()
-        return Drift.none_yet(self._fly) if self._follows_drift else None
+        return Drift.none_yet(self._fly) if self.follows_drift else None
 
     def _extras(self) -> container.Arrays:
         extras = super()._extras()
@@ -225,5 +229,5 @@ class NoveltyFilter(Model):
         if "weights" in extras:
             rate = self.settings["recovery"]
             self._recovering = Recovering.from_arrays(extras, self.tally.n_cells, self.n_rows, rate)
-            if self._follows_drift:
+            if self.follows_drift:
                 self._drift = Drift.from_arrays(extras, self._fly)

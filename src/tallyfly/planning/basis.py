@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from tallyfly.rows.blocks import Rows
 from tallyfly.rows.column import Column
 from tallyfly.rows.labels import Label, NamedLabels
 
+if TYPE_CHECKING:  # it imports Arrow
+    from tallyfly.tables.excerpt import Excerpt
+
 LEAST_ROWS_TO_PLAN = 10
 _FEW_ROWS_TO_PLAN = 50
 _MOST_BOUNDS = 128
@@ -29,15 +32,22 @@ class Basis:
     source: Source
     summary: Summary
     labels: np.ndarray | None = None  # of a sample's rows
-    classes: tuple[Label, ...] | None = None  # as a schema or surveys list them
+    classes: tuple[Label, ...] | None = None  # as a schema, surveys or a whole table list them
 
     @classmethod
     def of_sample(cls, settings: Settings, rows: Rows, labels: np.ndarray | None, public: bool = False) -> "Basis":
-        seed = settings["random_state"]
-        summary = SampleSummary(rows, seed if isinstance(seed, int) else 0, thread_count(settings["n_jobs"]))
+        summary = SampleSummary(rows, *_seed_and_threads(settings))
         if isinstance(labels, NamedLabels) and labels.name:
             summary.label_column = Column(labels.name, "label")
         return cls("public sample" if public else "sample", summary, labels)
+
+    @classmethod
+    def of_excerpt(cls, settings: Settings, excerpt: "Excerpt", public: bool = False) -> "Basis":
+        from tallyfly.planning.excerpted import summary_of  # it imports Arrow
+
+        summary = summary_of(excerpt, *_seed_and_threads(settings))
+        summary.label_column = excerpt.label
+        return cls("public sample" if public else "sample", summary, excerpt.labels, excerpt.classes or None)
 
     @classmethod
     def of_bounds(cls, settings: Settings, bounds: Any) -> "Basis":
@@ -72,7 +82,7 @@ class Basis:
 
     def require_variety(self) -> None:
         summary = self.summary
-        if isinstance(summary, SampleSummary) and len(summary.rows) > 1 and summary.rows.are_all_alike():
+        if isinstance(summary, SampleSummary) and not summary.has_variety:
             raise InvalidValueError("the rows are all alike: every column is constant, so there is nothing to learn")
 
     def require_enough_rows(self, settings: Settings, what: str) -> None:
@@ -87,3 +97,8 @@ class Basis:
         if n_rows < _FEW_ROWS_TO_PLAN:
             message = f"the plan is fixed by a {what} of only {n_rows} rows; for a better one, {_MAKE_A_PLAN}"
             warnings.warn(message, TallyflyWarning, stacklevel=2)
+
+
+def _seed_and_threads(settings: Settings) -> tuple[int, int]:
+    seed = settings["random_state"]
+    return seed if isinstance(seed, int) else 0, thread_count(settings["n_jobs"])

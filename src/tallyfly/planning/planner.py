@@ -86,7 +86,7 @@ def _classes(basis: Basis, declared: Any) -> tuple[Label, ...]:
                 f"the rows have only one class, {classes[0]!r}, so there is nothing to tell apart; check the label, "
                 "or name every class with `classes=`"
             )
-        if basis.labels is not None:
+        if basis.labels is not None and not basis.classes:  # those that are listed were judged on all rows
             _refuse_measurement(basis.labels, classes)
         return classes
     classes = classes_in(declared)

@@ -125,6 +125,10 @@ class SampleSummary(Summary):
         ends = dict(zip(owners, np.transpose(self.ranges).tolist(), strict=True))
         return tuple(column.spanning(*ends[i]) for i, column in enumerate(self._columns))
 
+    @property
+    def has_variety(self) -> bool:
+        return len(self.rows) == 1 or not self.rows.are_all_alike()
+
     def pick_rows(self, n: int) -> np.ndarray:
         """One row from each of n equal stretches, so that sorted or periodic tables are sampled fairly."""
         if n >= len(self.rows):

@@ -5,7 +5,7 @@ from tallyfly.engines.flower.node_config import NodeConfig
 from tallyfly.engines.flower.own_table import OwnTable
 from tallyfly.engines.flower.permission import permitted_plan, require_classes
 from tallyfly.errors import BudgetError, DrownedError, TallyflyError, require
-from tallyfly.jobs.fitting import answer_round
+from tallyfly.jobs.answering import Respondent
 from tallyfly.jobs.party import PartyJob
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.making import model_of_total
@@ -47,7 +47,7 @@ def slopes(config: NodeConfig, request: Content) -> bytes:
         asked = Request.from_bytes(field(request, "request"), problem.kind)
     except TallyflyError as error:
         raise Refused(Refusal.BAD_REQUEST, str(error)) from None
-    answer = answer_round([OwnTable.of(config)], model, problem, asked)
+    answer = Respondent([OwnTable.of(config)], model, problem).answer(asked)
     # In each round, since the table is read again each time.
     own = _job(config, plan).share_on_request(config.expected_rows)
     if not isinstance(own, Share) or own.contributions[0] not in model.contributions:

@@ -7,10 +7,11 @@ from tallyfly.base import container
 from tallyfly.engines.folder.place import REQUEST, Finished, Place, Round, suffix_of
 from tallyfly.engines.folder.side import Side, Waiting
 from tallyfly.errors import InvalidValueError, require
+from tallyfly.jobs.answering import Respondent
 from tallyfly.jobs.party import PartyJob
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.making import opened_model
-from tallyfly.model.refinement.protocol import Problem, Request, digest_of
+from tallyfly.model.refinement.protocol import Request, digest_of
 from tallyfly.sharing.contribution import party_key
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.rounds import RoundSender
@@ -30,7 +31,7 @@ class Party(Side):
         self._sender = RoundSender(job.plan, sender, counted.split, self._counts)
         if sender.is_experiment:
             self._require_no_real_share()
-        self._opened: dict[str, tuple[Classifier, Problem]] = {}  # the latest run's
+        self._opened: dict[str, Respondent] = {}  # the latest run's
         self._answered: dict[str, bytes] = {}  # the latest request's
 
     def _require_no_real_share(self) -> None:
@@ -61,12 +62,12 @@ class Party(Side):
     def _answer(self, current: Round) -> bytes | None:
         if (understood := self._understood(current)) is None:
             return None
-        model, problem, request = understood
+        respondent, request = understood
         if self._job.sender.is_experiment and (earlier := self._in_folder(current)):
             return earlier  # no ledger has kept it, and keyholders may have opened it
-        slopes = partial(self._job.slopes, model, problem, request)
+        slopes = partial(respondent.answer, request)
         number = request.asked.number
-        answer = self._sender.answer(problem.kind.answering(current.digest), number, slopes)
+        answer = self._sender.answer(respondent.problem.kind.answering(current.digest), number, slopes)
         if isinstance(answer, SealedShare) and answer.seal.conditions.request != current.digest:
             self.place.say_once(f"note: round {number} was answered for another request, and is spent")
             return None
@@ -79,17 +80,17 @@ class Party(Side):
 
         return self.place.read(current.answer(self._name), understand)
 
-    def _understood(self, current: Round) -> tuple[Classifier, Problem, Request] | None:
+    def _understood(self, current: Round) -> tuple[Respondent, Request] | None:
         run = current.asked.run
         if run not in self._opened and (opened := self.place.read(current.model, partial(self._open, run=run))):
             self._opened = {run: opened}
         if run in self._opened:
-            model, problem = self._opened[run]
+            respondent = self._opened[run]
             with self.place.forgiving(REQUEST):
-                return model, problem, Request.from_bytes(current.data, problem.kind)
+                return respondent, Request.from_bytes(current.data, respondent.problem.kind)
         return None
 
-    def _open(self, data: bytes, run: str) -> tuple[Classifier, Problem]:
+    def _open(self, data: bytes, run: str) -> Respondent:
         require(digest_of(data) == run, "it is not the model of the request, or not all of it yet")
         plan = self._job.plan
         sent = opened_model(container.unwrap(data))
@@ -99,7 +100,7 @@ class Party(Side):
         self._require_own_share(sent)
         # Rows are read as the party's own plan says: a fingerprint does not cover the label's column.
         sent.plan = replace(sent.plan, columns=plan.columns, label_column=plan.label_column)
-        return sent, sent.agreed_problem()
+        return self._job.respondent(sent, sent.agreed_problem())
 
     def _require_own_share(self, model: Classifier) -> None:
         sender = self._job.sender

@@ -17,14 +17,13 @@ from tallyfly.model.blending import BlendScorer
 from tallyfly.model.refinement import cell_sums
 from tallyfly.model.refinement.cell_solver import CellSolver
 from tallyfly.model.refinement.cell_sums import Start
-from tallyfly.model.refinement.protocol import MOST_LEVEL, Participant, Problem, Request
+from tallyfly.model.refinement.protocol import KEPT_BYTES, MOST_LEVEL, Participant, Problem, Request
 from tallyfly.model.refinement.support import Support, tasks_of, within
 from tallyfly.model.scorers import CellScorer, Scorer
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.people import person_hashes
 from tallyfly.sums.round_payload import RoundKind, RoundSums
 
-_CACHE_BYTES = 2**28  # a participant keeps this much of its rows between rounds, and works out the rest again
 _MOST_ROWS_OF_A_GATHER = 2**14
 
 
@@ -35,6 +34,7 @@ class CellProblem(Problem):
         require(plan.layout.k * plan.n_classes * MOST_LEVEL < 2**31, "there are too many cells and classes to refine")
         self.support = support
         self.kind = RoundKind(cell_sums.layout_of(support))
+        self.row_bytes = 4 * plan.circuit.n_slots + 8 * plan.n_classes + 24
         self._start = start
         self._offsets = scorer.offsets
         self._blend = scorer.blend if isinstance(scorer, BlendScorer) else None
@@ -105,11 +105,9 @@ class _CellParticipant(Participant):
         return np.sum(notes, axis=0)
 
     def _each_batch(self) -> Iterator[tuple[np.ndarray, Start]]:
-        plan = self._support.plan
-        row_bytes = 4 * plan.circuit.n_slots + 8 * plan.n_classes + 24
         for batch in self._support.batches(self._rows):
             prepared = self._cached.get(batch.start) or self._prepared(batch)
-            if batch.stop * row_bytes <= _CACHE_BYTES:
+            if batch.stop * self._problem.row_bytes <= KEPT_BYTES:
                 self._cached[batch.start] = prepared
             yield prepared
 

@@ -19,6 +19,7 @@ from tallyfly.sums import packing
 from tallyfly.sums.round_payload import MOST_ROUNDS, RoundKind, RoundSums
 
 MOST_LEVEL = 2**11  # of a weight in a request
+KEPT_BYTES = 2**28  # a participant keeps this much of its rows between rounds, and works out the rest again
 _LEAST_UNIT = 1e-12
 
 
@@ -99,6 +100,7 @@ class Problem(ABC):
     """What is to be fitted. Every side derives it alike from the one-file model."""
 
     kind: RoundKind
+    row_bytes: int  # what a participant keeps of a row
 
     @abstractmethod
     def participant(self, device: Device, rows: Rows, labels_of: LabelsOf) -> Participant: ...

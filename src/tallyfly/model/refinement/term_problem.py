@@ -15,7 +15,7 @@ from tallyfly.base import blas, container, threads
 from tallyfly.devices import terms
 from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.model.blending import BlendScorer
-from tallyfly.model.refinement.protocol import Participant, Problem, Request, Solver
+from tallyfly.model.refinement.protocol import KEPT_BYTES, Participant, Problem, Request, Solver
 from tallyfly.model.refinement.weights import Outcome, TermWeights
 from tallyfly.model.refinement.whitening import Whitening
 from tallyfly.model.scorers import softmax
@@ -26,7 +26,6 @@ from tallyfly.sums.moments import Moments
 from tallyfly.sums.round_payload import RoundKind, RoundSums
 
 _BLOCK_ENTRIES = 2**17  # so few products of whole numbers add up exactly in float64
-_CACHE_BYTES = 2**28
 _MOST_SCORE = 1e30
 _FORGETTING = 1.3  # over the root of the rounds: the part of the momentum that each loses
 _NOISE_IN_SCORES = 0.4  # over the clip: the log-odds that all the rounds' noise may add to a score
@@ -40,6 +39,7 @@ class TermProblem(Problem):
         protection = plan.protection
         assert protection.privacy and protection.rounds
         self.kind = kind
+        self.row_bytes = 2 * kind.layout.height + 8 * kind.layout.width + 16
         self.budget = protection.rounds
         self.noise = kind.noise(protection.privacy).times(len(protection.keyholders))
         self.whitening = Whitening(moments)
@@ -87,7 +87,7 @@ class _TermParticipant(Participant):
         most = min(max(1, _BLOCK_ENTRIES // height), self._rows.block_height())
         for span in threads.spans(len(self._rows), most):
             block = self._cached.get(span.start) or self._block(span)
-            if span.stop * (2 * height + 16) <= _CACHE_BYTES:
+            if span.stop * self._problem.row_bytes <= KEPT_BYTES:
                 self._cached[span.start] = block
             yield span, block
 
