@@ -9,8 +9,8 @@ import numpy as np
 
 from tallyfly.base.matching import listed, loose, name_key, tidy
 from tallyfly.errors import require
-from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Column, Columns
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.people import person_spelling
 from tallyfly.sums.score_payload import MOST_GROUPS
 

@@ -16,6 +16,13 @@ def is_categorical(dtype: Any) -> bool:
     return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
 
 
+def is_numeric(dtype: Any) -> bool:
+    """Whether a pandas or a Polars type is of integers, floats or booleans."""
+    if hasattr(dtype, "kind"):
+        return dtype.kind in "biuf"
+    return dtype.is_integer() or dtype.is_float() or str(dtype) == "Boolean"
+
+
 def is_sparse(X: Any) -> bool:
     return hasattr(type(X), "tocsr")
 

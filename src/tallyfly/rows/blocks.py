@@ -67,7 +67,7 @@ class Rows:
         """Some rows in float32, with nothing missing."""
         with np.errstate(over="ignore"):
             block = self.block(rows, check=False).astype(np.float32, copy=False)
-        if self.may_be_infinite and not (finite := np.isfinite(block)).all():
+        if self.dtype != np.uint8 and not (finite := np.isfinite(block)).all():
             raise self._refusal(~finite, rows, None, "NaN, infinity or too large for float32")
         return read_only(block)
 
@@ -105,8 +105,10 @@ class Rows:
         row, column = np.argwhere(faulty)[0]
         row = rows.start + row if isinstance(rows, slice) else rows[row]
         column = column if features is None else features[column]
-        name = repr(self.columns[column].name) if self.columns else column
-        return InvalidValueError(f"row {row}, column {name} of X is {fault}")
+        return InvalidValueError(f"row {row}, column {self._name_of(column)} of X is {fault}")
+
+    def _name_of(self, feature: int) -> str:
+        return repr(self.columns[feature].name) if self.columns else str(feature)
 
     def block_height(self, features: np.ndarray | None = None) -> int:
         return max(32, BLOCK_BYTES // (self.n_features * self.dtype.itemsize))
@@ -165,38 +167,6 @@ class FrameRows(Rows):
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         arrays = self._arrays if features is None else [self._arrays[i] for i in features]
         return np.array([array[rows] for array in arrays], self.dtype).T
-
-
-class ColumnRows(Rows):
-    """Holds values[column, row] as `ColumnReader` gives them, and spreads categories into features block by block."""
-
-    columns: Columns
-
-    def __init__(self, values: np.ndarray, columns: Columns, is_guessed: bool = False) -> None:
-        self.is_guessed = is_guessed
-        order = feature_order(columns)
-        super().__init__(np.broadcast_to(0, (values.shape[1], len(order))), values.dtype)
-        levels = np.array([level for c in columns for level in range(len(c.categories)) or [-1]])
-        self.values = values
-        self.columns = columns
-        self.may_be_infinite = False
-        self._sources = column_numbers(columns)[order]
-        self._levels = levels[order]
-
-    def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
-        sources, levels = (part if features is None else part[features] for part in (self._sources, self._levels))
-        block = self.values[:, rows][sources]
-        if (spread := levels >= 0).any():
-            codes = block[spread]
-            block[spread] = np.where(np.isnan(codes), np.nan, codes == levels[spread, None])
-        return block.T
-
-    def finite_block(self, rows: slice) -> np.ndarray:
-        return Rows(self.block(rows), self.dtype).finite_block(slice(0, None))
-
-    def as_listed(self) -> np.ndarray:
-        """Every feature, in the order in which the columns are listed."""
-        return np.array(self.block(slice(None), np.argsort(feature_order(self.columns))))
 
 
 class _ReorderedRows(Rows):

@@ -24,7 +24,7 @@ class Column:
     name: str
     kind: Kind
     categories: tuple[str, ...] = ()
-    aliases: dict[str, str] = field(default_factory=dict)  # other spellings, and the category that each stands for
+    aliases: dict[str, str] = field(default_factory=dict, hash=False)  # other spellings, each with its category
     missing: tuple[str, ...] = ()  # codes for no value, beside the usual ones
     bounds: tuple[float, float] | None = None  # a value outside them is reported, and used as it is
     rank: int | None = None  # see `in_feature_order`

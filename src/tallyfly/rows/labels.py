@@ -32,7 +32,7 @@ def named(labels: np.ndarray, name: object) -> np.ndarray:
 def as_labels(y: Any, n_rows: int) -> np.ndarray:
     if y is None:
         raise InvalidValueError("a classifier requires y to be passed, but the target y is None")
-    labels = np.asarray(y, object) if isinstance(y, list | tuple) and len(set(map(type, y))) > 1 else np.asarray(y)
+    labels = _as_array(y)
     if labels.ndim != 1:
         from sklearn.utils import column_or_1d  # slow to import, and a flat array does not need it
 
@@ -45,12 +45,30 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
     return named(labels, getattr(y, "name", None))
 
 
+def _as_array(y: Any) -> np.ndarray:
+    if isinstance(y, list | tuple) and len(set(map(type, y))) > 1:
+        return np.asarray(y, object)
+    if hasattr(y, "factorize") and len(y) > _FEW and y.dtype.kind == "O" and y.dtype != object:
+        positions, distinct = y.factorize(use_na_sentinel=False)  # so that pandas makes each text once
+        return np.asarray(distinct).take(positions)
+    return np.asarray(y)
+
+
 def _factorise(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """The distinct labels as Python values, and each label's position among them."""
     if labels.dtype.kind in "biufU" and len(labels) > _FEW:
         distinct, positions = factorise(np.asarray(labels))
         return distinct.tolist(), positions
-    values = labels.tolist()
+    if labels.dtype.kind == "O" and len(labels) > _FEW:  # a few objects mostly recur, and their addresses tell which
+        addresses, repeats = factorise(np.frombuffer(labels.tobytes(), np.uintp))
+        one_of_each = np.empty(len(addresses), np.intp)
+        one_of_each[repeats] = np.arange(len(labels))
+        objects, positions = _factorise_values(labels[one_of_each].tolist())
+        return objects, positions.take(repeats)
+    return _factorise_values(labels.tolist())
+
+
+def _factorise_values(values: list[Any]) -> tuple[list[Any], np.ndarray]:
     try:
         position_of = {label: position for position, label in enumerate(dict.fromkeys(values))}
     except TypeError:

@@ -15,8 +15,8 @@ from tallyfly.base.matching import find_columns, name_key, tidy
 from tallyfly.errors import InvalidTypeError, InvalidValueError, require
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.arrays import is_frame
-from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Column, Columns
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.labels import Label
 from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.identifiers import holds_ids, names_people
@@ -305,6 +305,14 @@ def rows_in_memory(X: Any, columns: Columns) -> ColumnRows:
     if not is_frame(X):
         table.names = [column.name for column in columns]
     return gather(Batches(table, columns))[0]
+
+
+def field_alone(column: Column, field: Any) -> float | None:
+    """Its value, unless reading it finds something to report."""
+    table = MemoryTable.of_array(np.full((1, 1), field, object), Reading())
+    reader = ColumnReader(column, STRICT)
+    values = reader.read(next(table.pieces([0])).fields[0])
+    return None if reader.report.has_doubtful_values else float(values[0])
 
 
 def _by_position(table: Table, plan: Plan, others: Sequence[str]) -> Columns:

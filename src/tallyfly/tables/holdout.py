@@ -7,8 +7,8 @@ import numpy as np
 from tallyfly.base.matching import loose, name_key
 from tallyfly.encoders.draws import mix
 from tallyfly.errors import require
-from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Columns
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.people import person_hashes, text_hashes
 from tallyfly.sharing.split import Hashing
 

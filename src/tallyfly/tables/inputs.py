@@ -8,9 +8,11 @@ import numpy as np
 from tallyfly.devices.device import Device
 from tallyfly.errors import InvalidTypeError, InvalidValueError, TallyflyWarning, require
 from tallyfly.plans.plan import Plan
-from tallyfly.rows.arrays import array_rows, is_categorical, is_frame
+from tallyfly.rows.arrays import array_rows, is_frame, is_numeric
 from tallyfly.rows.blocks import FrameRows, Rows
 from tallyfly.rows.column import Column, Columns, in_feature_order
+from tallyfly.tables.columns.report import MANY_ROWS
+from tallyfly.tables.few_rows import few_rows
 
 
 def rows_under(plan: Plan, device: Device, X: Any) -> Rows:
@@ -68,8 +70,11 @@ def _frame_rows(frame: Any, columns: Columns | None) -> Rows:
             kinds: list[Any] = ["boolean" if array.dtype == bool else "number" for array in arrays]
             return FrameRows(arrays, tuple(map(Column, labels, kinds)))
     elif {column.name for column in columns}.issubset(labels):
+        if len(frame) < MANY_ROWS and (rows := few_rows(frame, labels, columns)):
+            return rows
         ordered = tuple(in_feature_order(columns))
-        arrays = _numbers(frame, [column.name for column in ordered])
+        has_categories = any(column.categories for column in columns)
+        arrays = None if has_categories else _numbers(frame, [column.name for column in ordered])
         if arrays and all(map(_is_read_as_it_is, ordered, arrays)):
             return FrameRows(arrays, ordered)
     return _read_as_a_table(frame, columns)
@@ -89,7 +94,7 @@ def _numbers(frame: Any, labels: list[Any]) -> list[np.ndarray] | None:
     arrays = []
     for label in labels:
         series = frame[label]
-        if is_categorical(series.dtype) or (array := np.asarray(series)).dtype.kind not in "biuf":
+        if not is_numeric(series.dtype) or (array := np.asarray(series)).dtype.kind not in "biuf":
             return None
         arrays.append(array)
     return arrays

@@ -10,11 +10,9 @@ from tallyfly.errors import TallyflyWarning
 from tallyfly.rows.labels import Label
 from tallyfly.tables.columns.categories import na_in_words
 from tallyfly.tables.columns.policy import STRICT, Policy
-from tallyfly.tables.columns.report import ColumnReport
+from tallyfly.tables.columns.report import MANY_ROWS, ColumnReport
 from tallyfly.tables.repeats import Repeats
 from tallyfly.tables.selection import Selection
-
-_LEAST_TO_NOTE = 20  # rows
 
 
 @dataclass(frozen=True)
@@ -112,9 +110,9 @@ class Report:
             name = found.column.name
             if found.n_unknown:
                 yield f"{found.unknown_in_words}, and count as missing"
-            elif found.n_rows >= _LEAST_TO_NOTE and not found.n_present:
+            elif found.n_rows >= MANY_ROWS and not found.n_present:
                 yield f"column {name!r} has no values"
-            elif found.n_present >= _LEAST_TO_NOTE and 2 * found.n_outside > found.n_present:
+            elif found.n_present >= MANY_ROWS and 2 * found.n_outside > found.n_present:
                 yield f"most values in column {name!r} are outside the plan's bounds; check their unit"
         for found in [*self.columns, *self._labels]:
             if found.near_misses:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tallyfly.base.matching import tidy
-from tallyfly.rows.arrays import is_categorical, is_frame
-from tallyfly.rows.blocks import ColumnRows
+from tallyfly.rows.arrays import is_frame, is_numeric
 from tallyfly.rows.column import Column, ranked
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.labels import named
 from tallyfly.tables.batches import Batch, Batches, gather
 from tallyfly.tables.columns.choosing import Choices, choose_columns
@@ -56,9 +55,6 @@ def table_sample(source: Any, y: Any, label: str | None, choices: Choices, by_po
 
 def frame_rows(frame: Any) -> ColumnRows:
     """For `fit`, which uses every column of a numeric type, whatever it looks like."""
-    numeric = [
-        str(label)
-        for label, dtype in zip(frame.columns, frame.dtypes, strict=True)
-        if not is_categorical(dtype) and np.asarray(frame[label].head(1)).dtype.kind in "biuf"
-    ]
-    return table_sample(frame, None, None, Choices(keep=filter(tidy, numeric)), by_position=True)[0]
+    table = open_table(frame, Reading())
+    table.numeric = frozenset(at for at, dtype in enumerate(frame.dtypes) if is_numeric(dtype))
+    return gather(sample_batches(table, None, Choices(), Selection(), by_position=True))[0]

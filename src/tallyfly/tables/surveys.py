@@ -31,7 +31,7 @@ from tallyfly.tables.columns.choosing import (
     warn_left_out,
 )
 from tallyfly.tables.columns.fields import Fields
-from tallyfly.tables.columns.profile import Profile, count_na, count_texts
+from tallyfly.tables.columns.profile import NumberProfile, Profile, count_na, count_texts
 from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
@@ -191,10 +191,16 @@ def profile_table(
     return found
 
 
+def _empty_profile(table: Table, at: int, name: str) -> Profile:
+    if at in table.numeric:
+        return NumberProfile(name, kept=True)
+    return Profile(name, categorical=at in table.categorical)
+
+
 def _empty_profiles(table: Table, label_at: int | None, choices: Choices, named: bool) -> dict[int, Profile]:
     """By position, for each named column but the label."""
     names = {at: tidy(name) for at, name in enumerate(table.names) if at != label_at and tidy(name)}
-    profiles = {at: Profile(name, categorical=at in table.categorical) for at, name in names.items()}
+    profiles = {at: _empty_profile(table, at, name) for at, name in names.items()}
     require(profiles, f"{table.title} has no column to learn from; if it has several, name their `separator=`")
     choices.apply(list(profiles.values()), table.title)
     for profile in profiles.values():

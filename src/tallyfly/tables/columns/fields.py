@@ -26,23 +26,40 @@ def holds(array: pa.Array, mark: bytes) -> bool:
 
 @dataclass
 class Fields:
-    array: pa.Array
+    values: pa.Array
+    picks: np.ndarray | None  # each field's place in `values`, unless they are one for each field
     column: str
     row_numbers: np.ndarray
     place: Callable[[int], str]  # a row's name in messages
-    decimal: Callable[[], str | None]
-    date_order: Callable[[], str | None]
+    find_decimal: Callable[[], str | None]
+    find_date_order: Callable[[], str | None]
 
     def __len__(self) -> int:
-        return len(self.array)
+        return len(self.row_numbers)
+
+    @cached_property
+    def array(self) -> pa.Array:
+        """A value for each field."""
+        return self.values if self.picks is None else self.values.take(self.picks)
+
+    @cached_property
+    def decimal(self) -> str | None:
+        return self.find_decimal()
+
+    @cached_property
+    def date_order(self) -> str | None:
+        return self.find_date_order()
+
+    def _for_each_field(self, by_value: np.ndarray) -> np.ndarray:
+        return by_value if self.picks is None else by_value.take(self.picks)
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
         try:
-            encoded = pc.dictionary_encode(self.array, null_encoding="encode")
+            encoded = pc.dictionary_encode(self.values, null_encoding="encode")
             return pa.DictionaryArray.from_arrays(encoded.indices, encoded.dictionary.cast(pa.string()).fill_null(""))
         except pa.ArrowException:
-            message = f"column {self.column!r} holds {self.array.type}, not numbers, dates or text; leave it out"
+            message = f"column {self.column!r} holds {self.values.type}, not numbers, dates or text; leave it out"
             raise InvalidTypeError(message) from None
 
     @property
@@ -57,12 +74,14 @@ class Fields:
     @property
     def ids(self) -> list[str]:
         """Like `texts`. A workbook has only floats, and Arrow would write a long id as 1.2345678901e+10."""
-        return list(map(loose, self.texts)) if pa.types.is_floating(self.array.type) else self.texts
+        return list(map(loose, self.texts)) if pa.types.is_floating(self.values.type) else self.texts
 
     @cached_property
     def positions(self) -> np.ndarray:
         """Each field's position in `texts`."""
-        return self._encoded.indices.to_numpy()
+        if self.picks is not None and self.n_distinct == len(self.values):
+            return self.picks
+        return self._for_each_field(self._encoded.indices.to_numpy())
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -75,7 +94,7 @@ class Fields:
 
     def simple_numbers(self) -> np.ndarray:
         """For each of the `texts`, its value if it is only digits with a decimal point, and otherwise NaN."""
-        if self.decimal() != ".":
+        if self.decimal != ".":
             return np.full(self.n_distinct, np.nan)
         texts = self._encoded.dictionary
         simple = pc.if_else(pc.match_substring_regex(texts, _SIMPLE_NUMBER), texts, None)
@@ -83,13 +102,13 @@ class Fields:
 
     def plain_numbers(self) -> np.ndarray | None:
         """All of them at once, NaN where missing, unless some field needs a closer look."""
-        array = self.array
+        array = self.values
         kind = array.type
         if pa.types.is_string(kind):
-            if holds(array, b".") and self.decimal() != ".":
+            if holds(array, b".") and self.decimal != ".":
                 return None
             if holds(array, b","):
-                if self.decimal() != ",":
+                if self.decimal != ",":
                     return None
                 array = pc.replace_substring(array, ",", ".")
             array = _cast_text(array, pa.float64())
@@ -98,11 +117,11 @@ class Fields:
         elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
             return None
         values = None if array is None else array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return None if values is None or np.isinf(values).any() else values
+        return None if values is None or np.isinf(values).any() else self._for_each_field(values)
 
     def plain_dates(self) -> np.ndarray | None:
         """Like `plain_numbers`."""
-        array = self.array
+        array = self.values
         kind = array.type
         if pa.types.is_string(kind):
             array = _cast_text(array, pa.timestamp("us"))
@@ -111,7 +130,7 @@ class Fields:
         if array is None:
             return None
         moments = array.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
-        return np.where(np.isnat(moments), np.nan, days(moments.view(np.int64)))
+        return self._for_each_field(np.where(np.isnat(moments), np.nan, days(moments.view(np.int64))))
 
 
 def _cast_text(array: pa.Array, kind: pa.DataType) -> pa.Array | None:

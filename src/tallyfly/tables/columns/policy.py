@@ -90,11 +90,11 @@ class Lenient(Policy):
 
     def amounts_at_once(self, fields: Fields, is_date: bool) -> np.ndarray | None:
         """Only the column's type decides. Whether Arrow can convert text would depend on every row."""
-        if pa.types.is_string(fields.array.type):
+        if pa.types.is_string(fields.values.type):
             return None
         if is_date:
             return fields.plain_dates()
-        if pa.types.is_floating(fields.array.type):
+        if pa.types.is_floating(fields.values.type):
             values = fields.array.cast(pa.float64()).to_numpy(zero_copy_only=False)
             return np.where(np.isinf(values), np.nan, values)
         return fields.plain_numbers()

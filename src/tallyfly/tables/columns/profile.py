@@ -59,7 +59,7 @@ class Profile:
                 self.n_na += count_na(fields)
             else:
                 self._add_texts(None)
-        if self.categorical or fields.array.type == "bool":
+        if self.categorical or fields.values.type == "bool":
             self.n_text += sum(count_texts(fields).values())
             self._add_texts_by_class(fields, np.ones(fields.n_distinct, bool), labels)
         elif (numbers := fields.plain_numbers()) is not None:
@@ -98,7 +98,7 @@ class Profile:
     def _read_one_by_one(self, fields: Fields, labels: RowLabels | None) -> None:
         numbers = np.full(fields.n_distinct, np.nan)
         dates = np.full(fields.n_distinct, np.nan)
-        readings = (parse_result, fields.decimal(), numbers), (parse_date, fields.date_order(), dates)
+        readings = (parse_result, fields.decimal, numbers), (parse_date, fields.date_order, dates)
         n_text = 0
         n_present = 0
         doubt = None
@@ -155,11 +155,23 @@ class Profile:
         return InvalidValueError(f"column {self.name!r} {fault}")
 
 
+class NumberProfile(Profile):
+    """Of a column that is used as a number whatever it looks like, so that all that matters is whether it has one."""
+
+    def read(self, fields: Fields, labels: RowLabels | None = None) -> None:
+        numbers = None if fields.values.type == "bool" else fields.plain_numbers()
+        if numbers is None:
+            super().read(fields, labels)
+        elif not self.numbers.n:
+            first = np.isnan(numbers).argmin()
+            self._add_numbers(numbers[first : first + 1], None)
+
+
 def _short_year_in_future(fields: Fields, dates: np.ndarray) -> str:
     """A birth in 1930 that is written as 30 would pass for 2030."""
     today = time.time() / 86_400
     for position in np.flatnonzero(dates > today).tolist():
-        if len(date_readings(tidy(fields.texts[position]), fields.date_order())) > 1:
+        if len(date_readings(tidy(fields.texts[position]), fields.date_order)) > 1:
             return str(fields.refusal(position, f"is taken for {date_text(dates[position])}"))
     return ""
 

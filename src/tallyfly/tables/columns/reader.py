@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 
@@ -27,6 +28,12 @@ def refuse_mixed_percentages(fields: Fields, values: np.ndarray, policy: Policy)
         policy.refuse_value(fields, int(np.argmax(bare)), fault)
 
 
+@lru_cache(maxsize=1024)
+def _categories_of(column: Column) -> Categories:
+    """Kept, since a model reads the same columns again for every request."""
+    return Categories(column.categories or (False, True), column)
+
+
 class ColumnReader:
     """Gives a number for each field: its value, its days since 1970, or its category's position. NaN is missing."""
 
@@ -42,7 +49,7 @@ class ColumnReader:
                 self._coded_values.append(parse_date(code, None) if self._is_date else parse_number(code, "."))
         self._known: Categories | None = None
         if column.is_indicator:
-            self._known = Categories(column.categories or (False, True), column)
+            self._known = _categories_of(column)
 
     def read(self, fields: Fields) -> np.ndarray:
         report = self.report
@@ -67,7 +74,7 @@ class ColumnReader:
     def _distinct_amounts(self, fields: Fields) -> np.ndarray:
         """One for each of the fields' texts."""
         values = np.full(fields.n_distinct, np.nan) if self._is_date else fields.simple_numbers()
-        convention = fields.date_order() if self._is_date else fields.decimal()
+        convention = fields.date_order if self._is_date else fields.decimal
         for position in np.flatnonzero(np.isnan(values)).tolist():
             text = fields.texts[position]
             if self._is_missing(text):
@@ -105,7 +112,7 @@ class ColumnReader:
 
     def _categories(self, fields: Fields, known: Categories) -> np.ndarray:
         distinct = [self._category(fields, position, known) for position in range(fields.n_distinct)]
-        return np.array(distinct, float)[fields.positions]
+        return np.array(distinct, float).take(fields.positions)
 
     def _category(self, fields: Fields, position: int, known: Categories) -> int | None:
         text = fields.texts[position]

@@ -8,6 +8,7 @@ from itertools import islice
 from tallyfly.base.matching import TRUTH, listed
 from tallyfly.rows.column import MAX_CATEGORIES, Column
 
+MANY_ROWS = 20  # from so many on, a column that is empty or mostly out of bounds is worth a note
 _EXAMPLES = 100
 _LEAST_TO_JUDGE = 5  # values; with fewer, as in a request for one row, "mostly" says nothing
 
@@ -53,6 +54,10 @@ class ColumnReport:
     def add_na(self, count: int, codes: Sequence[str]) -> None:
         self.n_na += count
         self.codes_like_na = codes
+
+    @property
+    def has_doubtful_values(self) -> bool:
+        return bool(self.n_unknown or self.near_misses or self.n_na)
 
     @property
     def twin_codes(self) -> tuple[str, str] | None:

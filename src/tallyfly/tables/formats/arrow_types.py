@@ -1,5 +1,6 @@
 """Arrow's many types, reduced to the few that columns are read from."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,10 +10,34 @@ _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _FARTHEST_DAY = 10**8  # from 1970; a little further, and a count of microseconds overflows
 
 
+def in_one_piece(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(array, pa.ChunkedArray):
+        return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array
+
+
+def values_and_picks(array: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray | None]:
+    """As `Fields` holds them. A dictionary keeps only the values that occur, in order of first appearance."""
+    array = in_one_piece(array)
+    if not pa.types.is_dictionary(array.type):
+        return plain(array), None
+    indices = array.indices
+    n_listed = len(array.dictionary)
+    values = plain(array.dictionary)
+    if indices.null_count:
+        indices = indices.cast(pa.int64()).fill_null(n_listed)
+        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+    met = pc.unique(indices)
+    if len(met) == len(values) and np.array_equal(met, np.arange(len(met))):
+        return values, indices.to_numpy()
+    place_of = np.empty(n_listed + 1, np.intp)
+    place_of[met.to_numpy()] = np.arange(len(met))
+    return values.take(met), place_of.take(indices.to_numpy())
+
+
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """In one piece, and with one type for all text, durations and times of day."""
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    array = in_one_piece(array)
     kind = array.type
     if pa.types.is_dictionary(kind):
         return plain(array.dictionary).take(array.indices)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -31,9 +32,10 @@ class _Evidence:
         found: dict[int | None, set[str]] = defaultdict(set)
         if not marked:
             return found
+        starts = np.cumsum([0, *map(len, marked.values())])[:-1]
         for name, regex in self._patterns.items():
             matches = pc.match_substring_regex(pa.concat_arrays(list(marked.values())), regex).fill_null(False)
-            by_column = matches.to_numpy(zero_copy_only=False).reshape(len(marked), -1).any(axis=1)
+            by_column = np.logical_or.reduceat(matches.to_numpy(zero_copy_only=False), starts)
             for at in compress(marked, by_column):
                 found[at].add(name)
                 found[None].add(name)

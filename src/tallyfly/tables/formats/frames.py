@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tallyfly.base.threads import spans
 from tallyfly.rows.arrays import is_categorical
 from tallyfly.rows.blocks import Rows
 from tallyfly.tables.columns.numbers import text_of_number
+from tallyfly.tables.formats.arrow_types import in_one_piece
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import PIECE_FIELDS, RawPiece, Table
 
@@ -51,6 +53,13 @@ def as_text(values: Any) -> pa.Array:
     return pa.array([text and text.encode(errors="replace") for text in map(text_of, values)], pa.string())
 
 
+def _with_text_coded(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A frame's text is mostly categories, so all that follows is done once for each distinct value."""
+    array = in_one_piece(array)
+    is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+    return pc.dictionary_encode(array, null_encoding="encode") if is_text else array
+
+
 class MemoryTable(Table):
     """Rows are numbered from 0, as Python does. `cut(rows, positions)` gives those fields of those columns."""
 
@@ -60,13 +69,18 @@ class MemoryTable(Table):
         super().__init__("X", names, reading)
         self.n_rows = n_rows
         self._cut = cut
+        self._converted: dict[int, pa.Array] = {}  # of a table that is one piece, for a second pass
 
     @classmethod
     def of_frame(cls, frame: Any, reading: Reading) -> "MemoryTable":
         labels = list(frame.columns)
 
         def cut(rows: slice, wanted: Sequence[int]) -> list[Any]:
-            return [frame.iloc[rows, i] if hasattr(frame, "iloc") else frame[labels[i]][rows] for i in wanted]
+            if not hasattr(frame, "iloc"):
+                return [frame[labels[i]][rows] for i in wanted]
+            if rows.stop - rows.start == len(frame) and frame.columns.is_unique:  # much the quickest way
+                return [frame[labels[i]] for i in wanted]
+            return [frame.iloc[rows, i] for i in wanted]
 
         table = cls(list(map(str, labels)), frame.shape[0], cut, reading)
         table.categorical = frozenset(i for i, dtype in enumerate(frame.dtypes) if is_categorical(dtype))
@@ -94,6 +108,11 @@ class MemoryTable(Table):
         return last
 
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
-        for rows in spans(self.n_rows, max(256, PIECE_FIELDS // len(wanted))):
-            arrays = list(map(array_of, self._cut(rows, wanted)))
+        pieces = spans(self.n_rows, max(256, PIECE_FIELDS // len(wanted)))
+        for rows in pieces:
+            converted = self._converted if len(pieces) == 1 else {}
+            lacking = [at for at in wanted if at not in converted]
+            for at, values in zip(lacking, self._cut(rows, lacking), strict=True):
+                converted[at] = _with_text_coded(array_of(values))
+            arrays = [converted[at] for at in wanted]
             yield RawPiece(arrays, np.arange(rows.start, rows.stop), rows.stop / self.n_rows)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -19,7 +19,7 @@ from tallyfly.rows.column import MAX_COLUMNS
 from tallyfly.tables.columns.fields import Fields
 from tallyfly.tables.columns.numbers import text_of_number
 from tallyfly.tables.columns.policy import STRICT, Policy
-from tallyfly.tables.formats.arrow_types import plain
+from tallyfly.tables.formats.arrow_types import values_and_picks
 from tallyfly.tables.formats.conventions import Conventions
 from tallyfly.tables.formats.options import Reading
 
@@ -44,7 +44,7 @@ class Piece(NamedTuple):
             return self
         mask = pa.array(wanted)
         numbers = self.fields[0].row_numbers[wanted]
-        kept = [replace(fields, array=fields.array.filter(mask), row_numbers=numbers) for fields in self.fields]
+        kept = [replace(each, values=each.array.filter(mask), picks=None, row_numbers=numbers) for each in self.fields]
         return Piece(kept, self.done)
 
 
@@ -53,6 +53,7 @@ class Table(ABC):
     policy: Policy = STRICT  # a fault that depends on the rows' values goes through `policy.refuse`
     n_empty_rows = 0  # those skipped between the first and last rows with a value
     categorical: frozenset[int] = frozenset()  # columns whose type says that they are categories
+    numeric: frozenset[int] = frozenset()  # columns that are used as numbers, whatever they look like
 
     def __init__(self, title: str, names: Sequence[str], reading: Reading) -> None:
         require_at_most(len(names), MAX_COLUMNS, f"the number of columns in {title}")
@@ -89,13 +90,14 @@ class Table(ABC):
         for raw in self._raw_pieces(wanted):
             if not len(raw.row_numbers):
                 continue
-            arrays = [_without(self.reading.missing, self.policy.legible(plain(array))) for array in raw.arrays]
+            stored, picks = zip(*map(values_and_picks, raw.arrays), strict=True)
+            arrays = [_without(self.reading.missing, self.policy.legible(array)) for array in stored]
             conventions = self._conventions = conventions or Conventions(arrays, self.separator, self.reading)
             fields = []
             for i, (array, at) in enumerate(zip(arrays, wanted, strict=True)):
-                decimal = cache(partial(conventions.decimal, i, array))
-                date_order = cache(partial(conventions.date_order, i, array))
-                fields.append(Fields(array, self.names[at], raw.row_numbers, self.place, decimal, date_order))
+                decimal = partial(conventions.decimal, i, array)
+                date_order = partial(conventions.date_order, i, array)
+                fields.append(Fields(array, picks[i], self.names[at], raw.row_numbers, self.place, decimal, date_order))
             yield Piece(fields, raw.done)
 
 

@@ -1,0 +1,158 @@
+"""The quick ways to read, spread and encode a frame give what the plain ways give."""
+
+import datetime
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from cases import counts_of, seeds
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tallyfly as tf
+from tallyfly.rows.column import Column, ranked
+from tallyfly.rows.column_rows import ColumnRows
+from tallyfly.rows.labels import as_labels, class_numbers, classes_in
+from tallyfly.tables import batches, inputs
+from tallyfly.tables.few_rows import few_rows
+from tallyfly.tables.formats import frames
+
+equal = np.testing.assert_array_equal
+DAYS = datetime.date(2020, 2, 29), datetime.date(1950, 1, 1)
+# Each column, values that it usually holds, and odd ones.
+COLUMNS = [
+    (Column("age", "number", bounds=(0, 9)), [1, 2.5, -999, None], ["3,5", "x", np.inf, True, 2**70, np.float32(0.1)]),
+    (Column("dose", "number", missing=("-999",)), [0, -999, 7, None], [-999.0, "?", np.nan, pd.NA]),
+    (Column("ill", "boolean"), [True, False, None], [1, 0.0, 2, "Yes", " no", "maybe"]),
+    (Column("smokes", "boolean"), ["yes", "No", None], [True, "?", ""]),
+    (Column.category("region", ["AS", "EU"], aliases={"Asia": "AS"}), ["AS", "EU", "asia", None], ["NA", "Mars", 1]),
+    (Column.category("code", ["007", "1", "42"]), [1, 42, None], [7, "007", "07", "42.0", 42.0, 1.5, True]),
+    (Column("seen", "date"), [*DAYS, None], ["2020-01-02", "3/4/2020", pd.Timestamp("2021-01-01 12:00"), pd.NaT, 5]),
+]
+FORMS = {
+    "objects": lambda data: pd.DataFrame(data, dtype=object),
+    "inferred": pd.DataFrame,
+    "nullable": lambda data: pd.DataFrame(data).convert_dtypes(),
+    "arrow": lambda data: pd.DataFrame(data).convert_dtypes(dtype_backend="pyarrow"),
+    "categorical": lambda data: pd.DataFrame(data).astype("category"),
+    "polars": lambda data: pl.DataFrame({name: frames.array_of(np.array(own, object)) for name, own in data.items()}),
+}
+
+
+def outcome(read):
+    """The features or the refusal, and the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            rows = read()
+            found = repr(rows.block(slice(0, len(rows))).astype(float).tolist()), rows.is_guessed
+        except tf.TallyflyError as error:
+            found = repr(error)
+    return found, [str(warning.message) for warning in caught]
+
+
+@st.composite
+def tables(draw):
+    chosen = draw(st.lists(st.sampled_from(COLUMNS), min_size=1, unique_by=lambda each: each[0].name))
+    n_rows = draw(st.sampled_from([1, 1, 2, 6, 19]))
+    with_odd_values = draw(st.sampled_from(chosen))
+    data = {}
+    for column, usual, odd in chosen:
+        values = usual + odd if column is with_odd_values[0] else usual
+        data[column.name] = draw(st.lists(st.sampled_from(values), min_size=n_rows, max_size=n_rows))
+    form = draw(st.sampled_from(list(FORMS.values())))
+    return form(data), ranked([column for column, _, _ in reversed(chosen)])
+
+
+@settings(max_examples=5 * settings().max_examples)
+@given(tables())
+def test_a_few_rows_are_read_as_their_table_would_be(table):
+    frame, columns = table
+    expected = outcome(lambda: batches.rows_in_memory(frame, columns))
+    if few_rows(frame, list(frame.columns), columns) is not None:
+        assert outcome(lambda: inputs.as_rows(frame, columns)) == expected
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize("n_rows", [1, 3])
+def test_usual_values_need_no_table(form, n_rows):
+    frame = form({column.name: usual[:n_rows] for column, usual, _ in COLUMNS})
+    assert few_rows(frame, list(frame.columns), tuple(column for column, _, _ in COLUMNS)) is not None
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(tables())
+def test_fields_that_are_kept_coded_are_read_as_if_written_out(table):
+    frame, columns = table
+    coded = outcome(lambda: batches.rows_in_memory(frame, columns))
+
+    def written_out(array):
+        array = frames.in_one_piece(array)
+        return array.dictionary.take(array.indices) if pa.types.is_dictionary(array.type) else array
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(frames, "_with_text_coded", written_out)
+        assert outcome(lambda: batches.rows_in_memory(frame, columns)) == coded
+
+
+def test_categories_that_no_row_has_bear_on_nothing():
+    frame = pd.DataFrame({"weight": pd.Categorical(["1.250"] * 30, ["0,5", "heavy", "1.250"])})
+    rows = inputs.as_rows(frame, (Column("weight", "number"),))
+    assert rows.values.tolist() == [[1.25] * 30]
+    assert not rows.is_guessed
+
+
+def random_rows(seed, n_rows):
+    """Of columns that are not listed in the encoder's order; and their features as listed, worked out plainly."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([0, 0, 1, 2, 5, 40], rng.integers(1, 7))
+    names = rng.permutation(list("abcdefg"))
+    columns = [
+        Column.category(name, [f"c{i}" for i in range(size)]) if size else Column(name, "number")
+        for name, size in zip(names.tolist(), sizes, strict=False)
+    ]
+    values = np.array([rng.integers(0, size, n_rows) if size else rng.normal(size=n_rows).round(1) for size in sizes])
+    values = np.where(rng.random(values.shape) < rng.choice([0, 0.1]), np.nan, values)
+    features = []
+    for own, size in zip(values, sizes, strict=True):
+        features += [np.where(np.isnan(own), np.nan, own == code) for code in range(size)] or [own]
+    return ColumnRows(values, ranked(columns)), np.transpose(features)
+
+
+@given(seeds)
+def test_categories_are_spread_into_any_of_their_features(seed):
+    rows, listed = random_rows(seed, 30)
+    equal(rows.as_listed(), listed)
+    rng = np.random.default_rng(seed)
+    picked = rng.integers(0, 30, 9)
+    features = rng.permutation(rows.n_features)[: rng.integers(1, rows.n_features + 1)]
+    whole = rows.block(slice(0, 30))
+    equal(rows.block(picked, features), whole[np.ix_(picked, features)])
+    equal(rows.subset(picked).block(slice(2, 9)), whole[picked[2:]])
+
+
+@given(seeds, st.sampled_from([tf.WiSARDClassifier, tf.FlyNNClassifier, tf.AdditiveClassifier]))
+def test_columns_count_and_score_as_their_features_do(seed, family):
+    rows, listed = random_rows(seed, 150)
+    y = np.arange(150) % 3
+    if rows.are_all_alike():
+        return
+    by_columns = family(random_state=seed).fit(rows, y)
+    by_features = by_columns.plan_.estimator().fit(listed, y)
+    assert by_columns.model_.moments.digest() == by_features.model_.moments.digest()
+    assert counts_of(by_columns) == counts_of(by_features)
+    equal(by_columns.decision_function(rows), by_columns.decision_function(listed))
+    np.testing.assert_allclose(by_columns.explain(rows), by_columns.explain(listed), atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category", pd.ArrowDtype(pa.string())])
+def test_many_labels_of_any_type_get_their_classes(dtype):
+    texts = [f"class {i % 3}" for i in range(200)]  # equal, but each an object of its own
+    labels = as_labels(pd.Series(texts, dtype=dtype), 200)
+    assert classes_in(labels) == ("class 0", "class 1", "class 2")
+    equal(class_numbers(labels, classes_in(labels)), np.arange(200) % 3)
+    with pytest.raises(tf.TallyflyError):
+        classes_in(as_labels(pd.Series([*texts, None], dtype=dtype), 201))
