@@ -222,6 +222,15 @@ _JUDGING = {
     "report path": Meaning("path", "For `report`, an HTML page to write or, ending in .json, its facts.", "path"),
     "threshold": Meaning("float", "The positive class is predicted above this probability, once corrected."),
 }
+_EXPORTING = {
+    "header path": Meaning("path", "For `export`, the C header to write.", "path"),
+    "header name": Meaning(
+        "str", "What every name in the header starts with, so that two models can be in one program.", "name"
+    ),
+    "max_bytes": Meaning("int", "Prune and round the model, so that its tables and code fit in so much flash."),
+    "cost X": Meaning("array or data frame", "Rows on which to measure what exporting cost. They change nothing.", "X"),
+    "cost y": Meaning("array-like", "Their classes, if you have them.", "y"),
+}
 _FILES = {
     "path": Meaning("path", "The file to write. It appears only when it is complete."),
     "ledger path": Meaning("path", "The ledger's file: `$TALLYFLY_LEDGER`, else ~/.tallyfly/ledger.json.", "path"),
@@ -263,6 +272,7 @@ SECTIONS = {
     "Sharing": _SHARING,
     "Signing and sealing": _SEALING,
     "Judging": _JUDGING,
+    "Exporting": _EXPORTING,
     "Files": _FILES,
 }
 GLOSSARY = {name: meaning for section in (*SECTIONS.values(), _DASK, _INTERNAL) for name, meaning in section.items()}

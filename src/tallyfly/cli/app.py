@@ -13,6 +13,7 @@ import tallyfly as tf
 from tallyfly.cli import (
     answer,
     calibrate,
+    export,
     fit,
     flower,
     inspect,
@@ -65,6 +66,7 @@ for command in (fit.fit, survey.survey, plan.plan, share.share, merge.merge, pre
     app.command()(command)
 for command in (calibrate.calibrate, report.report, inspect.inspect, keys.keygen, keys.envelopes, keys.unseal):
     app.command()(command)
+app.command()(export.export)
 app.command()(refine.refine)
 app.command()(answer.answer)
 app.add_typer(flower.app, name="flower")

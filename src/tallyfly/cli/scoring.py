@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from tallyfly.cli import settings, steps, talk
 from tallyfly.cli.talk import show, show_table
 from tallyfly.errors import InvalidValueError
@@ -13,8 +15,11 @@ from tallyfly.judging.groups import Grouping
 from tallyfly.judging.results import Results
 from tallyfly.judging.wording import TITLES, in_words, interval_in_words, names_in_words, rows_in_words, value_in_words
 from tallyfly.model.classifier import Classifier
+from tallyfly.model.model import Model
+from tallyfly.rows.blocks import Rows
 from tallyfly.tables.batches import Batches
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.inputs import rows_under
 from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 from tallyfly.tables.selection import Selection
@@ -35,7 +40,7 @@ class ScoredTable:
 
     def __init__(
         self,
-        model: Classifier,
+        model: Model,
         path: Path,
         reading: Reading,
         label: str | None,
@@ -61,6 +66,13 @@ class ScoredTable:
         yield from labelled_in(talk.watched(batches, f"Scoring {self._path}"), self._model, grouping)
         self.report = batches.report
         require_one_row_each(self.report.repeated_people, str(self._path))
+
+    def any_rows(self) -> Iterator[tuple[Rows, np.ndarray | None]]:
+        """With their class numbers, if the table has labels."""
+        plan = self._model.plan
+        batches = Batches.open(self._path, plan, self._reading, self._selection, "if present", self._label)
+        for batch in talk.watched(batches, f"Scoring {self._path}"):
+            yield rows_under(plan, self._model.device, batch.X), batch.class_numbers
 
 
 def show_results(results: Results) -> None:

@@ -14,6 +14,7 @@ from tallyfly.judging.outcomes import Outcomes
 from tallyfly.judging.results import Results, results_of
 from tallyfly.judging.scorecard import Scorecard
 from tallyfly.model.classifier import Classifier
+from tallyfly.model.model import Model
 from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.people import person_hashes
@@ -52,7 +53,7 @@ def carried_for(grouping: Grouping | None) -> list[str]:
     return [grouping.name] if grouping and not grouping.column else []
 
 
-def labelled_in(batches: Iterable[Batch], model: Classifier, grouping: Grouping | None) -> Iterator[Labelled]:
+def labelled_in(batches: Iterable[Batch], model: Model, grouping: Grouping | None) -> Iterator[Labelled]:
     for batch in batches:
         assert batch.class_numbers is not None
         groups = None

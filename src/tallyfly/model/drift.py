@@ -11,7 +11,15 @@ import numpy as np
 from tallyfly.base import container
 from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.errors import require
-from tallyfly.kernels.cpu.drift import LEAST_MEMORY, LEAST_SPREAD, MOST_SPREAD, Home, Whereabouts, bring_home
+from tallyfly.kernels.cpu.drift import (
+    LEAST_MEMORY,
+    LEAST_SPREAD,
+    MOST_SPREAD,
+    Home,
+    Whereabouts,
+    believed_places,
+    bring_home,
+)
 from tallyfly.rows.blocks import Rows
 
 _ALARM_SPREADS = 7  # about where a plan from a normal sample has its alarm
@@ -45,6 +53,12 @@ class Drift:
 
     def copy(self) -> "Drift":
         return Drift(self.home, Whereabouts(*map(np.array, self.now)))
+
+    def believed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centres and spreads that `undone` moves back to the home's."""
+        centres, spreads = np.empty((2, len(self.home.centres)))
+        believed_places(self.home, self.now, centres, spreads)
+        return centres, spreads
 
     def undone(self, rows: Rows, batch: slice) -> Rows:
         """The rows, less the drift so far."""

@@ -81,6 +81,23 @@ class NoveltyFilter(Model):
             novelty_to_others(cells, self.tally.table.ravel(), squares, out[batch])
         return -out
 
+    def cell_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of which `novelty` is the mean; and those that `scores` takes for a row with a count in every cell."""
+        cells = np.arange(self._fly.n_cells, dtype=np.int32)[None]
+        if self._recovering is not None:
+            weights = self._recovering.novelty(cells, self.n_rows)
+            return weights, weights
+        counts = self.tally.export().dense().ravel()
+        squares = self._decay_readout().squares(self.tally)
+        weights, to_others = np.empty((2, len(counts)))
+        novelty_to_others(cells, counts + 1, squares, weights)
+        novelty_to_others(cells, counts, squares, to_others)
+        return weights, to_others
+
+    @property
+    def drift(self) -> Drift | None:
+        return self._drift
+
     def decisions(self, X: Features) -> np.ndarray:
         """Below 0 for an outlier."""
         assert self.threshold is not None

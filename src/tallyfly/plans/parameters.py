@@ -79,6 +79,7 @@ _RULES: dict[str, tuple[Any, str]] = {
     "expected_parties": (Positive | None, "a positive integer or None"),
     "epsilon": (Annotated[float, Within(above=0, most=1e300)] | None, "finite and above 0, or None for no privacy"),
     "delta": (Annotated[float, Within(least=0, below=1)], "from 0 to below 1"),
+    "max_bytes": (Positive | None, "a positive integer or None"),
     "max_share_bytes": (Positive | None, "a positive integer or None"),
     "threshold": (Annotated[float, Within(above=0, below=1)] | None, "a probability above 0 and below 1"),
     "sensitivity": (Annotated[float, Within(above=0, below=1)] | None, "a fraction above 0 and below 1"),

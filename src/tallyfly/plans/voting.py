@@ -80,6 +80,7 @@ class Voting:
         """Bayes votes, or for other kinds the log-odds of a unit's vote, whose gaps hold as a tally fills up.
 
         A boost multiplies the odds or, for bayes, the votes up to `own_votes`. So no votes are still no votes.
+        exporting/templates/cell_weights.c has this in C.
         """
         if self.readout.kind == "bayes":
             if self.boosts is None or self.own_votes is None:
@@ -88,8 +89,11 @@ class Voting:
         if self.boosts is not None:
             boosted = votes * self.boosts
             votes = self.n_units * boosted / (self.n_units - votes + boosted)
-        doubt = _DOUBT * self.n_units
-        return np.log((votes + doubt) / (self.n_units - votes + doubt))
+        return np.log((votes + self.doubt) / (self.n_units - votes + self.doubt))
+
+    @property
+    def doubt(self) -> float:
+        return _DOUBT * self.n_units
 
     def offsets(self, prior: np.ndarray | None) -> np.ndarray:
         """What is added to sharpness × evidence, to give log-probabilities up to a constant."""

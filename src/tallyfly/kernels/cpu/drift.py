@@ -54,12 +54,23 @@ def _believed(usual: float, found: float, unit: float) -> float:
 
 
 @helper
-def _at_home(value: float, home: Home, centre: float, spread: float, feature: int) -> float:
-    usual_centre = home.centres[feature]
+def _believed_place(home: Home, centre: float, spread: float, feature: int) -> tuple[float, float]:
     usual_spread = home.spreads[feature]
-    centre = _believed(usual_centre, centre, spread)
-    spread = _believed(usual_spread, spread, min(spread, usual_spread))
-    return _finite(usual_centre + (value - centre) / spread * usual_spread)
+    return _believed(home.centres[feature], centre, spread), _believed(usual_spread, spread, min(spread, usual_spread))
+
+
+@helper
+def _at_home(value: float, home: Home, centre: float, spread: float, feature: int) -> float:
+    centre, spread = _believed_place(home, centre, spread, feature)
+    return _finite(home.centres[feature] + (value - centre) / spread * home.spreads[feature])
+
+
+@kernel
+def believed_places(home: Home, now: Whereabouts, centres: np.ndarray, spreads: np.ndarray) -> None:
+    """Writes the centres and spreads from which values are now moved home."""
+    for feature in range(len(centres)):
+        spread = _spread_in_use(home, now, feature)
+        centres[feature], spreads[feature] = _believed_place(home, now.centres[feature], spread, feature)
 
 
 @helper

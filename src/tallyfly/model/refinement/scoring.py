@@ -73,14 +73,19 @@ class RidgeScorer(Scorer):
         wanted = class_rows if prior is None else prior  # the weights have learned the classes' sizes
         return cls(sharpness, prior_offsets(class_rows, wanted / np.maximum(class_rows, 1), 1), weights)
 
+    @property
+    def shares(self) -> np.ndarray:
+        """The evidence of a row whose cells have no weights."""
+        class_rows = self.weights.support.tally.class_rows
+        return class_rows / max(class_rows.sum(), 1)
+
     def responses(self, device: Device, rows: Rows, emit: Emit) -> None:
         self.evidence(device, rows, emit)
 
     def evidence(self, device: Device, rows: Rows, emit: Emit) -> None:
         support = self.weights.support
         table = self.weights.table
-        class_rows = support.tally.class_rows
-        shares = class_rows / max(class_rows.sum(), 1)
+        shares = self.shares
 
         def of_cells(cells: np.ndarray) -> np.ndarray:
             return support.gather(support.locate(cells), table, slice(0, cells.shape[1])) + shares
