@@ -106,7 +106,9 @@ def tree(plan, paths, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shares", type=int, default=1000)
-    n = parser.parse_args().shares
+    parser.add_argument("--tree", action="store_true", help="also extrapolate to a million parties")
+    options = parser.parse_args()
+    n = options.shares
     X, y = make_classification(50_000, 20, n_informative=12, n_classes=10, random_state=0)
     sized = {"epsilon": 1.0, "expected_rows": 1000 * n, "expected_parties": n}
     cases = {
@@ -125,11 +127,13 @@ def main():
             peaks = [in_a_fresh_process(peak_megabytes, folder / "plan.json", paths[:k]) for k in (n // 10, n)]
             times = f"{reading:.2f}", f"{merging:.2f}", f"{merging / reading:.1f}×"
             merges.append((name, f"{paths[0].stat().st_size / 1e3:.0f}", *times, *(f"{peak:.0f}" for peak in peaks)))
-            trees.append((name, *tree(plan, paths, folder)))
+            if options.tree:
+                trees.append((name, *tree(plan, paths, folder)))
     memory = (f"peak MB, {k:,} shares" for k in (n // 10, n))
     table((f"{n:,} shares of 1,000 rows", "kB each", "read and decompress, s", "merge, s", "ratio", *memory), merges)
     columns = "one region, s", "root, s", "regions in parallel, s", "one machine, s", "GB to regions", "GB to root"
-    table((f"a million parties, in regions of {n:,}", *columns), trees)
+    if options.tree:
+        table((f"a million parties, in regions of {n:,}", *columns), trees)
 
 
 if __name__ == "__main__":

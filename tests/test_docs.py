@@ -1,5 +1,6 @@
 """The examples in the README, the tutorial and examples/ run as written."""
 
+import glob
 import re
 import runpy
 import shlex
@@ -8,6 +9,8 @@ import sys
 import pytest
 from birds import ok
 from conftest import ROOT
+
+import tallyfly as tf
 
 
 def blocks(page, language):
@@ -23,6 +26,19 @@ def test_the_readme(capsys):
     (code,) = blocks("README.md", "python")
     exec(code, {})
     assert float(capsys.readouterr().out) > 0.88
+
+
+def test_the_readmes_study(tmp_path):
+    runpy.run_path(str(ROOT / "examples/make_clinics.py"))
+    (tmp_path / "schema.toml").write_text(*blocks("docs/tutorial.md", "toml"))
+    for line in blocks("README.md", "sh")[1].replace("\\\n", "").splitlines():
+        others = {"each keyholder": ("ethics", ["registry"]), "each hospital": ("north", ["south", "east"])}
+        name, rest = next((names for role, names in others.items() if role in line), ("", []))
+        for command in [line, *(line.replace(name, other) for other in rest)]:
+            words = shlex.split(command, comments=True)[1:]
+            ok(*(path for word in words for path in sorted(glob.glob(word)) or [word]))
+    assert tf.load("model.tally").is_private_
+    assert "east" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_the_explanation_sums_to_the_log_odds(capsys):
@@ -68,7 +84,14 @@ def test_the_swarm_agrees(capsys, monkeypatch):
     assert float(accuracy) > 0.8 and agreeing == "8"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
