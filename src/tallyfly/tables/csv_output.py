@@ -12,6 +12,7 @@ from tallyfly.base.text import printable
 
 _FORMULA = re.compile(r"\s*[=@＝＠]|\s*[-+－＋](?!([\d.]+([eE][-+]?\d+)?)?\Z)")  # noqa: RUF001 (full-width signs work too)
 _INNER_FORMULA = re.compile(r"(?<=;)(?=[\s\"]*[=@+-])")  # some spreadsheets split lines at semicolons
+_TENS = 10.0 ** np.arange(23)
 
 
 def inert(text: str) -> str:
@@ -28,8 +29,12 @@ class CsvOutput:
         file.write(separator.join(map(self._field, header)) + "\n")
 
     def write(self, columns: Sequence[np.ndarray]) -> None:
-        lines = pc.binary_join_element_wise(*map(self._cells, columns), self._separator).to_pylist()
-        self._file.write("\n".join(line or '""' for line in lines) + "\n")
+        lines = pc.binary_join_element_wise(*map(self._cells, columns), self._separator)
+        if len(columns) == 1:  # an empty line would pass for no row
+            lines = pc.if_else(pc.equal(lines, ""), '""', lines)
+        all_lines = pa.ListArray.from_arrays([0, len(lines)], lines)
+        self._file.write(pc.binary_join(all_lines, "\n")[0].as_py())
+        self._file.write("\n")
 
     def _field(self, text: str) -> str:
         text = inert(text)
@@ -47,5 +52,5 @@ class CsvOutput:
 def _rounded(values: np.ndarray) -> np.ndarray:
     """Fractions to eight significant digits, where a power of ten is exact enough to scale them by."""
     places = 7 - np.floor(np.log10(np.maximum(np.abs(values), 1e-300)))
-    scale = 10.0 ** np.clip(places, 0, 22)
+    scale = _TENS.take(np.clip(np.nan_to_num(places), 0, 22).astype(np.intp))
     return np.where(places > 22, values, np.rint(values * scale) / scale)

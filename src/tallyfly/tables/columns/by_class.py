@@ -32,7 +32,8 @@ class ByClass:
     @classmethod
     def of_values(cls, values: np.ndarray, labels: RowLabels, seen: Histogram) -> "ByClass":
         """A value for each row, or NaN. `seen` includes them."""
-        present = ~np.isnan(values)
+        is_missing = np.isnan(values)
+        present = ~is_missing if is_missing.any() else slice(None)
         coarse = Histogram(MOST_BUCKETS) + seen
         places = coarse.places_of(values[present])
         return cls(coarse.keys, labels.names, _count(places, len(coarse.keys), labels, present), coarse.shift)
@@ -70,7 +71,7 @@ class ByClass:
         return counts
 
 
-def _count(places: np.ndarray, n_places: int, labels: RowLabels, present: np.ndarray) -> np.ndarray:
+def _count(places: np.ndarray, n_places: int, labels: RowLabels, present: np.ndarray | slice) -> np.ndarray:
     n_labels = len(labels.names)
     counts = np.bincount(places * n_labels + labels.numbers[present], minlength=n_places * n_labels)
     return counts.reshape(n_places, n_labels)

@@ -10,7 +10,10 @@ _SIGN = np.uint64(2**63)
 def _keys(values: np.ndarray) -> np.ndarray:
     """Integers in the same order as the floats."""
     bits = (np.asarray(values, np.float64) + 0.0).view(np.uint64)
-    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
+    flipped = (bits.view(np.int64) >> 63).view(np.uint64)  # all bits of a negative number, and the sign of any
+    flipped |= _SIGN
+    bits ^= flipped
+    return bits
 
 
 def _floats(keys: np.ndarray) -> np.ndarray:
@@ -35,7 +38,8 @@ class Histogram:
     def including(self, values: np.ndarray, counts: np.ndarray | None = None) -> "Histogram":
         """With these values too, each `counts` times. NaN is skipped."""
         present = ~np.isnan(values)
-        values = values[present]
+        if not present.all():
+            values = values[present]
         if not len(values):
             return self
         keys = _keys(values) >> self.shift
@@ -64,7 +68,16 @@ class Histogram:
 
     def places_of(self, values: np.ndarray) -> np.ndarray:
         """The buckets of values that it includes."""
-        return np.searchsorted(self.keys, _keys(values) >> self.shift)
+        if len(self.keys) < 2:
+            return np.zeros(len(values), np.intp)
+        needless = int((self.keys[1:] ^ self.keys[:-1]).min()).bit_length() - 1  # low bits that tell no two apart
+        own = self.keys >> needless
+        wanted = _keys(values) >> self.shift + needless
+        if own[-1] - own[0] > 4 * len(values):
+            return np.searchsorted(own, wanted)
+        place_of = np.empty(int(own[-1] - own[0]) + 1, np.intp)  # several times as quick as the search
+        place_of[own - own[0]] = np.arange(len(own))
+        return place_of.take((wanted - own[0]).view(np.int64))
 
     def _at(self, offset: int) -> np.ndarray:
         return _floats(np.clip(self.keys << self.shift | np.uint64(offset), *_keys(np.array([self.low, self.high]))))
