@@ -229,7 +229,9 @@ class Batches(BatchSource):
     def _batches(self) -> Iterator[Batch]:
         if person := self._selection.person:
             self._person_reader.set_aside_doubtful(self._policy.ids_to_vet(self._whole_column(person)))
-        for piece in self.table.pieces(self._wanted):  # unnamed, so that a refusal's traceback keeps no file open
+        amounts = {i for i, column in enumerate(self.columns) if column.kind == "number"}
+        # The pieces are unnamed, so that a refusal's traceback keeps no file open.
+        for piece in self.table.pieces(self._wanted, amounts.__contains__):
             batch = self._read(piece)
             if batch is None:
                 continue

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tallyfly.encoders.draws import mix
-from tallyfly.rows.blocks import ColumnRows
 from tallyfly.rows.column import Column
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.labels import Label
 from tallyfly.tables.batches import Batch, Batches
 

@@ -172,7 +172,11 @@ def profile_table(
         found.label = tidy(table.names[label_at]) or None
     n_read = 0
     n_labelled_na = 0
-    for piece in table.pieces(used if label_at is None else [*used, label_at]):
+
+    def is_amount(i: int) -> bool:
+        return i < len(used) and not profiles[used[i]].needs_texts
+
+    for piece in table.made_ahead(table.pieces(used if label_at is None else [*used, label_at], is_amount)):
         n_read += len(piece.fields[0])
         if label_at is not None:
             n_labelled_na += count_na(piece.fields[-1])

@@ -51,6 +51,11 @@ class Profile:
     def most_texts(self) -> int:
         return MAX_CATEGORIES if self.kept else USUAL_CATEGORIES
 
+    @property
+    def needs_texts(self) -> bool:
+        """Once it does not, it never will."""
+        return self.categorical or self.texts is not None
+
     def read(self, fields: Fields, labels: RowLabels | None = None) -> None:
         """With `labels`, it also counts by class."""
         if self.texts is not None:

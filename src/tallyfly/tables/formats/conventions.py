@@ -55,22 +55,33 @@ class Conventions:
         self._decimals = _Evidence(arrays, DECIMAL_EVIDENCE, [b".", b","])
         self._orders = _Evidence(arrays, ORDER_EVIDENCE, [b"/", b"-"])
         self._arrays = arrays
+        self._marks: dict[int, tuple[str | None, str | None]] = {}
         self.has_guessed = False  # whether some rows have settled how others are read
 
     def decimal(self, column: int, array: pa.Array) -> str | None:
         if self._reading.decimal:
             return self._reading.decimal
-        # Semicolons are the sign of a decimal comma. Elsewhere 1.234 is the usual decimal, but 1,234 could be either.
-        unaided = None if self._separator == ";" or holds(self._arrays[column], b",") else "."
-        shown = self._decimal_shown(column, unaided)
-        if shown == unaided:
-            return unaided
-        return self._guessed(shown, array, _TWO_WAY_NUMBER)
+        shown, unaided = self._decimal_shown_and_unaided(column)
+        return unaided if shown == unaided else self._guessed(shown, array, _TWO_WAY_NUMBER)
+
+    def sure_decimal(self, column: int) -> str | None:
+        """What `decimal` gives for any fields; None if it needs to see them."""
+        if self._reading.decimal:
+            return self._reading.decimal
+        shown, unaided = self._decimal_shown_and_unaided(column)
+        return shown if shown == unaided or self.has_guessed else None
 
     def date_order(self, column: int, array: pa.Array) -> str | None:
         if self._reading.date_order or not self._reading.infer:
             return self._reading.date_order
         return self._guessed(_only(self._orders.of(column) or self._orders.of(None)), array, _TWO_WAY_DATE)
+
+    def _decimal_shown_and_unaided(self, column: int) -> tuple[str | None, str | None]:
+        if column not in self._marks:
+            # Semicolons are the sign of a decimal comma. Elsewhere 1.234 is the usual decimal, but 1,234 may be either.
+            unaided = None if self._separator == ";" or holds(self._arrays[column], b",") else "."
+            self._marks[column] = self._decimal_shown(column, unaided), unaided
+        return self._marks[column]
 
     def _decimal_shown(self, column: int, otherwise: str | None) -> str | None:
         if own := self._decimals.of(column):

@@ -18,6 +18,7 @@ from tallyfly.tables.formats.arrow_types import plain
 from tallyfly.tables.formats.extra_headings import count_extra_headings
 from tallyfly.tables.formats.header import HEAD_ROWS, find_header, names_found
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.formats.regular_lines import RegularLines
 from tallyfly.tables.formats.table import Grid, RawPiece
 from tallyfly.tables.formats.table_file import TableFile
 from tallyfly.tables.formats.text_file import MAX_ROW_CHARACTERS, Text, encoding_refusal, opened_text
@@ -36,7 +37,7 @@ class _Head(NamedTuple):
 
 
 class _Parsed(NamedTuple):
-    arrays: list[pa.Array]  # the named columns
+    arrays: Sequence[pa.Array]  # the named columns
     row_numbers: np.ndarray
     next_row: int
 
@@ -76,7 +77,9 @@ class DelimitedTable(Grid):
                 text.lines(0)
             while lines := text.lines(next(sizes)):
                 lines += _rest_of_quote(text, lines)
-                while (parsed := self._parse(lines, first_row)) is None:  # a stray quote misled the count
+                is_first = first_row == last_heading + 2  # Arrow reads that, so a small table needs no kernel
+                parsed = None if is_first else self._parse_regular(lines, first_row)
+                while not (parsed := parsed or self._parse(lines, first_row)):  # a stray quote misled the count
                     more = text.lines(len(lines))
                     if not more or len(lines) > later_size + MAX_ROW_CHARACTERS:
                         n_rows = len(_head(io.StringIO(lines), self.separator, None).rows)
@@ -99,6 +102,14 @@ class DelimitedTable(Grid):
             except csv.Error:
                 if reader.line_num > start + 1:
                     raise self._open_quote_refusal(row) from None
+
+    def _parse_regular(self, lines: str, first_row: int) -> _Parsed | None:
+        """What `_parse` would give, several times as quickly; None unless the lines are regular."""
+        regular = RegularLines.of(lines, self.separator, self._width) if self._width <= self._n_fields else None
+        if regular is None:
+            return None
+        next_row = first_row + regular.n_rows
+        return _Parsed(regular.only(range(len(self.names))), np.arange(first_row, next_row), next_row)
 
     def _parse(self, lines: str, first_row: int) -> _Parsed | None:
         """None if the lines end inside a quote."""

@@ -16,7 +16,7 @@ from tallyfly.rows.blocks import Rows
 from tallyfly.tables.columns.numbers import text_of_number
 from tallyfly.tables.formats.arrow_types import in_one_piece
 from tallyfly.tables.formats.options import Reading
-from tallyfly.tables.formats.table import PIECE_FIELDS, RawPiece, Table
+from tallyfly.tables.formats.table import PIECE_FIELDS, Item, RawPiece, Table
 
 
 def text_of(value: Any) -> str | None:
@@ -106,6 +106,10 @@ class MemoryTable(Table):
         self._cut = cut_with_it
         self.names.append(name)
         return last
+
+    def made_ahead(self, items: Iterator[Item]) -> Iterator[Item]:
+        """There is nothing to parse, so a thread would not repay its start."""
+        return items
 
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
         pieces = spans(self.n_rows, max(256, PIECE_FIELDS // len(wanted)))

@@ -1,6 +1,6 @@
 """Parquet files, of which only the wanted columns are read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -44,8 +44,8 @@ class ParquetTable(Table):
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise InvalidFileError(f"{self._file.name} is not a sound Parquet file: {error}") from None
 
-    def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
-        pieces = super().pieces(wanted)
+    def pieces(self, wanted: Sequence[int], is_amount: Callable[[int], bool] = lambda _: False) -> Iterator[Piece]:
+        pieces = super().pieces(wanted, is_amount)
         if self._row_groups is not None:
             next(pieces)  # the file's first piece, read only to show how numbers and dates in text are written
         return pieces

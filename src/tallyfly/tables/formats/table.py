@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.formats.arrow_types import values_and_picks
 from tallyfly.tables.formats.conventions import Conventions
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.formats.regular_lines import RegularLines
 
 PIECE_FIELDS = 2**21
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
@@ -30,7 +31,7 @@ Item = TypeVar("Item")
 
 
 class RawPiece(NamedTuple):
-    arrays: list[pa.Array]
+    arrays: Sequence[pa.Array]
     row_numbers: np.ndarray
     done: float  # the part of the table that has been read
 
@@ -84,13 +85,20 @@ class Table(ABC):
         """Each item is made on a thread while the one before is in use, unless the reading keeps to one thread."""
         return threads.ahead(items) if self.reading.ahead else items
 
-    def pieces(self, wanted: Sequence[int]) -> Iterator[Piece]:
-        """The fields of the columns at these positions. No piece is empty, so a table with no rows has none."""
+    def pieces(self, wanted: Sequence[int], is_amount: Callable[[int], bool] = lambda _: False) -> Iterator[Piece]:
+        """The fields of the columns at these positions. No piece is empty, so a table with no rows has none.
+
+        If `is_amount(i)`, nothing but the numbers in the i-th of them is needed, so its text may come as floats.
+        """
         conventions = None
         for raw in self._raw_pieces(wanted):
             if not len(raw.row_numbers):
                 continue
-            stored, picks = zip(*map(values_and_picks, raw.arrays), strict=True)
+            given = raw.arrays
+            if isinstance(given, RegularLines):
+                amounts = () if self.reading.missing else filter(is_amount, range(len(wanted)))  # codes are text
+                given = given.read({i: conventions.sure_decimal(i) for i in amounts} if conventions else {})
+            stored, picks = zip(*map(values_and_picks, given), strict=True)
             arrays = [_without(self.reading.missing, self.policy.legible(array)) for array in stored]
             conventions = self._conventions = conventions or Conventions(arrays, self.separator, self.reading)
             fields = []
@@ -118,7 +126,7 @@ class Grid(Table):
                 first = last.row_numbers[-1] + 1 if last else numbers[0]
                 self.n_empty_rows += int(numbers[-1] + 1 - first) - len(numbers)
                 last = piece
-                yield RawPiece([piece.arrays[at] for at in wanted], numbers, piece.done)
+                yield RawPiece(_only(piece.arrays, wanted), numbers, piece.done)
         if last and (word := _totals_word(last.arrays)):
             self.policy.refuse(f"{self.place(last.row_numbers[-1])} looks like a row of totals ({word!r}); remove it")
 
@@ -127,7 +135,13 @@ def reading_under(policy: Policy, asked: Reading) -> Reading:
     return replace(asked, **policy.fixed_options(asked.decimal))
 
 
+def _only(arrays: Sequence[pa.Array], wanted: Sequence[int]) -> Sequence[pa.Array]:
+    return arrays.only(wanted) if isinstance(arrays, RegularLines) else [arrays[at] for at in wanted]
+
+
 def _without_empty_rows(piece: RawPiece) -> RawPiece:
+    if isinstance(piece.arrays, RegularLines) and piece.arrays.are_surely_filled():
+        return piece
     filled = _filled_rows(piece.arrays)
     if filled.all():
         return piece

@@ -1,0 +1,98 @@
+"""Lines of CSV that need no mending, from which each column is read only when it is wanted, and in the form wanted."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tallyfly.base.matching import USUAL_MISSING
+from tallyfly.kernels.cpu import delimited as kernels
+from tallyfly.rows.distinct import secret_salt
+
+_MISSING = np.array([kernels.short_key(text) for text in sorted({*USUAL_MISSING, "."})])
+
+
+class RegularLines(Sequence[pa.Array]):
+    """As a sequence, it has the text of each column."""
+
+    def __init__(self, data: np.ndarray, marks: np.ndarray, width: int, columns: Sequence[int]) -> None:
+        self._data = data
+        self._words = np.ndarray(len(data) - 7, "<i8", data, strides=1)
+        self._marks = marks
+        self._width = width
+        self._columns = columns
+        self.n_rows = (len(marks) - 1) // width
+
+    @classmethod
+    def of(cls, lines: str, separator: str, width: int) -> "RegularLines | None":
+        """None unless every line has `width` fields, and quotes stand only around whole fields within a line."""
+        if not lines.endswith("\n") or separator == "\0":
+            return None
+        data = np.frombuffer(lines.encode() + bytes(kernels.PADDING), np.uint8)
+        marks = np.empty(len(data), np.int32)
+        n_fields, n_lines = kernels.find_marks(data, ord(separator), marks)
+        marks = marks[: n_fields + 1]
+        if n_fields != n_lines * width or (data[marks[width::width]] != kernels.NEWLINE).any():
+            return None
+        return cls(data, marks, width, range(width))
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, i: Any) -> Any:
+        return self._texts(self._columns[i] + self._width * np.arange(self.n_rows))
+
+    def only(self, wanted: Sequence[int]) -> "RegularLines":
+        return RegularLines(self._data, self._marks, self._width, [self._columns[i] for i in wanted])
+
+    def are_surely_filled(self) -> bool:
+        """Whether each row has a field that starts with a visible ASCII character."""
+        rows = np.arange(self.n_rows)
+        for column in self._columns:
+            fields = rows * self._width + column
+            starts = self._marks[fields] + 1
+            is_quoted = self._data[starts] == kernels.QUOTE
+            is_empty = self._marks[fields + 1] - starts == 2 * is_quoted
+            firsts = self._data[starts + is_quoted]
+            rows = rows[is_empty | (firsts < ord("!")) | (firsts > ord("~"))]
+            if not len(rows):
+                return True
+        return False
+
+    def read(self, decimals: Mapping[int, str | None]) -> list[pa.Array]:
+        """Each column's text, encoded. Those in `decimals` are floats instead, with NaN for no value, if all are plain.
+
+        `decimals` gives each its decimal mark, or None if that is in doubt.
+        """
+        numbers = dict(zip(decimals, self._numbers(decimals), strict=True)) if decimals else {}
+        return [numbers[i] if i in numbers else self._encoded(column) for i, column in enumerate(self._columns)]
+
+    def _numbers(self, decimals: Mapping[int, str | None]) -> list[pa.Array]:
+        columns = np.array([self._columns[i] for i in decimals])
+        points = np.array([ord(mark) if mark else kernels.NO_POINT for mark in decimals.values()])
+        values = np.empty((len(columns), self.n_rows))
+        is_plain = np.ones(len(columns), bool)
+        kernels.read_numbers(self._data, self._words, self._marks, columns, points, _MISSING, values, is_plain)
+        return [_shared(values[at], pa.float64()) if is_plain[at] else self[i] for at, i in enumerate(decimals)]
+
+    def _encoded(self, column: int) -> pa.DictionaryArray:
+        slots = np.full(2 << self.n_rows.bit_length(), -1, np.int32)
+        positions = np.empty(self.n_rows, np.int32)
+        firsts = np.empty(self.n_rows, np.int64)
+        n_distinct = kernels.number_texts(
+            self._data, self._words, self._marks, column, secret_salt(), slots, positions, firsts
+        )
+        texts = self._texts(firsts[:n_distinct])
+        return pa.DictionaryArray.from_arrays(_shared(positions, pa.int32()), texts, safe=False)
+
+    def _texts(self, fields: np.ndarray) -> pa.Array:
+        n_bytes = int((self._marks[fields + 1] - self._marks[fields]).sum())
+        ends = np.empty(len(fields) + 1, np.int32)
+        out = np.empty(n_bytes, np.uint8)
+        kernels.copy_texts(self._data, self._marks, fields, ends, out)
+        return pa.StringArray.from_buffers(len(fields), pa.py_buffer(ends), pa.py_buffer(out[: ends[-1]]))
+
+
+def _shared(values: np.ndarray, kind: pa.DataType) -> pa.Array:
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
