@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+import scipy  # its parts are slow to import, and so load when first used
 
 from tallyfly.base.matching import listed
 from tallyfly.errors import InvalidValueError, TallyflyWarning, require
@@ -48,7 +48,7 @@ class Wish:
 
     def on(self, calibration: Calibration, ranking: Ranking | None) -> Calibration:
         """`ranking` is the second class's, once corrected."""
-        cut = 0.0 if self.threshold is None else float(logit(self.threshold))
+        cut = 0.0 if self.threshold is None else float(scipy.special.logit(self.threshold))
         if self.sensitivity is not None:
             if ranking is None:
                 raise InvalidValueError("`sensitivity=` needs score files, or rows with labels")

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy  # its parts are slow to import, and so load when first used
 
 from tallyfly.judging.estimate import Estimate
 from tallyfly.judging.ranking import Ranking
@@ -26,7 +26,7 @@ def fitted_line(ranking: Ranking, pull: float = 0.0) -> Line | None:
     weighed = terms * _weights(ranking)
     line = np.zeros(2)
     for _ in range(_MOST_STEPS):
-        risks = expit(line[0] + line[1] * ranking.log_odds)
+        risks = scipy.special.expit(line[0] + line[1] * ranking.log_odds)
         curvature = np.einsum("ip,jp->ij", weighed * rows * risks * (1 - risks), terms) + pull * np.eye(2)
         least, most = np.linalg.eigvalsh(curvature)
         if least <= max(1e-12 * most, 1e-9):

@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
+import scipy  # its parts are slow to import, and so load when first used
 
 from tallyfly.judging.estimate import Estimate
 from tallyfly.judging.ranking import Ranking
@@ -35,7 +35,9 @@ def roc_auc(ranking: Ranking) -> Estimate:
 def roc_curve(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
     """The parts of the rest, and of the class, that are above each cut, from the highest. With noise, made to rise."""
     running = np.cumsum(ranking.counts[:, ::-1], axis=1) / np.array(ranking.class_rows)[:, None]
-    rest, own = (np.concatenate([[0], isotonic_regression(side).x[:-1].clip(0, 1), [1]]) for side in running)
+    rest, own = (
+        np.concatenate([[0], scipy.optimize.isotonic_regression(side).x[:-1].clip(0, 1), [1]]) for side in running
+    )
     return rest, own
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
+import scipy  # its parts are slow to import, and so load when first used
 
 from tallyfly.judging.estimate import Estimate
 
@@ -27,7 +27,7 @@ class Ranking:
 
     @cached_property
     def risks(self) -> np.ndarray:
-        return expit(self.log_odds)
+        return scipy.special.expit(self.log_odds)
 
     @property
     def n_rows(self) -> float:

@@ -1,8 +1,7 @@
 """Judges held-out votes, and fits the two numbers that turn them into probabilities."""
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
+import scipy  # its parts are slow to import, and so load when first used
 
 _RIVALS = 30
 _PULL = 10.0  # how many rows' worth of evidence holds the prior's weight at 1
@@ -29,7 +28,7 @@ def soft_errors(votes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     margins = votes[np.arange(len(labels)), labels] - _others(votes, labels).max(axis=1)
     unit = max(np.abs(margins).mean(), 1e-300)
     steepnesses = np.geomspace(0.5, 24, 8)[:, None]
-    errors = expit(-margins / unit * steepnesses) ** 2
+    errors = scipy.special.expit(-margins / unit * steepnesses) ** 2
     return errors[errors.mean(axis=1).argmin()]
 
 
@@ -78,7 +77,7 @@ def calibrate(votes: np.ndarray, labels: np.ndarray, class_rows: np.ndarray) -> 
     # Not L-BFGS-B: it wakes OpenBLAS's threads, which then spin on the cores that counting needs.
     bounds = [(0.05, 1e3), _PRIOR_WEIGHTS]
     options = {"ftol": 1e-6, "scale": np.array([10.0, 3.0]), "offset": np.zeros(2)}
-    weights = minimize(loss, [4, 1], jac=True, method="TNC", bounds=bounds, options=options).x
+    weights = scipy.optimize.minimize(loss, [4, 1], jac=True, method="TNC", bounds=bounds, options=options).x
     found, _ = probabilities(weights)
     sharpness = float(f"{weights[0] / unit:.3g}")
     return sharpness, round(float(weights[1]), 2), (1 - found[0]) ** 2

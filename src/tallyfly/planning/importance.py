@@ -1,7 +1,7 @@
 """How much each feature says about the class."""
 
 import numpy as np
-from scipy.special import xlogy
+import scipy  # its parts are slow to import, and so load when first used
 
 MOST_CUTS = 16  # that are tried for a feature: more would only find chance gains
 _MOST_EVEN_PART = 0.75
@@ -15,7 +15,7 @@ def best_gain(lefts: np.ndarray, class_rows: np.ndarray) -> float:
 
 def _fit(counts: np.ndarray) -> np.ndarray:
     totals = counts.sum(axis=-1)
-    return xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals)
+    return scipy.special.xlogy(counts, counts).sum(axis=-1) - scipy.special.xlogy(totals, totals)
 
 
 def importance_of(gains: np.ndarray, n_rows: int, n_classes: int) -> np.ndarray:
