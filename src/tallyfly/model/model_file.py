@@ -9,9 +9,10 @@ from tallyfly.model.calibration import Calibration
 from tallyfly.plans.plan import Plan
 from tallyfly.sharing.contribution import Contribution, stated_rows, total_noise
 from tallyfly.sharing.split import Split
+from tallyfly.sums.compact_tally import compact_tally
 from tallyfly.sums.count_table import CountTable
-from tallyfly.sums.counts import Extent, RowCount
-from tallyfly.sums.moment_payload import JointTotal, exported
+from tallyfly.sums.counts import Counts, Extent, RowCount
+from tallyfly.sums.moment_payload import JointSums, exported
 from tallyfly.sums.moments import Moments
 from tallyfly.sums.tally_payload import TallyTotal
 
@@ -71,9 +72,8 @@ def read(opened: container.Container) -> Saved:
     noise = total_noise(header.contributions, kind)
     require(header.extra_bytes >= 0, "its arrays have a negative size")
     arrays = container.unpack(opened.payload, kind.most_bytes(extent, noise) + header.extra_bytes)
-    total = kind.new_total()
-    assert isinstance(total, TallyTotal | JointTotal)
-    total.add(kind.from_arrays(arrays, extent, noise))
+    sums = kind.from_arrays(arrays, extent, noise)
+    counts, moments = sums if isinstance(sums, JointSums) else (sums, None)
     extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
     n_forgotten = header.n_forgotten
     if not n_forgotten and extent.class_rows is not None:  # a file that does not say may still show it
@@ -81,11 +81,17 @@ def read(opened: container.Container) -> Saved:
     return Saved(
         header.plan,
         header.settings,
-        total.tally(noise),
-        total.moments(noise),
+        compact_tally(counts) or _full_tally(counts),
+        moments,
         header.contributions,
         extras,
         header.split,
         n_forgotten,
         header.calibration,
     )
+
+
+def _full_tally(counts: Counts) -> CountTable:
+    total = TallyTotal(counts.layout)
+    total.add(counts)
+    return total.tally(counts.noise)

@@ -75,6 +75,14 @@ class CountTable(ABC):
         """A circuit's output as [slot, row] cells, which it already is unless the memory is a dict."""
         return codes
 
+    def first_cells(self, n_cells: int) -> np.ndarray:
+        """So much of `table`, only to be read."""
+        return self.table[:n_cells]
+
+    def for_votes(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Cells and a buffer in which the kernels find these cells' counts."""
+        return cells, self.buffer
+
     def change(
         self, change: np.ndarray, write: Callable[[Stripes], object], n_threads: int = 1, undoable: bool = True
     ) -> None:

@@ -18,6 +18,11 @@ _LARGEST_OF_TYPE = {np.int16: 2**15 - 1, np.int32: 2**31 - 1, np.int64: limits.M
 _OVERFULL = "cannot forget these rows: more counts than rows would be left, so not all of them were learned"
 
 
+def type_for(class_rows: np.ndarray) -> type:
+    """The narrowest in which no count of so many rows can wrap."""
+    return next(dtype for dtype, most in _LARGEST_OF_TYPE.items() if class_rows.max() <= most)
+
+
 class Tally(CountTable):
     """No count can pass its class's rows, so those decide the integer type, which widens before it could wrap."""
 
@@ -97,11 +102,9 @@ class Tally(CountTable):
         require(class_rows.min() >= 0, NOT_LEARNED)
         if class_rows.sum(dtype=np.float64) > limits.MAX_ROWS:
             raise InvalidValueError(f"a tally holds at most {limits.MAX_ROWS:,} rows")
-        largest = class_rows.max()
         self._make_writable()
-        if largest > _LARGEST_OF_TYPE[self.buffer.dtype.type]:
-            wide_enough = next(dtype for dtype, most in _LARGEST_OF_TYPE.items() if largest <= most)
-            self._reallocate(self._capacity, wide_enough)
+        if class_rows.max() > _LARGEST_OF_TYPE[self.buffer.dtype.type]:
+            self._reallocate(self._capacity, type_for(class_rows))
 
     def _commit(self, change: np.ndarray) -> None:
         class_rows = self._class_rows + change

@@ -195,7 +195,7 @@ class CellSolver(Solver):
         outcome = Outcome(
             start=self._start, n_rounds=progress.n_done, variance=progress.best_variance, gain=progress.best_gain
         )
-        return CellWeights(self._weights, outcome, self._support)
+        return CellWeights(self._support.padded(self._weights, np.float32), outcome, self._support)
 
     def to_bytes(self) -> bytes:
         tables = [self._weights, self._slopes, self._best, *self._moves, *self._turns]

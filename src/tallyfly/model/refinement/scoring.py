@@ -54,7 +54,7 @@ class CorrectedScorer(Scorer):
         sharpness = self.votes_weight * self.votes.sharpness
 
         def of_cells(cells: np.ndarray) -> np.ndarray:
-            voted = sharpness * self.votes.evidence_in(cells, support.tally.buffer)
+            voted = sharpness * self.votes.evidence_in(*support.tally.for_votes(cells))
             return voted + support.gather(support.locate(cells), table, slice(0, len(voted)))
 
         _emit_each(of_cells, support, device, rows, emit)

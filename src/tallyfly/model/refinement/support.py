@@ -33,8 +33,11 @@ class Support:
     def padded(self, values: np.ndarray, dtype: type) -> np.ndarray:
         """[cell, class] values as a table for the kernels."""
         table: np.ndarray = np.zeros(self.shape, dtype)
-        table[1:, : self.plan.n_classes] = values
+        self.unpadded(table)[:] = values
         return table
+
+    def unpadded(self, table: np.ndarray) -> np.ndarray:
+        return table[1:, : self.plan.n_classes]
 
     def batches(self, rows: Rows) -> list[slice]:
         row_bytes = 4 * self.plan.circuit.n_slots + 32 * self.shape[1]

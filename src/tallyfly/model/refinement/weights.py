@@ -31,7 +31,12 @@ def start_of(settings: Settings) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Weights:
-    values: np.ndarray  # float32[cell or term, class]
+    table: np.ndarray  # as scoring reads them
+
+    @property
+    def values(self) -> np.ndarray:
+        """float32[cell or term, class]."""
+        return self.table
 
     def settings_from(self, settings: Settings) -> Settings:
         """Those that the model scores by."""
@@ -47,9 +52,9 @@ class RidgeWeights(Weights):
 
     support: Support
 
-    @cached_property
-    def table(self) -> np.ndarray:
-        return self.support.padded(self.values, np.float32)
+    @property
+    def values(self) -> np.ndarray:
+        return self.support.unpadded(self.table)
 
 
 @dataclass(frozen=True)
@@ -75,9 +80,9 @@ class Corrections(Weights):
 class CellWeights(Corrections):
     support: Support
 
-    @cached_property
-    def table(self) -> np.ndarray:
-        return self.support.padded(self.values, np.float32)
+    @property
+    def values(self) -> np.ndarray:
+        return self.support.unpadded(self.table)
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ def weights_in(extras: container.Arrays, plan: Plan, tally: CountTable) -> Weigh
     """From a model's file."""
     if "weights" in extras:
         support = Support(plan, tally)
-        return RidgeWeights(_values(extras, "weights", len(support.cells), plan), support)
+        return RidgeWeights(_table(extras, "weights", support), support)
     if "refinement" not in extras:
         return None
     outcome = records.decode(container.array(extras, "refinement", np.uint8, None).tobytes(), Outcome)
@@ -101,10 +106,14 @@ def weights_in(extras: container.Arrays, plan: Plan, tally: CountTable) -> Weigh
         require(start.wants_blend, "its refinement is of an additive part that it does not use")
         return TermWeights(_values(extras, TermWeights.array_name, plan.additive.terms.n_terms + 1, plan), outcome)
     support = Support(plan, tally)
-    return CellWeights(_values(extras, CellWeights.array_name, len(support.cells), plan), outcome, support)
+    return CellWeights(_table(extras, CellWeights.array_name, support), outcome, support)
+
+
+def _table(extras: container.Arrays, name: str, support: Support) -> np.ndarray:
+    return support.padded(_values(extras, name, len(support.cells), support.plan), np.float32)
 
 
 def _values(extras: container.Arrays, name: str, height: int, plan: Plan) -> np.ndarray:
     values = container.array(extras, name, np.float32, height, plan.n_classes)
-    require((np.abs(values) < 1e20).all(), "its weights are out of range")
+    require(-1e20 < values.min(initial=0) <= values.max(initial=0) < 1e20, "its weights are out of range")
     return values

@@ -32,7 +32,7 @@ def skill_of(tally: CountTable) -> float:
     if tally.layout.one_bit or tally.layout.by_class:  # such counts cannot be compared across classes
         return USUAL_SKILL
     n_read = tally.n_cells if tally.grows else max(1, _ENTRIES_READ // len(shares))  # a dict's cells have no order
-    skill = max(left_out_gain(tally.table[:n_read], shares) / entropy, 0.0)
+    skill = max(left_out_gain(tally.first_cells(n_read), shares) / entropy, 0.0)
     if tally.noise.is_negligible:
         return skill
     return min(skill, USUAL_SKILL) / (1 + (_HALF_CLEAR / _clarity(tally)) ** 3)  # noise too makes cells look pure
