@@ -15,7 +15,7 @@ import tallyfly as tf
 from tallyfly.exporting.export import export_model, program_of
 from tallyfly.exporting.shrinking import shrunk
 from tallyfly.model.scorers import FadingScorer, softmax
-from tallyfly.rows.blocks import ColumnRows
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.tables.batches import Batches
 from tallyfly.tables.inputs import rows_under
 

@@ -17,7 +17,7 @@ from tallyfly.sums.counts import Counts
 FINEST = 2**15 - 1  # steps, to which refined weights are rounded even with no budget
 _WORD_BITS = 64
 _WORDS_IN_A_RUN = 2  # C is told how many bits are set before each run, and counts the rest
-_CODE_BYTES = 1500
+_CODE_BYTES = 1100
 
 
 def count_matrix(counts: Counts) -> csr_array:
@@ -113,9 +113,10 @@ class CellWeights:
         n_cells, n_classes = self.values.shape
         n_entries = np.diff(self.values.indptr)
         occupied = np.flatnonzero(n_entries)
-        entries = np.repeat(np.arange(len(occupied)) * n_classes, n_entries[occupied]) + self.values.indices
+        starts = np.arange(1, len(occupied) + 1) * n_classes  # after those that all empty cells share
+        entries = np.repeat(starts, n_entries[occupied]) + self.values.indices
         cell_bits, cells_before = _bitmap(occupied, n_cells)
-        class_bits, entries_before = _bitmap(entries, len(occupied) * n_classes)
+        class_bits, entries_before = _bitmap(entries, (len(occupied) + 1) * n_classes)
         is_whole = bool((self.values.data == np.rint(self.values.data)).all())
         is_whole &= self.largest * units.n_slots < 2**31
         codes, levels = _coded(self.values.data.astype(np.int64 if is_whole else np.float64))
@@ -136,6 +137,7 @@ class CellWeights:
             "name": name,
             "weights": self,
             "depth": self._depth(units),
+            "n_levels": len(levels),
             "sum_type": "int32_t" if is_whole else "double",
         }
         return Piece("cell_weights.c", _CODE_BYTES, {f"{name}_{key}": table for key, table in found.items()}, facts)

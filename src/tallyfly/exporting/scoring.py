@@ -20,8 +20,8 @@ from tallyfly.model.refinement.scoring import CorrectedScorer, RidgeScorer
 from tallyfly.model.scorers import FadingScorer, Scorer, VoteScorer
 from tallyfly.rows.blocks import Rows
 
-_CODE_BYTES = 1300
-_LOOKUP_CODE_BYTES = 800
+_CODE_BYTES = 1100
+_LOOKUP_CODE_BYTES = 500
 
 
 class _Sum(NamedTuple):

@@ -113,6 +113,7 @@ def _sliding_piece(circuit: SlidingCircuit) -> Piece:
         sliding_feature=[wire[:2] for wire in wires],
         sliding_threshold=np.array([wire[2] for wire in wires], np.float32),
         sliding_places=places,
+        root_near=[math.isqrt(square) for square in (*range(256), *range(0, LARGEST_TERM**2 + 1, 32))],
         sliding_regions=[each.regions for each in encoder.tuples],
     )
     most_count = 3 * 3 * max(map(math.prod, places))

@@ -18,7 +18,8 @@ static inline void model_scores(const model_value *row, double *scores) {
 {% endif %}
 {% if program.terms %}
     {
-        int64_t sums[MODEL_N_CLASSES] = {0};
+        int64_t sums[MODEL_N_CLASSES];
+        MODEL_CLEAR(sums);
         model_add_terms(row, sums);
         for (int32_t label = 0; label < MODEL_N_CLASSES; label++) scores[label] += (double)sums[label] * MODEL_TERM_STEP;
     }

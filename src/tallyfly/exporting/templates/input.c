@@ -1,3 +1,6 @@
+/* In place of "= {0}", for which compilers call the library. */
+#define MODEL_CLEAR(array) for (uint32_t nth = 0; nth < sizeof array / sizeof *array; nth++) array[nth] = 0
+
 typedef union {
     uint64_t bits;
     double value;

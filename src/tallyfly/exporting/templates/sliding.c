@@ -34,7 +34,8 @@ static inline void model_slide(const float *values, int32_t number, model_count 
         int32_t left = 0;
         for (int32_t across = 0; across < 2 * model_sliding_regions(2 * number + 1); across++) {
             const int32_t right = model_patch_start(across + 1, 2 * number + 1);
-            model_count seen[MODEL_N_ADDRESSES + 2] = {0}; /* one to spare, so that 16 are pooled at a time */
+            model_count seen[MODEL_N_ADDRESSES + 2]; /* one to spare, so that 16 are pooled at a time */
+            MODEL_CLEAR(seen);
             for (int32_t y = top; y < bottom; y++) {
                 for (int32_t x = left; x < right; x++) {
                     const float *place = values + y * {{ grid.strides[0] }} + x * {{ grid.strides[1] }};
@@ -51,17 +52,18 @@ static inline void model_slide(const float *values, int32_t number, model_count 
     }
 }
 
-/* Rounded down, and at most {{ largest }}. */
-static inline int32_t model_root(int64_t square) {
-    int32_t root = 0;
-    for (int32_t bit = {{ (largest + 1) // 2 }}; bit; bit /= 2) root += (root + bit) * (root + bit) <= square ? bit : 0;
-    return root;
+/* Rounded down, and at most {{ largest }}. The table's is at most 1 too small. */
+static inline int32_t model_root(int64_t wide) {
+    const int32_t square = wide < {{ largest ** 2 }} ? (int32_t)wide : {{ largest ** 2 }};
+    const int32_t root = model_root_near(square < 256 ? square : 256 + square / 32);
+    return root + ((root + 1) * (root + 1) <= square);
 }
 
 /* A row's counts are scaled to a fixed sum, and a term is the root of one. */
 static inline void model_add_terms(const model_value *row, int64_t *sums) {
     float values[{{ encoder.n_features }}];
-    model_count counts[{{ encoder.n_terms }} + 1] = {0};
+    model_count counts[{{ encoder.n_terms }} + 1];
+    MODEL_CLEAR(counts);
     for (int32_t feature = 0; feature < {{ encoder.n_features }}; feature++) {
         const int32_t channel = feature / {{ grid.strides[2] }} % {{ grid.n_channels }};
         values[feature] = (float)((model_feature(row, feature) - model_channel_centre(channel)) * model_channel_gain(channel));

@@ -35,7 +35,8 @@ static inline int32_t model_cell(const uint32_t *address, int32_t slot) {
 
 /* Writes cells[MODEL_N_SLOTS]. One below 0 is no cell. */
 static inline void model_cells(const model_value *row, int32_t *cells) {
-    uint8_t answers[{{ n_questions }}] = {0};
+    uint8_t answers[{{ n_questions }}];
+    MODEL_CLEAR(answers);
     for (int32_t asked = 0; asked < {{ n_features }}; asked++) {
         const double value = model_feature(row, model_asked_feature(asked));
         const int is_missing = model_is_missing(value);
@@ -44,7 +45,8 @@ static inline void model_cells(const model_value *row, int32_t *cells) {
     }
     for (int32_t ram = 0; ram < {{ n_rams }}; ram++) {
         const int32_t first = ram * MODEL_TUPLE_SIZE;
-        uint32_t address[MODEL_N_WORDS] = {0};
+        uint32_t address[MODEL_N_WORDS];
+        MODEL_CLEAR(address);
 {% if circuit.n_words == 1 %}
 {% for bit in range(encoder.tuple_size) | reverse %}
         address[0] = 2 * address[0] + answers[model_wire(first + {{ bit }})];
