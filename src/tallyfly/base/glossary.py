@@ -144,7 +144,28 @@ _SHARING = {
     "party": Meaning("str", "The party's name. Letter case, spaces, dashes and underscores do not tell parties apart."),
     "epsilon": Meaning("float or None", "The ε of differential privacy, at most 20. None sends exact counts."),
     "delta": Meaning("float", "Its δ: 0 gives Laplace noise, and more gives Gaussian. A party may spend 0.001 in all."),
-    "version": Meaning("int", "In a merge, a higher version replaces the party's lower one."),
+    "version": Meaning(
+        "int", "In a merge, a higher version replaces the party's lower one. An update takes the next by default."
+    ),
+    "since": Meaning(
+        "Share, SealedShare or list",
+        "The party's last share or update, or its path or bytes: only the rows learned after it are sent. If the model "
+        "does not remember a clear one, give all the party's files so far.",
+    ),
+    "only_new": Meaning("bool", "With `since`, says that the model was fitted on just the rows that came after it."),
+    "new_people": Meaning(
+        "bool", "Declares that no one in a private update was in the files that it follows, so that their ε do not add."
+    ),
+    "take_out": Meaning(
+        "list", "Clear shares and updates that were merged before, to subtract; or their paths or bytes."
+    ),
+    "onto": Meaning(
+        "estimator, path or bytes",
+        "A model that you merged yourself, to add to. Under a plan that lists its parties, a saved one must come here.",
+    ),
+    "new classes": Meaning(
+        "list", "For `with_classes`, the classes to add, of the type of those that it has.", "classes"
+    ),
     "ledger": Meaning(
         "Ledger or False",
         "Where spending is recorded: the usual ledger unless given. False declares an experiment, which has no limits.",
@@ -155,7 +176,8 @@ _SHARING = {
     "leave_out": Meaning("str or list of str", "Parties whose shares are passed over. None may be inside a sum."),
     "allow_noisy": Meaning("bool", "Go ahead though noise would drown the counts."),
     "shares": Meaning(
-        "list", "Shares and keyholders' answers, or their paths or bytes. Only a few are in memory at once."
+        "list",
+        "Shares, updates, keyholders' answers and merged models, or their paths or bytes. Few are in memory at once.",
     ),
     "max_rows": Meaning("int", "Refuse a party that claims more rows; if they are sealed, a sum that has more."),
     "model": Meaning("classifier", "A fitted or merged model, with no private share in it."),
@@ -254,6 +276,8 @@ _INTERNAL = {
     "sums": Meaning("object", "Sums of that kind."),
     "fingerprint": Meaning("str", "A plan's fingerprint."),
     "contributions": Meaning("tuple", "Each party's part."),
+    "added_classes": Meaning("tuple", "Those that the plan has gained."),
+    "state": Meaning("str", "The name of all that a party had sent by some version."),
     "opened": Meaning("Container", "A file whose checksum has been verified."),
     "plain model": Meaning("Model", "The model to wrap."),
     "wanted": Meaning("Release", "The party, plan, version, privacy and counts."),

@@ -1,5 +1,6 @@
 """What both classifiers do with labels and scores."""
 
+import copy
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from tallyfly.base.docstrings import documented
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.estimators.counting import PEOPLE_ARE_ROUTED, TallyEstimator
 from tallyfly.model.classifier import Classifier
+from tallyfly.model.earlier import warn_of_what_is_lost
 from tallyfly.model.refinement.protocol import Participant, Problem
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
@@ -77,6 +79,24 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         model, rows, labels = self._model_and_labelled_rows(X, y)
         model.forget(rows, labels)
         return self
+
+    @documented(classes="new classes")
+    def with_classes(self, classes: Any) -> Self:
+        """A copy under `plan_.with_classes(classes)`, which goes on with `partial_fit` and `share(since=)`.
+
+        Returns
+        -------
+        estimator
+            With the same counts, and no refined weights or calibration.
+        """
+        model = self.model_
+        wider = model.plan.with_classes(classes)
+        if wider is model.plan:
+            return copy.deepcopy(self)
+        warn_of_what_is_lost(model, "the model")
+        fitted: Self = self.wrapping(model.with_plan(wider)).set_params(plan=wider)
+        fitted._set_model(fitted._model, self._frame_columns)
+        return fitted
 
     @property
     def classes_(self) -> np.ndarray:
@@ -329,4 +349,4 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
 def _require_known(classes: Any, plan: Plan) -> None:
     if classes is not None:
         unknown = set(classes_in(classes)).difference(plan.classes or ())
-        require(not unknown, f"classes= has {sorted(map(repr, unknown))[:5]}, unknown to the plan, which is fixed")
+        require(not unknown, f"classes= has {sorted(map(repr, unknown))[:5]}, unknown to the plan; see `with_classes`")

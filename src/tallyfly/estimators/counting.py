@@ -99,12 +99,16 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         allow_outside: str | int | Iterable[str | int] = (),
         trust: Any = None,
         key: Key | files.Path | None = None,
+        since: Any = None,
+        only_new: bool = False,
+        new_people: bool = False,
     ) -> AnyShare:
         """This party's counts, to send.
 
         A private release is recorded in the ledger. Asking for the same one again gives the same share, and any other
         needs a `budget`. A merged model cannot share. Under a plan with keyholders, the share is sealed.
         A column whose values are mostly outside the plan's bounds is refused, and nothing is spent.
+        With `since` it is an update, which holds only the rows learned after that share.
 
         Returns
         -------
@@ -125,7 +129,7 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         sender = Sender.checked(
             party, epsilon, delta, version, trust=trust, key=key, allow_outside=allow_outside, **spending
         )
-        return model.share(sender)
+        return model.share(sender.following(since, only_new, new_people))
 
     def to_bytes(self) -> bytes:
         """The model's file, with its plan, for `tallyfly.load`."""

@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # it imports Arrow
 
 AnyEstimator = WiSARDClassifier | FlyNNClassifier | AdditiveClassifier | FlyBloomFilter
 Held = TypeVar("Held")
-Shares = SentSource | Iterable[SentSource]
+Shares = SentSource | AnyEstimator | Iterable[SentSource | AnyEstimator]
 
 _GUESSED = (
     "the decimal mark or the order of dates was worked out from the rows; for a private share, give `decimal=` or "
@@ -48,11 +48,20 @@ def estimator_around(model: Model) -> AnyEstimator:
 
 
 def merged_estimator(
-    plan: Plan, shares: Shares, max_rows: int | None, allow_noisy: bool, **by_name: Any
+    plan: Plan, shares: Shares, take_out: Shares, onto: Any, max_rows: int | None, allow_noisy: bool, **by_name: Any
 ) -> AnyEstimator:
-    sources: Any = [shares] if isinstance(shares, Sent) or files.is_source(shares) else shares
+    by_name |= {"take_out": _each_of(take_out), "onto": _unwrapped(onto)}
+    return estimator_around(merged_model(plan, _each_of(shares), max_rows, allow_noisy, **by_name))
+
+
+def _each_of(given: Any) -> Iterable[Any]:
+    sources = [given] if isinstance(given, Sent | AnyEstimator) or files.is_source(given) else given
     require(isinstance(sources, Iterable), "merge takes a list of shares, or of their paths or bytes")
-    return estimator_around(merged_model(plan, sources, max_rows, allow_noisy, **by_name))
+    return map(_unwrapped, sources)
+
+
+def _unwrapped(given: Any) -> Any:
+    return given.model_ if isinstance(given, AnyEstimator) else given
 
 
 @overload

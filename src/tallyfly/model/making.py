@@ -1,13 +1,15 @@
 """The ways to a model: empty, merged from shares, or opened from its file."""
 
+import os
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from tallyfly.base import container
+from tallyfly.base import container, files
 from tallyfly.errors import TallyflyWarning
 from tallyfly.model import model_file
 from tallyfly.model.classifier import Classifier
+from tallyfly.model.earlier import Earlier, carried_over
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
 from tallyfly.plans.parameters import checked, checked_names
@@ -22,6 +24,7 @@ from tallyfly.sums.moments import Moments
 from tallyfly.sums.payload import Total
 from tallyfly.sums.tally_payload import TallyTotal
 
+MergeSource = SentSource | Model
 _NOT_REFINED = "the plan asks for refine_rounds, but a merge has no rows to refine on, so this model is not refined"
 
 
@@ -39,18 +42,48 @@ def new_model(
 
 def merged_model(
     plan: Plan,
-    shares: Iterable[SentSource],
+    shares: Iterable[MergeSource],
     max_rows: int | None = None,
     allow_noisy: bool = False,
     will_refine: bool = False,
     *,
     allow_unusual: Any = (),
     leave_out: Any = (),
+    take_out: Iterable[SentSource] = (),
+    onto: Model | files.Source | None = None,
 ) -> Model:
+    """The shares may include earlier models. The caller vouches for `onto`, which is one more."""
     allowed = checked_names("allow_unusual", allow_unusual)
     left_out = checked_names("leave_out", leave_out)
-    total, contributions = total_under(plan, shares, checked("max_rows", max_rows), allow_noisy, allowed, left_out)
-    return model_of_total(plan, total, contributions, will_refine)
+    max_rows = checked("max_rows", max_rows)
+    sent: list[Any] = []
+    earlier = [] if onto is None else [Earlier(*_titled(onto), is_vouched_for=True)]
+    for source in shares:
+        if _is_model(source):
+            earlier.append(Earlier(*_titled(source)))
+        else:
+            sent.append(source)
+    models = [each.summand(plan) for each in earlier]
+    total, contributions = total_under(plan, sent, max_rows, allow_noisy, allowed, left_out, models, take_out)
+    model = model_of_total(plan, total, contributions, will_refine)
+    model.settings = carried_over(earlier, plan) or model.settings
+    return model
+
+
+def _is_model(source: MergeSource) -> bool:
+    if not files.is_source(source):
+        return isinstance(source, Model)
+    is_pipe = isinstance(source, str | os.PathLike) and not os.path.isfile(source)  # which can be read only once
+    return not is_pipe and container.kind_of(source) == "model"
+
+
+def _titled(source: Any) -> tuple[Model, str]:
+    if isinstance(source, Model):
+        return source, "the earlier model"
+    title = files.name_of(source, unnamed="the earlier model")
+    data = container.read(source)
+    with files.blame(title):
+        return opened_model(container.unwrap(data)), title
 
 
 def model_of_total(plan: Plan, total: Total[Any], contributions: tuple[Contribution, ...], will_refine: bool) -> Model:
@@ -62,7 +95,9 @@ def model_of_total(plan: Plan, total: Total[Any], contributions: tuple[Contribut
         if not will_refine:
             warnings.warn(_NOT_REFINED, TallyflyWarning, stacklevel=2)
     noise = total_noise(contributions, kind)
-    return _class_for(plan)(plan, settings, total.tally(noise), total.moments(noise), contributions)
+    model = _class_for(plan)(plan, settings, total.tally(noise), total.moments(noise), contributions)
+    model.is_merged_here = True
+    return model
 
 
 def opened_model(opened: container.Container) -> Model:

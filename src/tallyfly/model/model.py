@@ -1,7 +1,9 @@
 """A model: a plan, the sums counted under it, and who contributed them."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +15,10 @@ from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.errors import require
 from tallyfly.model import bounds, model_file
 from tallyfly.model.calibration import Calibration
+from tallyfly.model.journal import Journal
 from tallyfly.model.released import Released, is_released
+from tallyfly.model.updating import Change, change_since
+from tallyfly.plans.new_classes import settings_for
 from tallyfly.plans.parameters import checked
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Readout
@@ -21,16 +26,20 @@ from tallyfly.plans.settings import Settings
 from tallyfly.rows.arrays import array_rows
 from tallyfly.rows.blocks import Rows, in_encoder_order
 from tallyfly.rows.people import Admission, People, admit, warn_of_rows_left_out
-from tallyfly.sharing.contribution import Contribution
+from tallyfly.sharing.contribution import Contribution, stated_rows, total_noise
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sharing.share import Share
+from tallyfly.sharing.since import state_of
 from tallyfly.sharing.spending import Cost, stated_costs
 from tallyfly.sharing.split import Split
+from tallyfly.sharing.summand import Summand
+from tallyfly.sharing.trace import Trace
 from tallyfly.sums.count_table import CountTable
-from tallyfly.sums.moment_payload import exported
+from tallyfly.sums.moment_payload import JointTotal, exported
 from tallyfly.sums.moments import Moments
 from tallyfly.sums.tally import Tally
+from tallyfly.sums.tally_payload import TallyTotal
 
 Features = Rows | np.ndarray
 _GUESSED = (
@@ -61,8 +70,10 @@ class Model:
         self.outside: np.ndarray | None = None  # of its own rows; see `bounds.outside_counts`
         self.n_forgotten = 0  # rows taken out of the parties' sum, who cannot be told apart in it
         self.calibration: Calibration | None = None  # of a classifier, for the counts as they stand
+        self.is_merged_here = False  # so its shares' signatures were checked; no file can say so
         self._people: People | None = None
         self._released = Released()
+        self._journal = Journal()
         self._only_private_shares = bool(contributions) and all(part.is_private for part in contributions)
 
     @property
@@ -131,6 +142,8 @@ class Model:
         self.plan.layout.memory.require_can_forget()
         require(not self._people, "a model fitted with `groups=` cannot forget, since it left some rows out")
         self._count(rows, labels, -1)
+        if len(rows):
+            self._journal = self._journal.after_forgetting()
         if self.contributions:
             self.n_forgotten += len(rows)
 
@@ -157,16 +170,27 @@ class Model:
         sender.require_can_send(self.plan)
         bounds.require_inside(self.plan, self.outside, sender.allow_outside)
         sums = self.sums()
+        change = Change(sums, self._journal.marked(sums, self.plan.payload_kind))
+        if sender.since:
+            change = change_since(sender.since, sender, self.plan, sums, change.journal)
+            if sender.is_clear:
+                sender = replace(sender, state=change.state(self.plan, sender.since, sums))
+        share = self._released_share(sender, change.sums, sums)
+        self._journal = change.journal.after_sending(state_of(share))
+        return share
+
+    def _released_share(self, sender: Sender, sums: Any, all_sums: Any) -> AnyShare:
+        kind = self.plan.payload_kind
         if sender.is_clear:
             return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
         require(not (sender.privacy and self.has_guessed_rows), _GUESSED)
         sender = sender.protecting(self.plan, self._people.rows_per_person if self._people else None)
-        wanted = sender.release_of(self.plan, self.plan.payload_kind.digest(sums), self.split)
+        wanted = sender.release_of_rows(self.plan, sums, self.split, Trace.of(all_sums, kind.digest(all_sums)))
 
         def draw() -> AnyShare:
             if drawn := self._released.find(wanted, sender.is_experiment):
                 return drawn
-            sender.require_not_drowned(self.plan, self.n_rows)
+            sender.require_not_drowned(self.plan, kind.n_rows(sums))
             return sender.share_of(self.plan, sums, self.split, self.device.n_threads)
 
         share = sender.spend(wanted, draw)
@@ -180,7 +204,40 @@ class Model:
 
     def total(self) -> Share:
         """The sum of the shares that were merged into it, to pass on."""
-        return Share.of(self.plan.payload_kind, self.sums(), self.plan.fingerprint, self.contributions)
+        plan = self.plan
+        return Share.of_total(plan.payload_kind, self.sums(), plan.fingerprint, self.contributions, plan.added_classes)
+
+    def require_only_shares(self) -> None:
+        """That its sums are those of its parties, no more and no less."""
+        require(self.contributions, "it is a party's own model, whose rows are no party's yet; give its `share`")
+        is_exact = not any(part.privacy for part in self.contributions)
+        has_other_rows = is_exact and self.n_rows != stated_rows(self.contributions)
+        require(
+            not (self.split or self.n_forgotten or has_other_rows),
+            "it has learned or forgotten rows since it was merged, which no party accounts for; give the model as it "
+            "was merged, and send such rows as a share of their own",
+        )
+
+    def with_plan(self, wider: Plan) -> Self:
+        """A copy under a plan with more classes. What was refined or calibrated is left behind."""
+        narrow = self.plan
+        sums = self.sums()
+        total = wider.payload_kind.new_total()
+        assert isinstance(total, TallyTotal | JointTotal)
+        total.add(Summand("", self.contributions, lambda: sums).widened(narrow, wider).decode())
+        noise = total_noise(self.contributions, wider.payload_kind)
+        settings = settings_for(self.settings, narrow.classes or (), wider.classes or ())
+        model: Self = type(self)(wider, settings, total.tally(noise), total.moments(noise), self.contributions)
+        model.settings = model._settings_in_effect()
+        model.split = self.split
+        model.has_guessed_rows = self.has_guessed_rows
+        model.outside = self.outside
+        model.n_forgotten = self.n_forgotten
+        model.is_merged_here = self.is_merged_here
+        model._people = copy.deepcopy(self._people)
+        model._journal = self._journal.widened(sums, narrow, wider)
+        model._only_private_shares = self._only_private_shares
+        return model
 
     def to_bytes(self) -> bytes:
         saved = model_file.Saved(
@@ -189,7 +246,7 @@ class Model:
             tally=self.tally,
             moments=self.moments,
             contributions=self.contributions,
-            extras=self._extras(),
+            extras=self._extras() | self._journal.to_arrays(self.sums, self.plan.payload_kind),
             split=self.split,
             n_forgotten=self.n_forgotten,
             calibration=self.calibration,
@@ -239,6 +296,8 @@ class Model:
 
     def _count(self, rows: Rows, labels: np.ndarray | None, step: int) -> None:
         if len(rows):
+            if step > 0:
+                self._before_learning()
             labels_of = self._labels_of(labels)
             change_moments = self._change_in_moments(rows, labels_of, step)
             device = self.device if self.plan.has_cells else Cpu(self.device.n_threads)
@@ -246,6 +305,10 @@ class Model:
             self.moments = change_moments()
             self.outside = bounds.added(self.outside, bounds.outside_counts(self.plan, rows), step)
             self._set_tally(tally)
+
+    def _before_learning(self) -> None:
+        """Whatever adds rows must call this first, or the next update would lack them."""
+        self._journal = self._journal.before_learning(self.sums, self.plan.payload_kind)
 
     def _change_in_moments(self, rows: Rows, labels_of: LabelsOf, step: int) -> Callable[[], Moments | None]:
         if self.plan.additive is None or self.moments is None:
@@ -285,6 +348,8 @@ class Model:
 
     def _restore(self, extras: container.Arrays) -> None:
         self._released = Released.from_arrays(extras, self._digest)
+        if not self.contributions:
+            self._journal = Journal.from_arrays(extras)
         self._only_private_shares &= "has_clear_rows" not in extras
         self.has_guessed_rows = "has_guessed_rows" in extras
         if fences := self.plan.fences:  # with no record, the rows were inside, and a few more must not outvote them

@@ -19,6 +19,7 @@ from tallyfly.rows.blocks import Rows
 from tallyfly.rows.people import Admission
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
+from tallyfly.sharing.split import Split
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.stripes import Stripes
 from tallyfly.sums.tally import Tally
@@ -174,6 +175,7 @@ class NoveltyFilter(Model):
 
     def _observe(self, rows: Rows) -> np.ndarray:
         """Works on copies, which for one class are small, so that a failure changes nothing."""
+        self._before_learning()
         recovering = self._recovering_copy()
         drift = self._drift_copy()
         tally = self.tally.copy()
@@ -195,6 +197,7 @@ class NoveltyFilter(Model):
         tally.change(np.array([len(rows)]), write, undoable=False)
         self._set_tally(tally)
         self.has_guessed_rows |= rows.is_guessed
+        self.split = Split()
         self._recovering = recovering
         self._drift = drift
         return novelty

@@ -27,7 +27,7 @@ class Released:
     def to_arrays(self, digest_of_sums: Callable[[], str]) -> container.Arrays:
         """Those drawn from the sums as they now stand."""
         digest = digest_of_sums() if self.shares else ""
-        current = [share for release, share in self.shares.items() if release.counts == digest]
+        current = [share for release, share in self.shares.items() if release.counts == digest and not release.follows]
         return {f"{_PREFIX}{i}": np.frombuffer(share.to_bytes(), np.uint8) for i, share in enumerate(current)}
 
     @classmethod

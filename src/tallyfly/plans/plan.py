@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from tallyfly.base import files, limits, records
 from tallyfly.base.docstrings import documented
+from tallyfly.base.records import Within
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
 from tallyfly.encoders.no_cells import NoCells, NoCircuit
@@ -17,6 +18,7 @@ from tallyfly.errors import InvalidFileError, require, require_at_most
 from tallyfly.plans.additive.record import Additive
 from tallyfly.plans.families import FAMILIES, FamilyName
 from tallyfly.plans.fences import Bounds, Fences
+from tallyfly.plans.new_classes import new_classes, settings_for
 from tallyfly.plans.protection import Protection
 from tallyfly.plans.readout import Kind, Readout
 from tallyfly.plans.settings import Settings
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 Source = Literal["sample", "public sample", "bounds", "schema", "surveys"]
 AnyEncoder = FlyEncoder | TupleEncoder | NoCells
+AddedClasses = Annotated[tuple[Label, ...], Within(most=limits.MAX_CLASSES)]
 FORMAT_VERSION = 1
 
 
@@ -49,6 +52,8 @@ class Plan:
         What it was made from.
     classes : tuple or None
         The classes, sorted; None for a novelty filter.
+    added_classes : tuple
+        Those of them that came by `with_classes`.
     columns : tuple or None
         The table's columns; None if it was made from arrays.
     protection
@@ -80,6 +85,7 @@ class Plan:
     additive: Additive | None = None  # None: cells alone
     bounds: tuple[Bounds, ...] = ()  # each feature's, if it names no columns; they change no count
     protection: Protection = field(default_factory=Protection)
+    added_classes: AddedClasses = ()
 
     def __post_init__(self) -> None:
         require(isinstance(self.encoder, FAMILIES[self.family].encoder_record), "the encoder is another family's")
@@ -89,6 +95,11 @@ class Plan:
             require(len(set(map(type, self.classes))) == 1, "there must be classes, all of one type")
             in_order = all(a < b for a, b in pairwise(self.classes))  # type: ignore[operator]
             require(in_order, "the classes must be distinct and sorted")
+        if self.added_classes:
+            added = set(self.added_classes)
+            among_classes = [label for label in self.classes or () if label in added]
+            are_sound = records.encode(among_classes) == records.encode(self.added_classes)
+            require(are_sound and len(among_classes) < self.n_classes, "the added classes must be some of its classes")
         if self.columns is not None:
             n = len(self.columns)
             ranks = {column.rank for column in self.columns}
@@ -192,6 +203,8 @@ class Plan:
             counted += [self.additive.terms, self.additive.split]
         if self.protection:  # in full: a plan that read each party's table another way would tell them apart in a sum
             counted += [self.protection, self.columns, self.label_column]
+        if self.protection and self.added_classes:  # keyholders go by the plan that it came from
+            counted.append(self.added_classes)
         return records.digest(counted)[:32]
 
     @cached_property
@@ -223,6 +236,58 @@ class Plan:
             key_bits=0 if encoder.width else encoder.tuple_size,
         )
 
+    @documented(classes="new classes")
+    def with_classes(self, classes: Iterable[Label]) -> "Plan":
+        """A plan with these classes too, under which this one's shares and models still merge.
+
+        Classes that it has already change nothing, and nor does the order in which any are added.
+
+        Returns
+        -------
+        Plan
+            The wider plan.
+
+        Examples
+        --------
+        >>> import tallyfly as tf
+        >>> plan = tf.make_plan(tf.WiSARDClassifier(), bounds=([0, 0], [9, 9]), classes=["sit", "walk"])
+        >>> plan.with_classes(["jog"]).classes
+        ('jog', 'sit', 'walk')
+        """
+        require(self.classes, "a novelty filter has no classes to add to")
+        added = new_classes(classes, self.classes or (), self.label_column)
+        if not added:
+            return self
+        require(not self.layout.by_class, "this plan wires each class apart (`mapping=`), so a new one has no RAMs")
+        return self._with_added([*self.added_classes, *added])
+
+    @documented(classes="new classes")
+    def with_only(self, classes: Iterable[Label]) -> "Plan":
+        """For tallyfly's own use. As it was when only these of its added classes had been added."""
+        given = set(classes)
+        kept = tuple(label for label in self.added_classes if label in given)
+        if kept == self.added_classes:
+            return self
+        if kept not in self._narrower:
+            self._narrower[kept] = self._with_added(kept)
+        return self._narrower[kept]
+
+    @property
+    def original(self) -> "Plan":
+        """For tallyfly's own use. As it was made, with no class added. Ledgers count by it."""
+        return self.with_only(())
+
+    @cached_property
+    def _narrower(self) -> dict[tuple[Label, ...], "Plan"]:
+        return {}
+
+    def _with_added(self, added: Iterable[Label]) -> "Plan":
+        old = self.classes or ()
+        added = tuple(sorted(added))
+        classes = tuple(sorted(set(old).difference(self.added_classes).union(added)))
+        settings = settings_for(self.model_settings, old, classes).for_file(classes)
+        return replace(self, classes=classes, added_classes=added, settings=settings)
+
     def require_can_be_refined(self) -> None:
         """For tallyfly's own use."""
         require(self.has_cells, "refinement weighs cells, and a purely additive model has none")
@@ -250,6 +315,8 @@ class Plan:
         allow_noisy: bool = False,
         allow_unusual: str | Iterable[str] = (),
         leave_out: str | Iterable[str] = (),
+        take_out: "Shares" = (),
+        onto: "AnyEstimator | files.Source | None" = None,
     ) -> "AnyEstimator":
         """Adds shares up to a fitted estimator.
 
@@ -257,6 +324,7 @@ class Plan:
         a party whose noise drowns the rest; the `MergeError` has the `party`. It also audits each party beside the
         others: it warns of one that stands out, and refuses one whose labels or columns are blatantly wrong.
         Sealed shares need each keyholder's answer beside them, and several sums may be given at once.
+        Merged models and updates may be among the shares, in any order: a repeat counts once, and a gap is refused.
 
         Returns
         -------
@@ -265,9 +333,8 @@ class Plan:
         """
         from tallyfly.estimators import entry
 
-        return entry.merged_estimator(
-            self, shares, max_rows, allow_noisy, allow_unusual=allow_unusual, leave_out=leave_out
-        )
+        by_name = {"allow_unusual": allow_unusual, "leave_out": leave_out}
+        return entry.merged_estimator(self, shares, take_out, onto, max_rows, allow_noisy, **by_name)
 
     def to_bytes(self) -> bytes:
         """The plan's file."""

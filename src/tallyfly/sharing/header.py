@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from tallyfly.base import records
 from tallyfly.base.records import Within
 from tallyfly.errors import require
+from tallyfly.plans.plan import AddedClasses
 from tallyfly.sharing.contribution import Contribution, Digest, opened_in
 from tallyfly.sharing.signing import Signature
 from tallyfly.sums.moment_payload import JointKind
@@ -28,9 +29,11 @@ def kind_named(tag: str) -> type[PayloadKind[Any]]:
 class ShareHeader:
     payload: Annotated[str, Within(most=40)] = TallyKind.tag  # its kind, whose records the layout and extent are
     fingerprint: Digest
+    added_classes: AddedClasses = ()  # of its plan
     layout: Any
     extent: Any
     contributions: Annotated[tuple[Contribution, ...], Within(least=1)]
+    is_recounted: bool = False  # one party's sums, but not as it sent them, so they do not have its digest
     signature: Signature | None = None  # of the rest of the header, and of the payload
 
     def __post_init__(self) -> None:

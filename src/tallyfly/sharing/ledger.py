@@ -1,6 +1,7 @@
 """The ledger: what each party has spent of its privacy, across plans and runs."""
 
 import os
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from tallyfly.errors import BudgetError, InvalidFileError, InvalidValueError
 from tallyfly.sharing import spending
 from tallyfly.sharing.contribution import party_key
 from tallyfly.sharing.sealing.opening import AnyShare, open_share
+from tallyfly.sharing.since import state_of
 from tallyfly.sharing.spending import Release
 from tallyfly.sums.privacy import MOST_DELTA
 
@@ -95,6 +97,19 @@ class Ledger:
             self._write([*releases, wanted])
             return share
 
+    @documented()
+    def release_behind(self, party: str, version: int, state: str) -> Release | None:
+        """For tallyfly's own use. The release whose stored share has this state."""
+        n_draws: Counter[Release] = Counter()
+        for release in self.releases():
+            is_share = not (release.scored or release.round)
+            if is_share and release.version == version and party_key(release.party) == party_key(party):
+                stored = self._path_of(release, n_draws[release])
+                n_draws[release] += 1
+                if stored.exists() and state_of(open_share(stored)) == state:
+                    return release
+        return None
+
     def _path_of(self, release: Release, n_earlier_draws: int) -> Path:
         """Each draw has a name of its own, so that one which was never recorded cannot pass for an earlier one."""
         suffix = f"-{n_earlier_draws}" if n_earlier_draws else ""
@@ -114,11 +129,13 @@ class Ledger:
         who = f"party {wanted.party!r}"
         if other_names := sorted({release.party for release in earlier} - {wanted.party}):
             who += f" (also known, by its name or its counts, as {listed(other_names)})"
-        is_over = any(map(wanted.may_overlap, earlier)) if budget is None else total > budget * _ROUNDING
+        is_over = spending.may_share_people(wanted, earlier) if budget is None else total > budget * _ROUNDING
         if is_over:
+            could_be_new = wanted.parent and not wanted.has_new_people
+            if_new = ", or `new_people=True` if no one in it was in the earlier files" if could_be_new else ""
             raise BudgetError(
                 f"{who} has spent epsilon {spent:g}, and this release would bring that to {total:g}; that needs a "
-                f"total budget of at least {total:g}, as in `budget={total:g}` (the ledger is {self.path})"
+                f"total budget of at least {total:g}, as in `budget={total:g}`{if_new} (the ledger is {self.path})"
             )
         if total_delta > MOST_DELTA * _ROUNDING:
             raise BudgetError(
@@ -138,8 +155,8 @@ def _releases_of(party: str, releases: list[Release]) -> list[Release]:
     names = {party_key(party)}
     while True:
         own = [release for release in releases if party_key(release.party) in names]
-        sent = {(release.plan, release.counts) for release in own if release.counts}
-        linked = {party_key(release.party) for release in releases if (release.plan, release.counts) in sent}
+        sent = {release.same_table for release in own} - {""}
+        linked = {party_key(release.party) for release in releases if release.same_table in sent}
         if linked <= names:
             return own
         names |= linked

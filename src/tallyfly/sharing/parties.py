@@ -1,11 +1,13 @@
 """Which of several shares count, so that each party counts once."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from tallyfly.errors import MergeError, TallyflyWarning
-from tallyfly.sharing.contribution import Contribution, party_key
+from tallyfly.sharing.chains import Link, chain_among
+from tallyfly.sharing.contribution import Contribution, joined, party_key
 from tallyfly.sums.payload import PayloadKind
 
 _FALSE_ALARM = 1e-4  # the most chance that a merge is refused because two honest parties have equal sums
@@ -24,56 +26,71 @@ class Listed(Protocol):
 Offer = TypeVar("Offer", bound=Listed)
 
 
-def each_party_once(offers: Sequence[Offer]) -> list[Offer]:
-    """Drops repeats, and a party's own share where it has a higher version. The order given makes no difference."""
-    latest: dict[str, int] = {}
-    for offer in offers:
+def each_party_once(offers: Sequence[Offer], models: Sequence[Offer] = (), may_be_change: bool = False) -> list[Offer]:
+    """Drops repeats, and a party's own files that do not lead to its latest version. The order makes no difference.
+
+    `models` are some of the offers. Unless the result `may_be_change`, each party needs a whole share.
+    """
+    in_order = sorted(offers, key=lambda offer: [(part.party, part.version) for part in offer.contributions])
+    distinct = list({frozenset(map(_identity, offer.contributions)): offer for offer in in_order}.values())
+    fresh = _beyond_models(distinct, models)
+    chains = _chains(fresh, may_be_change)
+    used = {link.at for chain in chains.values() for link in chain}
+    for at, offer in enumerate(fresh):
+        if at not in used:
+            old = offer.contributions[0]
+            newer = chains[party_key(old.party)][-1].part.version
+            if newer == old.version:
+                _warn_left_out(offer, f"version {newer} of party {old.party!r} is here already")
+            else:
+                _warn_left_out(offer, f"version {newer} of party {old.party!r} replaces its {old.version}")
+    return [offer for at, offer in enumerate(fresh) if at in used]
+
+
+def _chains(offers: Sequence[Listed], may_be_change: bool) -> dict[str, list[Link]]:
+    """By each party's key."""
+    links: dict[str, list[Link]] = defaultdict(list)
+    for at, offer in enumerate(offers):
+        title = offer.title
         for part in offer.contributions:
-            key = party_key(part.party)
-            latest[key] = max(part.version, latest.get(key, 0))
-    in_order = sorted(offers, key=lambda offer: [part.party for part in offer.contributions])
-    distinct = {frozenset(map(_identity, offer.contributions)): offer for offer in in_order}.values()
-    current = [offer for offer in distinct if not _is_replaced(offer, latest)]
-    _require_no_overlap(current)
-    for offer in distinct:
-        if _is_replaced(offer, latest):
-            (old,) = offer.contributions
-            newer = latest[party_key(old.party)]
-            message = f"{offer.title} is left out: version {newer} of party {old.party!r} replaces its {old.version}"
-            warnings.warn(message, TallyflyWarning, stacklevel=2)
-    return current
+            links[party_key(part.party)].append(Link(part, title, at, len(offer.contributions) > 1))
+    return {key: chain_among(own, may_be_change) for key, own in links.items()}
 
 
 def _identity(part: Contribution) -> tuple[object, ...]:
-    return party_key(part.party), part.version, part.privacy, part.digest
+    return party_key(part.party), part.version, part.privacy, part.digest, part.follows, part.history
 
 
-def _is_replaced(offer: Listed, latest: dict[str, int]) -> bool:
-    if len(offer.contributions) > 1:  # a sum cannot be taken apart
+def _warn_left_out(offer: Listed, reason: str) -> None:
+    warnings.warn(f"{offer.title} is left out: {reason}", TallyflyWarning, stacklevel=3)
+
+
+def _beyond_models(offers: list[Offer], models: Sequence[Offer]) -> list[Offer]:
+    """Without those that one of the models has been through."""
+    for model in models:
+        twin = next((offer for offer in offers if offer.contributions == model.contributions), None)
+        if twin is None:
+            continue
+        held = {party_key(part.party): part for part in model.contributions}
+        kept = []
+        for offer in offers:
+            if offer is not twin and all(_has_passed(held.get(party_key(p.party)), p) for p in offer.contributions):
+                _warn_left_out(offer, f"it was merged into {model.title} already")
+            else:
+                kept.append(offer)
+        offers = kept
+    return offers
+
+
+def _has_passed(whole: Contribution | None, part: Contribution) -> bool:
+    """Whether it has been in the part's state, and has taken out whatever the part has."""
+    if whole is None or whole.is_clear != part.is_clear:
         return False
-    (part,) = offer.contributions
-    return part.version < latest[party_key(part.party)]
-
-
-def _require_no_overlap(offers: Sequence[Listed]) -> None:
-    holders: dict[str, Listed] = {}
-    for offer in offers:
-        for part in offer.contributions:
-            other = holders.setdefault(party_key(part.party), offer)
-            if other is not offer:
-                raise MergeError(_overlap_in_words(part, other, offer), party=part.party)
-
-
-def _overlap_in_words(part: Contribution, first: Listed, second: Listed) -> str:
-    if len(first.contributions) == len(second.contributions) == 1:
-        return (
-            f"party {part.party!r} has two different shares of version {part.version}: {first.title} and "
-            f"{second.title}; give the newer a higher version, or each party a name of its own"
-        )
-    return (
-        f"party {part.party!r} is in both {first.title} and {second.title}, and would count twice; "
-        "a sum cannot be taken apart, so merge the parties' own shares"
-    )
+    if part.opened:
+        return set(whole.all_draws).issuperset(part.all_draws)
+    taken_out = {step for step in part.history if step.is_taken_out}
+    states = {(step.version, step.state) for step in whole.steps}
+    return (part.version, part.last_state) in states and taken_out.issubset(whole.history)
 
 
 def require_different_tables(offers: Sequence[Offer], kind: PayloadKind[Any], sums_of: Callable[[Offer], Any]) -> None:
@@ -82,8 +99,9 @@ def require_different_tables(offers: Sequence[Offer], kind: PayloadKind[Any], su
     holders: dict[str, tuple[Contribution, Offer]] = {}
     plausible: set[str] = set()
     for part, offer in exact:
-        twin, other = holders.setdefault(part.digest, (part, offer))
-        if other is offer or part.digest in plausible:
+        counts = part.last_state if part.history else part.steps[0].digest
+        twin, other = holders.setdefault(counts, (part, offer))
+        if other is offer or counts in plausible or party_key(twin.party) == party_key(part.party):
             continue
         fewer_parties = min(other, offer, key=lambda each: len(each.contributions))
         if kind.chance_of_equal(sums_of(fewer_parties), part.about_rows) * len(exact) ** 2 < _FALSE_ALARM:
@@ -92,8 +110,10 @@ def require_different_tables(offers: Sequence[Offer], kind: PayloadKind[Any], su
                 f"{offer.title}, so one table would count twice; leave one of them out",
                 party=part.party,
             )
-        plausible.add(part.digest)
+        plausible.add(counts)
 
 
 def all_contributions(offers: Sequence[Listed]) -> tuple[Contribution, ...]:
-    return tuple(sorted((part for offer in offers for part in offer.contributions), key=lambda part: part.party))
+    """One for each party, of the offers that `each_party_once` kept."""
+    chains = _chains(offers, may_be_change=True).values()
+    return tuple(sorted((joined([link.part for link in chain]) for chain in chains), key=lambda part: part.party))

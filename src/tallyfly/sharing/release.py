@@ -11,7 +11,8 @@ from tallyfly.plans.drowning import SIZE_IT, drowning
 from tallyfly.plans.parameters import checked, checked_names
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.public_key import PublicKey, public_keys
-from tallyfly.sharing.contribution import Contribution, require_party_name
+from tallyfly.sharing.contribution import Contribution, party_key, require_party_name
+from tallyfly.sharing.history import Follows
 from tallyfly.sharing.key import signer_of
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.sealing import consent
@@ -21,8 +22,12 @@ from tallyfly.sharing.sealing.seal import Origin
 from tallyfly.sharing.sealing.sealed_share import SealedShare, sealed
 from tallyfly.sharing.share import Share
 from tallyfly.sharing.signing import Signer, require_may_sign
+from tallyfly.sharing.since import Since
 from tallyfly.sharing.spending import Release
 from tallyfly.sharing.split import Split
+from tallyfly.sharing.trace import Trace
+from tallyfly.sums.classes import for_classes
+from tallyfly.sums.differences import Learned, counts_of
 from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Privacy
 
@@ -40,6 +45,8 @@ class Sender:
     allow_outside: tuple[str | int, ...] = ()
     trusted: tuple[PublicKey, ...] = ()  # keyholders, and perhaps parties: with any, it seals or sends nothing
     signer: Signer | None = None
+    since: Since | None = None  # for an update
+    state: str | None = None  # that a clear update leads to
 
     @classmethod
     def checked(
@@ -82,6 +89,34 @@ class Sender:
         allow_noisy = checked("allow_noisy", allow_noisy)
         return replace(exact, privacy=privacy, ledger=book or Ledger(), budget=budget, allow_noisy=allow_noisy)
 
+    def following(self, since: Any, only_new: Any = False, new_people: Any = False) -> "Sender":
+        """For an update, unless `since` is None. Version 0 then stands for the next."""
+        require(
+            isinstance(only_new, bool) and isinstance(new_people, bool), "only_new and new_people are True or False"
+        )
+        if since is None:
+            require(
+                not (only_new or new_people), "`only_new=True` and `new_people=True` are for an update, with `since=`"
+            )
+            return self
+        require(self.privacy or not new_people, "`new_people=True` is for a private update, with `epsilon=`")
+        followed = Since.checked(since, self.party, only_new, new_people)
+        earlier = followed.follows.version
+        version = checked("version", self.version or earlier + 1)
+        require(version > earlier, f"{followed.title} has version {earlier}, so its update needs a higher `version=`")
+        return replace(self, since=followed, version=version)
+
+    @property
+    def follows(self) -> Follows | None:
+        return self.since.follows if self.since else None
+
+    def followed_release(self) -> Release | None:
+        """That of the share which its update follows, if the ledger has it."""
+        follows = self.follows
+        if follows is None or self.ledger is None:
+            return None
+        return self.ledger.release_behind(self.party, follows.version, follows.state)
+
     @property
     def is_clear(self) -> bool:
         """Whether its share has neither noise nor a seal, and so is the same each time."""
@@ -105,6 +140,9 @@ class Sender:
     def require_can_send(self, plan: Plan) -> None:
         """What can be refused before any row is read."""
         self.require_agrees_with(plan)
+        if self.since:
+            self.since.plan_within(plan)
+            self.since.require_like(self.privacy is not None, plan.protection.is_sealed)
         if self.privacy is None:
             return
         plan.payload_kind.noise(self.privacy)
@@ -140,7 +178,22 @@ class Sender:
     def release_of(self, plan: Plan, digest: str, split: Split | None = None, scored: str = "") -> Release:
         """What the ledger would record for the clear sums with this digest."""
         by_person = split if split and split.person else None
-        return Release(self.party, plan.fingerprint, self.version, self.privacy, digest, scored, by_person)
+        wanted = Release(self.party, plan.fingerprint, self.version, self.privacy, digest, scored, by_person)
+        followed = self.followed_release()
+        return replace(wanted, follows=self.follows, parent=followed.key if followed else "")
+
+    def release_of_rows(self, plan: Plan, sums: Learned, split: Split | None, trace: Trace) -> Release:
+        """Likewise for a model's sums, with what tells the ledger that it has met these rows."""
+        kind = plan.payload_kind
+        wanted = replace(self.release_of(plan, kind.digest(sums), split), trace=trace)
+        if not kind.n_rows(sums):  # which many parties may have in common
+            return replace(wanted, table=f"no rows of {party_key(self.party)}")
+        if not plan.added_classes:
+            return wanted
+        class_rows = dict(zip(plan.classes or (), counts_of(sums).class_rows, strict=True))
+        least = plan.with_only(label for label, n_rows in class_rows.items() if n_rows)  # that can hold these rows
+        narrowed = for_classes(sums, plan.classes or (), least.classes or ())
+        return replace(wanted, table=f"{least.fingerprint} {least.payload_kind.digest(narrowed)}")
 
     def releases_on_record(self, plan: Plan) -> list[Release]:
         """Those that are this release but for their sums, the earliest first."""
@@ -173,7 +226,7 @@ class Sender:
         if not self.is_experiment and (doubt := consent.unconfirmed_company(plan.protection, self.party, self.trusted)):
             warnings.warn(doubt, TallyflyWarning, stacklevel=2)
         key = self.signer.public if self.signer else None
-        origin = Origin(party=self.party, version=self.version, key=key, split=split)
+        origin = Origin(party=self.party, version=self.version, key=key, split=split, follows=self.follows)
         vector = kind.to_vector(sums, self.privacy is not None)
         conditions = Conditions.of(plan, kind, self.privacy, self.is_experiment, kind.request)
         return sealed(plan, conditions, origin, vector, self.signer)
@@ -192,5 +245,7 @@ class Sender:
             digest=kind.digest(sums),
             experiment=self.is_experiment,
             split=split,
+            follows=self.follows,
+            state=self.state,
         )
-        return Share.of(kind, sums, plan.fingerprint, (contribution,))
+        return Share.of(kind, sums, plan.fingerprint, (contribution,), plan.added_classes)

@@ -8,19 +8,23 @@ import numpy as np
 from tallyfly.base import container, files
 from tallyfly.base.docstrings import documented
 from tallyfly.errors import MergeError, require
+from tallyfly.plans.plan import AddedClasses
 from tallyfly.sharing.contribution import Contribution, stated_rows, total_noise
 from tallyfly.sharing.header import ShareHeader
 from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sharing.signing import Signer, message_of
+from tallyfly.sharing.taking_out import parties_without, sums_without
+from tallyfly.sums.moment_payload import JointKind
 from tallyfly.sums.payload import PayloadKind, Sums
 from tallyfly.sums.score_payload import ScoreKind
+from tallyfly.sums.tally_payload import TallyKind
 
 _PARTIES_SHOWN = 3
 
 
 @dataclass(frozen=True, repr=False)
 class Share:
-    """What a party sends: its sums, and who it is. `a + b` is a share of both.
+    """What a party sends: its sums, and who it is. `a + b` is a share of both, and `a + b - a` takes `a` out again.
 
     Get one from an estimator's `share`, or from `load`.
 
@@ -43,17 +47,38 @@ class Share:
     @classmethod
     @documented(kind="payload kind")
     def of(
-        cls, kind: PayloadKind[Sums], sums: Sums, fingerprint: str, contributions: tuple[Contribution, ...]
+        cls,
+        kind: PayloadKind[Sums],
+        sums: Sums,
+        fingerprint: str,
+        contributions: tuple[Contribution, ...],
+        added_classes: AddedClasses = (),
     ) -> "Share":
         """For tallyfly's own use. Packs the sums."""
         header = ShareHeader(
             payload=kind.tag,
             fingerprint=fingerprint,
+            added_classes=added_classes,
             layout=kind.layout,
             extent=kind.extent(sums),
             contributions=contributions,
         )
         return cls(header, kind.pack(sums))
+
+    @classmethod
+    @documented(kind="payload kind")
+    def of_total(
+        cls,
+        kind: PayloadKind[Sums],
+        sums: Sums,
+        fingerprint: str,
+        contributions: tuple[Contribution, ...],
+        added_classes: AddedClasses,
+    ) -> "Share":
+        """For tallyfly's own use. Packs what was added up, widened or left over."""
+        share = cls.of(kind, sums, fingerprint, contributions, added_classes)
+        is_recounted = len(contributions) == 1 and kind.digest(sums) != contributions[0].digest
+        return replace(share, header=replace(share.header, is_recounted=is_recounted))
 
     @classmethod
     @documented()
@@ -75,6 +100,11 @@ class Share:
     def fingerprint(self) -> str:
         """That of the plan under which it was counted."""
         return self.header.fingerprint
+
+    @property
+    def added_classes(self) -> AddedClasses:
+        """Those that its plan had gained by `with_classes`. A plan needs them to merge it."""
+        return self.header.added_classes
 
     @property
     def contributions(self) -> tuple[Contribution, ...]:
@@ -125,7 +155,7 @@ class Share:
         with files.blame(self.title):
             sums = kind.unpack(self.payload, self.header.extent, total_noise(self.contributions, kind))
             self._require_stated_rows(kind.n_rows(sums))
-            if self.sole_party:
+            if self.sole_party and not self.header.is_recounted:
                 require(kind.digest(sums) == self.contributions[0].digest, "its digest is not that of its counts")
             return sums
 
@@ -135,8 +165,9 @@ class Share:
             require(n_rows == stated, "its parties' rows do not add up to its own")
             return
         # Each estimate was rounded and clipped at 0, so it may be higher than its part of the sum, but not lower.
-        require(n_rows <= (stated + len(self.contributions)) * (1 + 1e-9), "its counts hold more rows than it states")
-        require(not self.sole_party or n_rows >= stated, "it overstates its rows")
+        n_estimates = sum(len(part.draws) or 1 for part in self.contributions)
+        require(n_rows <= (stated + n_estimates) * (1 + 1e-9), "its counts hold more rows than it states")
+        require(n_estimates > 1 or n_rows >= stated, "it overstates its rows")
 
     @documented(kind="payload kind")
     def require_adds_to(self, fingerprint: str, kind: PayloadKind[Any]) -> None:
@@ -165,8 +196,8 @@ class Share:
         if not isinstance(other, Share):
             return NotImplemented
         kind = self.header.kind
-        other.require_adds_to(self.fingerprint, kind)
-        shares = each_party_once([self, other])
+        self._require_like(other)
+        shares = each_party_once([self, other], may_be_change=True)
         require_different_tables(shares, kind, Share.decode)
         total = kind.new_total()
         for share in shares:
@@ -174,7 +205,26 @@ class Share:
             with files.blame(share.title, MergeError):
                 total.add(sums)
         contributions = all_contributions(shares)
-        return Share.of(kind, total.export(total_noise(contributions, kind)), self.fingerprint, contributions)
+        return self._holding(total.export(total_noise(contributions, kind)), contributions)
+
+    def __sub__(self, other: Any) -> "Share":
+        if not isinstance(other, Share):
+            return NotImplemented
+        self._require_like(other)
+        require(isinstance(self.header.kind, TallyKind | JointKind), "only counts that were learned can be taken out")
+        contributions = parties_without(other, self.contributions)
+        return self._holding(sums_without(other.title, other.decode(), self.decode()), contributions)
+
+    def _require_like(self, other: "Share") -> None:
+        if other.fingerprint != self.fingerprint and other.added_classes != self.added_classes:
+            raise MergeError(
+                f"{self.title} and {other.title} have different classes, and only a plan knows their order; give both "
+                "to the `merge` of a plan that has them all"
+            )
+        other.require_adds_to(self.fingerprint, self.header.kind)
+
+    def _holding(self, sums: Any, contributions: tuple[Contribution, ...]) -> "Share":
+        return Share.of_total(self.header.kind, sums, self.fingerprint, contributions, self.added_classes)
 
     def __radd__(self, other: Any) -> "Share":
         return self if isinstance(other, int) and other == 0 else NotImplemented  # for sum()

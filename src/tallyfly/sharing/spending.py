@@ -13,7 +13,9 @@ from typing import NamedTuple
 from tallyfly.base import records
 from tallyfly.base.matching import name_key
 from tallyfly.sharing.contribution import Contribution, party_key
+from tallyfly.sharing.history import Follows
 from tallyfly.sharing.split import Split
+from tallyfly.sharing.trace import Trace
 from tallyfly.sums.privacy import Privacy
 
 
@@ -27,10 +29,23 @@ class Release:
     scored: str = ""  # for a score file, the model's digest
     split: Split | None = field(default=None, compare=False)  # only one by person
     round: int = 0  # of refinement, whose answers the share has paid for; 0 for the share
+    follows: Follows | None = None  # for an update
+    parent: str = ""  # the key of the release that it follows, if that is on record
+    table: str = field(default="", compare=False)  # see `same_table`
+    trace: Trace | None = field(default=None, compare=False)
 
     @property
     def key(self) -> str:
-        return records.digest(replace(self, split=None))[:32]
+        return records.digest(replace(self, split=None, table="", trace=None))[:32]
+
+    @property
+    def same_table(self) -> str:
+        """Equal for the same counts, whatever classes were added to the plan. Empty if they are unknown."""
+        return self.table or (self.counts and f"{self.plan} {self.counts}")
+
+    @property
+    def has_new_people(self) -> bool:
+        return bool(self.follows and self.follows.new_people)
 
     @property
     def person_column(self) -> str | None:
@@ -42,7 +57,18 @@ class Release:
         return (place < self.split.fraction) == bool(self.scored)
 
     def may_overlap(self, other: "Release") -> bool:
-        return any(len(together) == 2 for together in _by_place([self, other], self.person_column))
+        return any(map(all, _by_place([self, other], self.person_column)))
+
+
+def may_share_people(wanted: Release, earlier: Sequence[Release]) -> bool:
+    """New people are in none of the releases that an update follows, but they may be in any other."""
+    apart = set()
+    parent = wanted.parent if wanted.has_new_people else ""
+    for at in reversed(range(len(earlier))):
+        if parent and earlier[at].key == parent:
+            apart.add(at)
+            parent = earlier[at].parent
+    return any(wanted.may_overlap(release) for at, release in enumerate(earlier) if at not in apart)
 
 
 def total(releases: Sequence[Release]) -> tuple[float, float]:
@@ -81,13 +107,32 @@ def _cost(sent: list[tuple[Contribution, str]]) -> Cost:
 def _most(releases: Sequence[Release], person_column: str | None) -> tuple[float, float]:
     epsilon = delta = 0.0
     for together in _by_place(releases, person_column):
-        costs = [release.privacy for release in together if release.privacy]
-        epsilon = max(epsilon, math.fsum(cost.epsilon for cost in costs))
-        delta = max(delta, math.fsum(cost.delta for cost in costs))
+        costs = [release.privacy if held else None for release, held in zip(releases, together, strict=True)]
+        epsilon = max(epsilon, _dearest(releases, [cost.epsilon if cost else 0.0 for cost in costs]))
+        delta = max(delta, _dearest(releases, [cost.delta if cost else 0.0 for cost in costs]))
     return epsilon, delta
 
 
-def _by_place(releases: Sequence[Release], person_column: str | None) -> Iterator[list[Release]]:
-    """The releases that may hold one person, for each stretch of places."""
+def _dearest(releases: Sequence[Release], costs: Sequence[float]) -> float:
+    """The most that one person can cost, who cannot be both in an update of new people and in what that follows.
+
+    Updates form trees, and each comes after its parent. So going backward, a release has heard from all its updates:
+    what they can cost a person who has been in nothing yet, and one who has.
+    """
+    if not any(release.has_new_people for release in releases):
+        return math.fsum(costs)
+    if_new: dict[str, list[float]] = defaultdict(list)  # by the parent's key
+    if_known: dict[str, list[float]] = defaultdict(list)
+    for release, cost in zip(reversed(releases), reversed(costs), strict=True):
+        key = release.key
+        later_if_new = math.fsum(if_new.pop(key, ()))
+        later_if_known = math.fsum(if_known.pop(key, ()))
+        if_new[release.parent].append(max(cost + later_if_known, later_if_new))
+        if_known[release.parent].append(later_if_known if release.has_new_people else cost + later_if_known)
+    return math.fsum(cost for roots in if_new.values() for cost in roots)
+
+
+def _by_place(releases: Sequence[Release], person_column: str | None) -> Iterator[list[bool]]:
+    """Which releases may hold one person, for each stretch of places."""
     for place in {0.0, *(release.split.fraction for release in releases if release.split)}:
-        yield [release for release in releases if release.may_hold(person_column, place)]
+        yield [release.may_hold(person_column, place) for release in releases]

@@ -84,6 +84,12 @@ class Shelf:
         records = np.frombuffer(b"".join(map(self._read, keys)), self._record)
         return Profiles(*(records[name] for name in Profiles._fields))
 
+    def total(self, keys: Sequence[Hashable]) -> Profiles:
+        total = self.get(keys[:1])
+        for key in keys[1:]:
+            total = Profiles(*map(np.add, total, self.get([key])))
+        return total
+
     def _read(self, key: Hashable) -> bytes:
         self._file.seek(self._places[key] * self._record.itemsize)
         return self._file.read(self._record.itemsize)

@@ -108,7 +108,7 @@ def is_signed(answer: Answer) -> bool:
 
 
 def require_genuine(answer: Answer, plan: Plan) -> None:
-    if answer.conditions.plan != plan.fingerprint:
+    if answer.conditions.plan != answer.conditions.plan_within(plan, answer.title).fingerprint:
         raise MergeError(f"{answer.title} is for the shares of another plan, {answer.conditions.plan[:12]}")
     if answer.keyholder not in plan.protection.keyholders:
         raise MergeError(f"{answer.title} is signed by {answer.keyholder}, which is not one of the plan's keyholders")

@@ -7,15 +7,17 @@ from typing import Annotated, Any
 from tallyfly.base import limits, records
 from tallyfly.base.records import Within
 from tallyfly.errors import require, require_at_most
-from tallyfly.plans.plan import Plan
+from tallyfly.plans.plan import AddedClasses, Plan
 from tallyfly.plans.protection import MOST_KEYHOLDERS
 from tallyfly.sharing.contribution import Digest
 from tallyfly.sharing.header import kind_named
+from tallyfly.sharing.summand import plan_of
 from tallyfly.sums.payload import PayloadKind
 from tallyfly.sums.privacy import Noise, Privacy
 from tallyfly.sums.vectors import Section
 
 _IN_WORDS = {
+    "added_classes": "its classes, so it belongs in a sum of its own",
     "plan": "its plan",
     "protection": "its plan",
     "n_keyholders": "its keyholders",
@@ -33,6 +35,7 @@ class Conditions:
     """Each envelope is bound to them, and a keyholder works out its noise from them alone."""
 
     plan: Digest
+    added_classes: AddedClasses = ()  # of the plan
     protection: Annotated[str, Within(pattern="[0-9a-f]{64}")]
     n_keyholders: Annotated[int, Within(least=2, most=MOST_KEYHOLDERS)]
     payload: Annotated[str, Within(most=40)]
@@ -56,6 +59,7 @@ class Conditions:
         protection = plan.protection
         return cls(
             plan=plan.fingerprint,
+            added_classes=plan.added_classes,
             protection=protection.digest,
             n_keyholders=len(protection.keyholders),
             payload=kind.tag,
@@ -70,6 +74,10 @@ class Conditions:
     def of_counts(cls, plan: Plan, experiment: bool) -> "Conditions":
         """Those of a party's share."""
         return cls.of(plan, plan.payload_kind, plan.protection.privacy, experiment)
+
+    def plan_within(self, plan: Plan, title: str) -> Plan:
+        """The plan with just the classes that these sums have."""
+        return plan_of(title, self.plan, self.added_classes, plan)
 
     @cached_property
     def kind(self) -> PayloadKind[Any]:

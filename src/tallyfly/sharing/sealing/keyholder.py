@@ -26,6 +26,7 @@ class Unsealing:
             named = " and ".join(map(str, keyholders))
             raise InvalidValueError(f"the key {signer.public} is not one of this plan's keyholders, who are {named}")
         self._number = keyholders.index(signer.public)
+        self._original = plan.original.fingerprint.encode()  # or a wider plan would escape the rule on parties
         self._signer = signer
         self._ledger = ledger
         self._seed_marks = bytearray()
@@ -70,7 +71,7 @@ class Unsealing:
     def _opening(self) -> Opening:
         conditions = self._roll.conditions
         parties = b"" if conditions.privacy else in_order(self._roll.party_marks)
-        return Opening(conditions.plan.encode(), message_of("sum", conditions), in_order(self._seed_marks), parties)
+        return Opening(self._original, message_of("sum", conditions), in_order(self._seed_marks), parties)
 
     def _require_compatible(self, earlier: Opening) -> None:
         roll = self._roll
@@ -80,7 +81,7 @@ class Unsealing:
                 "was opened before, in a different sum, and the difference of two sums would expose a party; give "
                 "exactly the earlier list again, or only shares that were not in it",
             )
-        is_exact = roll.conditions.privacy is None and earlier.plan == roll.conditions.plan.encode()
+        is_exact = roll.conditions.privacy is None and earlier.plan == self._original
         is_same_set = is_exact and earlier.parties == in_order(roll.party_marks)
         if is_exact and not is_same_set and (at := _first_among(roll.party_marks, earlier.parties)) is not None:
             raise roll.refusal(

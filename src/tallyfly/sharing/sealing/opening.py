@@ -11,7 +11,6 @@ from tallyfly.plans.plan import Plan
 from tallyfly.sharing.leaving_out import LeftOut
 from tallyfly.sharing.sealing import answer as answer_file
 from tallyfly.sharing.sealing.answer import Answer, answer_in, require_genuine
-from tallyfly.sharing.sealing.conditions import Conditions
 from tallyfly.sharing.sealing.roll import as_marks
 from tallyfly.sharing.sealing.seal import Seal
 from tallyfly.sharing.sealing.sealed_share import KIND, SealedShare, sealed_share_in
@@ -34,7 +33,7 @@ def open_sent(source: SentSource) -> Sent:
         return sent_in(container.unwrap(data), source)
 
 
-def open_share(source: files.Source) -> AnyShare:
+def open_share(source: SentSource) -> AnyShare:
     held = open_sent(source)
     if isinstance(held, Answer):
         raise InvalidFileError(f"{held.title} is not a share")
@@ -51,7 +50,7 @@ def sent_in(opened: container.Container, source: files.Source) -> Sent:
 
 
 def _require_counts(plan: Plan, seal: Seal) -> None:
-    seal.require_conditions(Conditions.of_counts(plan, seal.conditions.experiment), "the plan")
+    seal.require_counts_under(plan)
 
 
 def opened_sums(

@@ -62,7 +62,7 @@ class Roll:
         seal.require_under(self._plan)
         if self._first is None:
             if not seal.conditions.request:
-                seal.require_conditions(Conditions.of_counts(self._plan, seal.conditions.experiment), "the plan")
+                seal.require_counts_under(self._plan)
             if self._plan.protection.privacy and not seal.conditions.privacy:
                 raise seal.refusal("asks for no noise, under a plan that counts on noise")
             self._first = seal

@@ -10,6 +10,7 @@ from tallyfly.errors import MergeError, require
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.public_key import PublicKey
 from tallyfly.sharing.contribution import require_party_name
+from tallyfly.sharing.history import STATE_DIGITS, Follows, Version
 from tallyfly.sharing.primitives import ENVELOPE_BYTES, SIGNATURE_BYTES
 from tallyfly.sharing.sealing.conditions import Conditions
 from tallyfly.sharing.signing import Signature, message_of, require_signed
@@ -24,12 +25,14 @@ class Origin:
     """What a party states in the open. None of it depends on its rows."""
 
     party: Annotated[str, Within(least=1, most=200)]
-    version: Annotated[int, Within(least=0, most=2**63 - 1)]
+    version: Version
     key: PublicKey | None = None  # that signed
     split: Split | None = None
+    follows: Follows | None = None
 
     def __post_init__(self) -> None:
         require_party_name(self.party)
+        require(not self.follows or self.follows.version < self.version, "it follows a version that is not earlier")
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,19 @@ class Seal:
         return self.message[:MARK_BYTES]
 
     @property
+    def state(self) -> str:
+        """What an update names when it follows this share."""
+        return self.mark.hex()[:STATE_DIGITS]
+
+    @property
     def signature(self) -> Signature | None:
         key = self.origin.key
         return Signature(key, self.data[self._end_of_envelopes :].hex()) if key else None
 
     def require_under(self, plan: Plan) -> None:
-        """That it was sealed under the plan, and signed as the plan asks."""
+        """That it was sealed under the plan or a narrower one, and signed as the plan asks."""
         conditions = self.conditions
+        plan = conditions.plan_within(plan, self.title)
         protection = plan.protection
         stated = conditions.plan, conditions.protection, conditions.n_keyholders
         if stated != (plan.fingerprint, protection.digest, len(protection.keyholders)):
@@ -89,6 +98,11 @@ class Seal:
                 f"{plan.fingerprint[:12]}; every party must use the same plan file"
             )
         require_signed(protection, self.origin.party, self.signature, self.message, self.title)
+
+    def require_counts_under(self, plan: Plan) -> None:
+        """That it is a party's share, with the privacy that the plan fixes."""
+        narrow = self.conditions.plan_within(plan, self.title)
+        self.require_conditions(Conditions.of_counts(narrow, self.conditions.experiment), "the plan")
 
     def require_conditions(self, wanted: Conditions, whose: str) -> None:
         if self.conditions != wanted:

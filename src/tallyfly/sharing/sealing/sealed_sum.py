@@ -24,6 +24,7 @@ class SealedSum:
         self._plan = plan
         self._roll = Roll(plan)
         self._origins: list[Origin] = []
+        self._states: dict[str, str] = {}  # by party
 
     def __len__(self) -> int:
         return len(self._roll)
@@ -35,6 +36,7 @@ class SealedSum:
             self._residues = Residues(share.seal.conditions)
         self._residues.add_bytes(share.masked)
         self._origins.append(share.seal.origin)
+        self._states[share.seal.origin.party] = share.seal.state
 
     def opened(self, answers: Sequence[Answer], max_rows: int | None = None) -> Share:
         """`max_rows` takes the place of the plan's `max_total_rows`."""
@@ -47,7 +49,7 @@ class SealedSum:
             residues.subtract_bytes(answer.values)
         sums = self._checked(residues)
         self._require_few_rows(sums, max_rows)
-        return Share.of(conditions.kind, sums, conditions.plan, self._contributions(sums))
+        return Share.of(conditions.kind, sums, conditions.plan, self._contributions(sums), conditions.added_classes)
 
     def _require_all(self, answers: Sequence[Answer]) -> None:
         marks = in_order(self._roll.share_marks)
@@ -131,6 +133,8 @@ class SealedSum:
                 experiment=conditions.experiment,
                 split=origin.split,
                 opened=opened,
+                follows=origin.follows,
+                state=self._states[origin.party],
             )
             for origin in sorted(self._origins, key=lambda origin: origin.party)
         )
