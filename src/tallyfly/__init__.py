@@ -3,6 +3,7 @@
 from importlib import import_module  # noqa: TID251 (the names below are imported for type checkers too)
 from typing import TYPE_CHECKING, Any
 
+from tallyfly.base.packages import needing_packages
 from tallyfly.errors import (
     BudgetError,
     InvalidFileError,
@@ -100,7 +101,8 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    with needing_packages(f"`tallyfly.{name}`"):
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

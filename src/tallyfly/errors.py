@@ -45,6 +45,10 @@ class FileAccessError(TallyflyError, OSError):
     """A file that the system would not read or write."""
 
 
+class MissingPackageError(TallyflyError, ModuleNotFoundError):
+    """Work that needs a package which is not installed."""
+
+
 class TallyflyWarning(UserWarning):
     """Something was done as asked, but is unlikely to serve."""
 

@@ -28,6 +28,8 @@ from tallyfly.cli import (
     survey,
 )
 from tallyfly.cli.flags import with_flags
+from tallyfly.cli.options import Command
+from tallyfly.cli.without_pandas import without_pandas
 from tallyfly.errors import TallyflyError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -62,13 +64,11 @@ def warmup() -> None:
     run()
 
 
-for command in (fit.fit, survey.survey, plan.plan, share.share, merge.merge, predict.predict, score.score):
-    app.command()(command)
-for command in (calibrate.calibrate, report.report, inspect.inspect, keys.keygen, keys.envelopes, keys.unseal):
-    app.command()(command)
-app.command()(export.export)
-app.command()(refine.refine)
-app.command()(answer.answer)
+_COMMANDS: list[Command] = [fit.fit, survey.survey, plan.plan, share.share, merge.merge, predict.predict, score.score]
+_COMMANDS += [calibrate.calibrate, report.report, inspect.inspect, keys.keygen, keys.envelopes, keys.unseal]
+_COMMANDS += [export.export, refine.refine, answer.answer]
+for command in _COMMANDS:
+    app.command()(without_pandas(command))
 app.add_typer(flower.app, name="flower")
 
 

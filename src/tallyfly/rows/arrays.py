@@ -1,9 +1,11 @@
 """An array or a sparse matrix as `Rows`, and how to tell a data frame from one."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from tallyfly.base.packages import needing_packages
 from tallyfly.errors import InvalidTypeError
 from tallyfly.rows.blocks import Rows, SparseRows
 
@@ -30,14 +32,25 @@ def is_sparse(X: Any) -> bool:
 def array_rows(X: Any) -> Rows:
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
+    elif isinstance(X, list | tuple):
+        X = _as_array(X)
     is_plain = isinstance(X, np.ndarray) or (is_sparse(X) and X.format == "csr")
     if not (is_plain and X.ndim == 2 and all(X.shape) and X.dtype.kind in "biuf"):
         X = _checked(X)
     return Rows(np.asarray(X), X.dtype) if isinstance(X, np.ndarray) else SparseRows(X, X.dtype)
 
 
+def _as_array(rows: list[Any] | tuple[Any, ...]) -> Any:
+    """If they are plain numbers; anything else is left for `_checked` to convert or refuse."""
+    with suppress(ValueError):  # rows of unequal lengths
+        if (array := np.asarray(rows)).dtype.kind in "biuf":
+            return array
+    return rows
+
+
 def _checked(X: Any) -> Any:
-    from sklearn.utils import check_array  # slow to import, and plain arrays do not need it
+    with needing_packages("an X that is not a table of numbers, [row, feature], with at least one of each,"):
+        from sklearn.utils import check_array  # slow to import, and plain arrays do not need it
 
     try:
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")

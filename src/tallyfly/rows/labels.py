@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tallyfly.base.matching import label_matcher
+from tallyfly.base.packages import needing_packages
 from tallyfly.base.threads import spans
 from tallyfly.errors import InvalidValueError
 from tallyfly.rows.distinct import factorise
@@ -34,7 +35,8 @@ def as_labels(y: Any, n_rows: int) -> np.ndarray:
         raise InvalidValueError("a classifier requires y to be passed, but the target y is None")
     labels = _as_array(y)
     if labels.ndim != 1:
-        from sklearn.utils import column_or_1d  # slow to import, and a flat array does not need it
+        with needing_packages("a y that is not a flat list of labels"):
+            from sklearn.utils import column_or_1d  # slow to import, and a flat array does not need it
 
         try:
             labels = column_or_1d(labels, warn=True)

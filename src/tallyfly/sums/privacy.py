@@ -12,6 +12,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from tallyfly.base import limits, threads
+from tallyfly.base.packages import needing_packages
 from tallyfly.base.records import Within
 from tallyfly.errors import require
 
@@ -130,7 +131,8 @@ class Privacy:
 
     def measurement(self, sensitivity: Sensitivity) -> Any:
         """OpenDP's mechanism, once its accounting has confirmed that the scale is enough."""
-        from opendp import combinators, domains, measurements, metrics, mod  # slow to import
+        with needing_packages("drawing noise", "or seal the share under a plan with keyholders, who draw it"):
+            from opendp import combinators, domains, measurements, metrics, mod  # slow to import
 
         mod.enable_features("contrib")
         self.noise(sensitivity)

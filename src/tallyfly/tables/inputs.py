@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tallyfly.base.packages import needing_packages
 from tallyfly.devices.device import Device
 from tallyfly.errors import InvalidTypeError, InvalidValueError, TallyflyWarning, require
 from tallyfly.plans.plan import Plan
@@ -81,7 +82,8 @@ def _frame_rows(frame: Any, columns: Columns | None) -> Rows:
 
 
 def _read_as_a_table(X: Any, columns: Columns | None) -> Rows:
-    from tallyfly.tables import batches, sample  # they import Arrow, which arrays of numbers must not pay for
+    with needing_packages("reading text or categories", "or give the plan's features as an array of numbers"):
+        from tallyfly.tables import batches, sample  # they import Arrow, which arrays of numbers must not pay for
 
     return sample.frame_rows(X) if columns is None else batches.rows_in_memory(X, columns)
 
