@@ -97,3 +97,17 @@ def test_a_tiny_labelled_sample_does_no_harm(kind):
 def test_default_plans_from_bounds_can_be_private(kind, n_classes):
     plan = tf.make_plan(kind(), bounds=([0] * 50, 1), classes=range(n_classes), expected_rows=10_000)
     assert plan.layout.n_cells * n_classes <= limits.MAX_NOISY_ENTRIES
+
+
+def test_cells_that_weigh_little_beside_the_additive_part_get_fewer_rams():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 6))
+    by_a_line = X[:, 0] + X[:, 1] + rng.logistic(size=5000) > 0
+    by_a_product = X[:, 0] * X[:, 1] > 0
+
+    def n_rams(y, **settings):
+        return tf.make_plan(tf.WiSARDClassifier(**settings), X, y).encoder.n_rams
+
+    assert n_rams(by_a_line) < n_rams(by_a_line, additive=False) == n_rams(by_a_product)
+    assert n_rams(by_a_line, n_rams=200) == 200
+    assert n_rams(by_a_line, refine_rounds=5) == n_rams(by_a_product, refine_rounds=5)

@@ -13,6 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallyfly as tf
+from tallyfly.planning.summary import SampleSummary
+from tallyfly.rows.blocks import Rows
 from tallyfly.rows.column import Column, ranked
 from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.labels import as_labels, class_numbers, classes_in
@@ -156,3 +158,26 @@ def test_many_labels_of_any_type_get_their_classes(dtype):
     equal(class_numbers(labels, classes_in(labels)), np.arange(200) % 3)
     with pytest.raises(tf.TallyflyError):
         classes_in(as_labels(pd.Series([*texts, None], dtype=dtype), 201))
+
+
+@given(seeds, st.sampled_from([3, 150]))
+def test_counting_categories_summarises_them_as_their_features_would(seed, n_rows):
+    rows, _ = random_rows(seed, n_rows)
+    coded = SampleSummary(rows, 0, 1)
+    spread = SampleSummary(Rows(rows.block(slice(0, n_rows)), rows.dtype), 0, 1)
+    cuts = spread.quantile_cuts(5)
+    equal(coded.quantile_cuts(5), cuts)
+    equal(coded.ranges, spread.ranges)
+    equal(coded.medians, spread.medians)
+    equal(coded.missing_parts, spread.missing_parts)
+    np.testing.assert_allclose(coded.moments, spread.moments, atol=1e-12)
+    trial = np.arange(n_rows), cuts, np.arange(n_rows, dtype=np.int32) % 3, 3
+    np.testing.assert_allclose(coded.gains(*trial), spread.gains(*trial), atol=1e-9)
+
+
+def test_a_far_value_among_many_rows_is_named():
+    frame = pd.DataFrame({"age": np.arange(3000.0) % 50, "sex": ["f", "m", None] * 1000})
+    model = tf.AdditiveClassifier().fit(frame, frame["age"] > 20)
+    frame.loc[2999, "age"] = 9000
+    with pytest.warns(tf.TallyflyWarning, match="'age' has the value 9000, far outside"):
+        model.predict(frame)

@@ -14,6 +14,8 @@ from tallyfly.encoders.terms import MOST_PAIRED_TERMS
 from tallyfly.errors import FileAccessError
 from tallyfly.kernels.cpu import jit
 from tallyfly.kernels.cpu.cache import folders_for
+from tallyfly.rows.column import Column
+from tallyfly.rows.column_rows import ColumnRows
 
 _FEW_ROWS = 64
 _MANY_ROWS = 2**15  # of one class, which widens a tally to 32 bits
@@ -45,6 +47,7 @@ def run() -> None:
         _refine(X[:_FEW_ROWS])
         _hash_wide_rows()
         _use_other_terms()
+        _read_columns(X[:_FEW_ROWS], y[:_FEW_ROWS])
         tf.winner_take_all(X[:9], 2)
         _count_privately(X[:_FEW_ROWS], y[:_FEW_ROWS])
     talk.say(f"The kernels are ready in {folder} ({time.perf_counter() - start:.0f} s).")
@@ -91,6 +94,13 @@ def _use_other_terms() -> None:
     tf.AdditiveClassifier().fit(X, y)
     plan = tf.make_plan(tf.WiSARDClassifier(2, n_rams=2), X[:, :100], y, public=True, epsilon=1000)
     plan.merge([plan.estimator().fit(X[:, :100], y).share("a", epsilon=1000, ledger=False)]).predict(X[:, :100])
+
+
+def _read_columns(X: np.ndarray, y: np.ndarray) -> None:
+    """As a table with categories gives them."""
+    columns = Column("a", "number"), Column.category("b", ["x", "y"])
+    rows = ColumnRows(X.T[:2] % 2, columns)
+    tf.WiSARDClassifier(n_rams=8).fit(rows, y).predict(rows)
 
 
 def _count_privately(X: np.ndarray, y: np.ndarray) -> None:

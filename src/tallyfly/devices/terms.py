@@ -8,10 +8,12 @@ import numpy as np
 
 from tallyfly.base import threads
 from tallyfly.devices.device import LabelsOf
+from tallyfly.encoders.curves import CurveCircuit
 from tallyfly.encoders.terms import TermCircuit
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.kernels.cpu.products import score_small
 from tallyfly.rows.blocks import Rows
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.sums import moment_checks
 from tallyfly.sums.moments import MomentLayout, Moments
 from tallyfly.sums.noisy_tally import NOISY_CANNOT_FORGET
@@ -28,6 +30,8 @@ def block_height(circuit: TermCircuit, rows: Rows) -> int:
 
 
 def terms_of(circuit: TermCircuit, rows: Rows, span: slice) -> np.ndarray:
+    if isinstance(rows, ColumnRows) and isinstance(circuit, CurveCircuit) and circuit.reads_columns(rows.layout):
+        return circuit.terms_of_columns(rows.values, rows.layout, span)
     return circuit.terms(rows.block(span))
 
 

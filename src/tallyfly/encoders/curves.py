@@ -71,10 +71,24 @@ class CurveCircuit(TermCircuit):
         for span, column in zip(self.spans, encoder.columns, strict=True):
             if isinstance(column, tuple):
                 self.knots[span.start : span.stop - 1] = column
+        self._halved_knots = self.knots / 2
+        self._n_categories = [0 if isinstance(column, tuple) else column for column in encoder.columns]
 
     def terms(self, X: np.ndarray) -> np.ndarray:
-        out = np.zeros((len(X), self.n_terms), np.int8)
-        curve_terms(X, self.first_features, self.first_terms, self.knots, self.encoder.steps, out)
+        return self._terms(X.ravel(), self.first_features[:-1], X.shape[1], False, len(X))
+
+    def reads_columns(self, layout: np.ndarray) -> bool:
+        """Whether its columns are those of this `ColumnRows.layout`."""
+        return layout[:, 2].tolist() == self._n_categories
+
+    def terms_of_columns(self, values: np.ndarray, layout: np.ndarray, span: slice) -> np.ndarray:
+        """The same terms, with no category spread into features."""
+        start, stop, _ = span.indices(values.shape[1])
+        return self._terms(values.ravel(), layout[:, 0] * values.shape[1] + start, 1, True, stop - start)
+
+    def _terms(self, values: np.ndarray, starts: np.ndarray, row_step: int, are_coded: bool, n_rows: int) -> np.ndarray:
+        out = np.zeros((n_rows, self.n_terms), np.int8)
+        curve_terms(values, starts, row_step, are_coded, self.first_terms, self._halved_knots, self.encoder.steps, out)
         return out
 
     def by_column(self, by_term: np.ndarray) -> np.ndarray:

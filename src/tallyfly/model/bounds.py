@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tallyfly.kernels.cpu.outside import count_outside
 from tallyfly.plans.fences import Fences
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import Rows
+from tallyfly.rows.column_rows import ColumnRows
 
 _LEAST_TO_JUDGE = 5  # values; with fewer, "most" says nothing
 _MOST_READ = 1024  # of the rows that are learned at once: enough to tell what most are like
@@ -73,15 +75,21 @@ def _allowed_names(plan: Plan, allowed: Sequence[str | int]) -> list[str | int]:
     return list(map(int, wanted))
 
 
-def warn_of_far_rows(plan: Plan, rows: Rows) -> None:
+def warn_of_far_rows(plan: Plan, rows: Rows, n_threads: int = 1) -> None:
     fences = plan.fences
     if fences is None or rows.is_resident:
         return
+    if isinstance(rows, ColumnRows) and len(rows) > _MOST_READ and not _has_far(fences, rows.extremes(), slice(0, 2)):
+        return
+    spans = threads.spans(len(rows), rows.block_height())
+    found = threads.run(partial(_has_far, fences, rows), spans, n_threads)
+    if any(found):
+        _warn_of_first(fences, rows.block(spans[found.index(True)], fences.features, check=False))
+
+
+def _has_far(fences: Fences, rows: Rows, span: slice) -> bool:
     counts = np.zeros(fences.for_rows.shape, np.int64)
-    for span in threads.spans(len(rows), rows.block_height()):
-        block = rows.block(span, fences.features, check=False)
-        if count_outside(block, fences.for_rows, counts):
-            return _warn_of_first(fences, block)
+    return count_outside(rows.block(span, fences.features, check=False), fences.for_rows, counts) > 0
 
 
 def _warn_of_first(fences: Fences, block: np.ndarray) -> None:

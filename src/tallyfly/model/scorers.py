@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tallyfly.base.layouts import along_rows
 from tallyfly.devices.device import Device
 from tallyfly.encoders.base import Circuit
 from tallyfly.kernels.cpu.votes import respond
@@ -32,7 +33,10 @@ class Scorer(ABC):
     def evidence(self, device: Device, rows: Rows, emit: Emit) -> None: ...
 
     def scores(self, device: Device, rows: Rows, emit: Emit) -> None:
-        self.evidence(device, rows, lambda span, evidence: emit(span, evidence * self.sharpness + self.offsets))
+        def emit_scores(span: slice, evidence: np.ndarray) -> None:
+            emit(span, along_rows(evidence) * self.sharpness + self.offsets)
+
+        self.evidence(device, rows, emit_scores)
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,7 @@ class FadingScorer(CellScorer):
         new = self.new
 
         def emit_both(span: slice, votes: np.ndarray, cells: np.ndarray) -> None:
-            emit(span, self._mean(old.evidence_in(cells, old.tally.buffer), new.voting.evidence(votes)))
+            emit(span, self._mean(old.evidence_in(*old.tally.for_votes(cells)), new.voting.evidence(votes)))
 
         device.respond(new.circuit, new.tally, rows, new.voting.rule, emit_both)
 

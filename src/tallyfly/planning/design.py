@@ -49,6 +49,8 @@ class Shape:
 class Design(ABC):
     family: ClassVar[FamilyName]
     decays: ClassVar[tuple[float, ...]]  # those worth trying
+    unit_parameters: ClassVar[tuple[str, ...]] = ()  # those that fix the number of units
+    fewest_units: ClassVar[int] = MAX_ROWS  # for cells that have little weight
 
     def __init__(self, params: dict[str, Any], summary: Summary, classes: Any, labels: Any, hints: Hints) -> None:
         self.params = params
@@ -95,6 +97,19 @@ class Design(ABC):
 
     def either(self, name: str, choice: Any) -> Any:
         return choice if self.is_auto(name) else self.params[name]
+
+    def for_weight(self, shape: Shape, cells_weight: float) -> Shape:
+        """With fewer units, where the cells are a small part of a blend.
+
+        The chance in the wiring adds to the scores a variance of weight² ÷ units, which is kept under the usual one.
+        """
+        may_choose = all(map(self.is_auto, self.unit_parameters)) and not self.params.get("refine_rounds")
+        if not (may_choose and self.is_fair_sample) or self.hints.max_share_bytes:
+            return shape
+        units = shape.units
+        while units // 2 >= max(self.fewest_units, shape.units * cells_weight**2):
+            units //= 2
+        return replace(shape, units=units)
 
     @abstractmethod
     def usual(self) -> Shape:

@@ -8,9 +8,13 @@ _MOST_EVEN_PART = 0.75
 _FEATURES_READ_TOGETHER = 7
 
 
+def gains_of(lefts: np.ndarray, class_rows: np.ndarray) -> np.ndarray:
+    """The G-test statistic of each split, given the rows on one side of it as [split, class]."""
+    return 2 * (_fit(lefts) + _fit(class_rows - lefts) - _fit(class_rows))
+
+
 def best_gain(lefts: np.ndarray, class_rows: np.ndarray) -> float:
-    """The largest G-test statistic of any split, given the rows on one side of each as [split, class]."""
-    return float(2 * (_fit(lefts) + _fit(class_rows - lefts) - _fit(class_rows)).max(initial=0))
+    return float(gains_of(lefts, class_rows).max(initial=0))
 
 
 def _fit(counts: np.ndarray) -> np.ndarray:

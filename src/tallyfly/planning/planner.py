@@ -8,7 +8,6 @@ import numpy as np
 from tallyfly.encoders.no_cells import NoCells
 from tallyfly.encoders.tuples import TupleEncoder
 from tallyfly.errors import InvalidValueError, require
-from tallyfly.planning import leaning
 from tallyfly.planning.additive import plan_additive
 from tallyfly.planning.apportioning import hints_for_cells
 from tallyfly.planning.basis import Basis
@@ -50,9 +49,7 @@ def plan_from(
     if family.has_cells:
         left = hints_for_cells(outlook, additive)
         design = _DESIGNS[family.name](settings.all(), summary, chosen_classes, basis.labels, left)
-        encoder, readouts, held_out = settle(design)
-        if additive and design.trial and held_out:
-            additive = leaning.tried(additive, design.trial, held_out)
+        encoder, readouts, additive = settle(design, additive)
     else:
         encoder = NoCells(n_features=summary.n_features, random_state=outlook.seed)
         readouts = tuple(Readout(kind=kind) for kind in get_args(Kind))

@@ -14,8 +14,10 @@ from tallyfly.encoders.tuples import TupleCircuit, TupleEncoder
 from tallyfly.errors import TallyflyWarning
 from tallyfly.planning import budget, calibration
 from tallyfly.planning.design import Design, Shape
+from tallyfly.planning.leaning import BlendTrial
 from tallyfly.planning.noise import NoiseLevel
 from tallyfly.planning.trial import HeldOut, Trial
+from tallyfly.plans.additive.record import Additive
 from tallyfly.plans.plan import AnyEncoder
 from tallyfly.plans.readout import Readout
 from tallyfly.rows.column import in_feature_order
@@ -27,18 +29,41 @@ _REACH = 6  # a decay is trusted for this many times the rows that it was tried 
 class Settled(NamedTuple):
     encoder: AnyEncoder
     readouts: tuple[Readout, ...]
-    held_out: HeldOut | None = None  # if the readouts were tried
+    additive: Additive | None
 
 
-def settle(design: Design) -> Settled:
+class _Tuned(NamedTuple):
+    encoder: AnyEncoder
+    readouts: tuple[Readout, ...]
+    held_out: HeldOut
+
+
+def settle(design: Design, additive: Additive | None) -> Settled:
     if design.hints.epsilon:
         encoder = _private_encoder(design, Privacy(design.hints.epsilon, design.hints.delta))
-        return Settled(encoder, design.readouts(encoder))
-    encoder = design.encoder(_clear_shape(design))
+        return Settled(encoder, design.readouts(encoder), additive)
+    shape = _clear_shape(design)
+    encoder = design.encoder(shape)
     is_chosen = not (design.is_auto("decay") and design.is_auto("bleach"))
     if design.trial is None or is_chosen or getattr(encoder, "owners", None):
-        return Settled(encoder, design.readouts(encoder))
-    return _with_tuned_readouts(design, design.trial, encoder)
+        return Settled(encoder, design.readouts(encoder), additive)
+    if additive:
+        return _beside_additive(design, design.trial, shape, additive)
+    tuned = _with_tuned_readouts(design, design.trial, encoder)
+    return Settled(tuned.encoder, tuned.readouts, None)
+
+
+def _beside_additive(design: Design, trial: Trial, shape: Shape, additive: Additive) -> Settled:
+    """Begins with as few units as the cells' expected weight needs, and takes more if they turn out to weigh more."""
+    blend_trial = BlendTrial(additive, trial)
+    tried = design.for_weight(shape, blend_trial.expected_weight)
+    while True:
+        tuned = _with_tuned_readouts(design, trial, design.encoder(tried))
+        additive, weight = blend_trial.tried(tuned.held_out)
+        needed = design.for_weight(shape, weight)
+        if needed.units <= tried.units:
+            return Settled(tuned.encoder, tuned.readouts, additive)
+        tried = needed
 
 
 def _private_encoder(design: Design, privacy: Privacy) -> FlyEncoder | TupleEncoder:
@@ -119,7 +144,7 @@ def _surest(errors: list[np.ndarray]) -> int:
     return int(np.argmin(np.round(charged, 9)))
 
 
-def _with_tuned_readouts(design: Design, trial: Trial, encoder: FlyEncoder | TupleEncoder) -> Settled:
+def _with_tuned_readouts(design: Design, trial: Trial, encoder: FlyEncoder | TupleEncoder) -> _Tuned:
     """The best of each kind, the better one first. Those from a small sample are followed by those by rule."""
     plan = design.plan_of(encoder)
     usual = design.readouts(encoder)
@@ -149,4 +174,4 @@ def _with_tuned_readouts(design: Design, trial: Trial, encoder: FlyEncoder | Tup
     if better:
         tuned.reverse()
     others = usual if trial.reach else usual[2:]
-    return Settled(encoder, (*tuned, *others), HeldOut(scores[better], tally))
+    return _Tuned(encoder, (*tuned, *others), HeldOut(scores[better], tally))

@@ -10,9 +10,11 @@ import numpy as np
 from tallyfly.base import threads
 from tallyfly.encoders import draws
 from tallyfly.errors import InvalidValueError
-from tallyfly.kernels.cpu.planning import cuts_above, widen_range
+from tallyfly.kernels.cpu.planning import cuts_above, split_gains, widen_range
+from tallyfly.planning.indicators import Indicators
 from tallyfly.rows.blocks import Rows, SparseRows
 from tallyfly.rows.column import Column, Columns, column_numbers, feature_order
+from tallyfly.rows.column_rows import ColumnRows
 
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _LEAST_TASK = 2**16
@@ -116,8 +118,9 @@ class SampleSummary(Summary):
         self._n_threads = n_threads
         self._columns = rows.columns
         self._from_sorting: np.ndarray | None = None
+        self._coded = rows if isinstance(rows, ColumnRows) and rows.has_categories else None
 
-    @property
+    @cached_property
     def columns(self) -> Columns | None:
         if not self._columns:
             return None
@@ -140,21 +143,39 @@ class SampleSummary(Summary):
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(self.rows, SparseRows):
             lows, highs = _sparse_ranges(self.rows)
+        elif self._coded:
+            lows, highs = _coded_ranges(self._coded)
         else:
             lows, highs = _dense_ranges(self.rows, self._n_threads)
         has_values = lows <= highs
         return np.where(has_values, lows, 0) + 0.0, np.where(has_values, highs, 0) + 0.0  # adding 0 turns -0 into 0
 
-    def by_feature(self, picked: np.ndarray, measure: Measure, out: np.ndarray) -> np.ndarray:
+    def gains(self, picked: np.ndarray, cuts: np.ndarray, labels: np.ndarray, n_classes: int) -> np.ndarray:
+        """What each feature's best cut says about the picked rows' labels."""
+
+        def of_block(block: np.ndarray, features: np.ndarray) -> np.ndarray:
+            return split_gains(block, cuts[features], labels, n_classes)
+
+        gains = self._by_feature(picked, of_block, np.zeros(self.n_features))
+        if self._coded:
+            indicators = Indicators(self._coded, picked, labels, n_classes)
+            is_cut = (cuts[indicators.features] < 1).any(axis=1)
+            gains[indicators.features] = indicators.gains * is_cut
+        return gains
+
+    def _by_feature(self, picked: np.ndarray, measure: Measure, out: np.ndarray) -> np.ndarray:
         """Sets out[features] = measure(block, features) for the picked rows, a few features at a time.
 
-        Features in which sparse rows have no entry are passed over.
+        Features in which sparse rows have no entry are passed over, and so are those of categories.
         """
         rows = self.rows.subset(picked)
         features = np.arange(self.n_features)
         if rows.is_sparse:
             entries = rows.sparse_block(slice(None))
             features = np.flatnonzero(np.bincount(entries.indices, minlength=self.n_features))
+        elif self._coded:
+            _, firsts, n_categories = self._coded.layout.T
+            features = firsts[n_categories == 0]
 
         def fill(part: slice) -> None:
             some = features[part]
@@ -167,19 +188,34 @@ class SampleSummary(Summary):
         threads.run(fill, parts, self._n_threads)
         return out
 
+    @cached_property
+    def _subsample(self) -> np.ndarray:
+        return self.pick_rows(np.clip(_SAMPLED_VALUES // self.n_features, _LEAST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS))
+
+    @cached_property
+    def _indicators(self) -> Indicators | None:
+        """Of the subsample."""
+        return Indicators(self._coded, self._subsample) if self._coded else None
+
     def _of_subsample(self, measure: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:
         """[feature, width]. `measure` may overwrite its (features, rows) in float64."""
-        picked = self.pick_rows(np.clip(_SAMPLED_VALUES // self.n_features, _LEAST_SAMPLED_ROWS, _MOST_SAMPLED_ROWS))
         out = np.zeros((self.n_features, width))
-        return self.by_feature(picked, lambda block, _: measure(np.array(block.T, np.float64, order="C")), out)
+        return self._by_feature(
+            self._subsample, lambda block, _: measure(np.array(block.T, np.float64, order="C")), out
+        )
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        means, deviations = self._of_subsample(_moments, 2).T.copy()
+        found = self._of_subsample(_moments, 2)
+        if indicators := self._indicators:
+            found[indicators.features] = indicators.moments
+        means, deviations = found.T.copy()
         return means, deviations
 
     def quantile_cuts(self, resolution: int) -> np.ndarray:
         found = self._of_subsample(lambda columns: _by_sorting(columns, resolution), resolution + 2)
+        if indicators := self._indicators:
+            found[indicators.features] = indicators.by_sorting(resolution)
         self._from_sorting = found[:, resolution:]
         return np.ascontiguousarray(found[:, :resolution])
 
@@ -214,6 +250,13 @@ def _dense_ranges(rows: Rows, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     parts = threads.even_spans(len(rows), height, len(rows), n_threads)
     found = np.array(threads.run(range_of, parts, n_threads), np.float64)
     return found[:, 0].min(axis=0), found[:, 1].max(axis=0)
+
+
+def _coded_ranges(rows: ColumnRows) -> np.ndarray:
+    ends = rows.extremes().block(slice(0, 2)).copy()
+    indicators = Indicators(rows, slice(None))
+    ends[:, indicators.features] = indicators.ranges
+    return ends
 
 
 def _sparse_ranges(rows: SparseRows) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,6 @@ from tallyfly.devices import Cpu
 from tallyfly.encoders import draws
 from tallyfly.kernels.cells import CLASS_LANES
 from tallyfly.kernels.cpu import votes as kernels
-from tallyfly.kernels.cpu.planning import split_gains
 from tallyfly.planning import repeats
 from tallyfly.planning.importance import importance_of
 from tallyfly.planning.summary import SampleSummary, Summary
@@ -19,6 +18,7 @@ from tallyfly.plans.plan import Plan
 from tallyfly.plans.readout import Readout
 from tallyfly.plans.voting import Voting
 from tallyfly.rows.blocks import Rows
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.labels import class_numbers
 from tallyfly.rows.people import person_hashes
 from tallyfly.sums.tally import Tally
@@ -75,7 +75,8 @@ class Trial:
     def rows(self) -> Rows:
         """Copied out once for all trials, unless that would be large."""
         rows = self._summary.rows
-        if rows.is_sparse or len(self._picked) * rows.n_features > 2 * _PICKED_VALUES:
+        is_compact = rows.is_sparse or isinstance(rows, ColumnRows)
+        if is_compact or len(self._picked) * rows.n_features > 2 * _PICKED_VALUES:
             return rows.subset(self._picked)
         return Rows(rows.block(self._picked), rows.dtype)
 
@@ -95,16 +96,18 @@ class Trial:
         """Past this many rows, a tally is too unlike a small sample's for its findings to hold."""
         return 5 * len(self._labels) if len(self._labels) < _AMPLE_ROWS else None
 
+    @property
+    def most_held(self) -> int:
+        """How many of the first rows are held out to judge by."""
+        n_vectors = -(-self.n_classes // CLASS_LANES)
+        return max(400, _HELD_ROWS * 3 // (2 + n_vectors))
+
     def importance(self, cuts: np.ndarray) -> np.ndarray:
         """How much each feature's best cut says about the class."""
         d = self._summary.n_features
         n = min(len(self._picked), 4096, max(1024, _RANKING_VALUES // d))
         labels = self.labels[:n]
-
-        def gains_of(block: np.ndarray, features: np.ndarray) -> np.ndarray:
-            return split_gains(block, cuts[features], labels, self.n_classes)
-
-        gains = self._summary.by_feature(self._picked[:n], gains_of, np.zeros(d))
+        gains = self._summary.gains(self._picked[:n], cuts, labels, self.n_classes)
         return importance_of(gains, n, len(np.unique(labels)))
 
     def rows_counted(self, plan: Plan) -> int:
@@ -123,8 +126,7 @@ class Trial:
         """[readout, row, class] for the first rows, each from a tally without it; and the last such tally."""
         tally, cells = self.count(plan)
         n = cells.shape[1]
-        n_vectors = -(-self.n_classes // CLASS_LANES)
-        n_held = min(n, max(400, _HELD_ROWS * 3 // (2 + n_vectors)))
+        n_held = min(n, self.most_held)
         votes = np.empty((len(readouts), n_held, self.n_classes))
         votings: list[Voting] = []
         for fold in threads.spans(n_held, -(-n // 10)):

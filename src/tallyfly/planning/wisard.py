@@ -29,6 +29,8 @@ _UNKNOWN_MISSING_WIRES = 3
 class TupleDesign(Design):
     family = "wisard"
     decays = (0.0, 0.6)
+    unit_parameters = ("n_rams",)
+    fewest_units = _PILOT_RAMS
 
     def usual(self) -> Shape:
         d = self.summary.n_features

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallyfly.base import threads
+from tallyfly.base.layouts import along_rows
 from tallyfly.kernels.cpu.counts import by_size
 from tallyfly.plans.readout import Readout, Rule, is_noisy, prior_offsets
 from tallyfly.sums.count_table import CountTable
@@ -41,7 +42,7 @@ class _Company(NamedTuple):
         if not tally.grows:
             one_unit = n_cells // layout.k
             n_cells = max(one_unit, min(_UNITS_READ * one_unit, _ENTRIES_READ // layout.n_classes))
-        n_counts, totals = by_size(tally.table[:n_cells].ravel())
+        n_counts, totals = by_size(tally.first_cells(n_cells).ravel())
         occurs = n_counts > 0
         return cls(totals[occurs] / n_counts[occurs] - 1, totals[occurs] / max(totals.sum(), 1))
 
@@ -82,6 +83,7 @@ class Voting:
         A boost multiplies the odds or, for bayes, the votes up to `own_votes`. So no votes are still no votes.
         exporting/templates/cell_weights.c has this in C.
         """
+        votes = along_rows(votes)
         if self.readout.kind == "bayes":
             if self.boosts is None or self.own_votes is None:
                 return votes

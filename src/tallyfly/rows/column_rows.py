@@ -35,6 +35,15 @@ class ColumnRows(Rows):
         self.dtype = self.values.dtype
         self.may_be_infinite = False
 
+    @property
+    def has_categories(self) -> bool:
+        return bool(self.layout[:, 2].any())
+
+    def extremes(self) -> "ColumnRows":
+        """Two rows, of each column's lowest and highest value."""
+        ends = np.fmin.reduce(self.values, axis=1), np.fmax.reduce(self.values, axis=1)
+        return ColumnRows(np.column_stack(ends), self.columns)
+
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         numbers = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else np.array(rows, np.int64)
         wanted = self.layout

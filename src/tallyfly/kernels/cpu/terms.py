@@ -4,58 +4,91 @@ import numpy as np
 
 from tallyfly.kernels.cpu.jit import helper, kernel
 from tallyfly.kernels.cpu.tiles import aligned
-from tallyfly.kernels.cpu.vectors import bitmask, count_bits, full, load
+from tallyfly.kernels.cpu.vectors import convert, full, load, store, where
 
-_KNOT_LANES = 16
-
-
-@helper
-def _knots_reached(value: float, knots: np.ndarray, first: int, n_knots: int) -> int:
-    """How many of `n_knots` from the first are at most the value. `knots` must run on for a vector's length."""
-    spread = full(np.float64, value, _KNOT_LANES)
-    n_reached = 0
-    for done in range(0, n_knots, _KNOT_LANES):
-        own_lanes = (1 << min(n_knots - done, _KNOT_LANES)) - 1
-        n_reached += count_bits(bitmask(spread >= load(knots, first + done, _KNOT_LANES)) & own_lanes)
-    return n_reached
+_TILE = 64  # rows, whose terms stay in the first cache
+_LANES = 16
 
 
 @helper
-def _category(X: np.ndarray, row: int, first: int, n_categories: int) -> int:
+def _first_flag(values: np.ndarray, at: int, n_categories: int) -> int:
     """Only the first flag that is set counts, so that no row can pass the bounds. With none, the value is missing."""
     chosen = n_categories
     for category in range(n_categories):
-        chosen = min(chosen, category if X[np.uint64(row), np.uint64(first + category)] > 0.5 else n_categories)
+        chosen = min(chosen, category if values[np.uint64(at + category)] > 0.5 else n_categories)
     return chosen
+
+
+@helper
+def _between_knots(
+    halves: np.ndarray, knots: np.ndarray, belows: np.ndarray, rises: np.ndarray, gaps: np.ndarray
+) -> None:
+    """For a tile of halved numbers: the knot below each, how far above that it is, and how far the next knot is.
+
+    A missing value lies wholly at the term after the last knot.
+    """
+    last = len(knots) - 1
+    for at in range(0, _TILE, _LANES):
+        half = load(halves, at, _LANES)
+        below = full(np.float64, 0, _LANES)
+        low = full(np.float64, knots[0], _LANES)
+        high = full(np.float64, knots[1] if last else np.inf, _LANES)
+        for knot in range(1, last):
+            is_reached = half >= knots[knot]
+            below = where(is_reached, full(np.float64, knot, _LANES), below)
+            low = where(is_reached, high, low)
+            high = where(is_reached, full(np.float64, knots[knot + 1], _LANES), high)
+        is_present = half >= -np.inf
+        store(belows, at, convert(where(is_present, below, np.float64(last)), np.int32))
+        store(rises, at, where(is_present, half - low, 1.0))
+        store(gaps, at, where(is_present, high - low, 1.0))
 
 
 @kernel
 def curve_terms(
-    X: np.ndarray, first_features: np.ndarray, first_terms: np.ndarray, knots: np.ndarray, steps: int, out: np.ndarray
+    values: np.ndarray,
+    starts: np.ndarray,
+    row_step: int,
+    are_coded: bool,
+    first_terms: np.ndarray,
+    knots: np.ndarray,
+    steps: int,
+    out: np.ndarray,
 ) -> None:
-    """Fills out[row, term], all 0 so far. knots[term] is NaN for a category, and a column's last term is "missing"."""
-    halves = aligned(len(knots) + _KNOT_LANES, np.float64)
-    for term in range(len(halves)):
-        halves[term] = knots[term] / 2 if term < len(knots) else 0  # halved, so that no gap overflows
-    for row in range(len(X)):
-        for column in range(len(first_features) - 1):
-            feature = first_features[column]
+    """Fills out[row, term], all 0 so far, from values[starts[column] + row × row_step].
+
+    A category is its number if the values `are_coded`, and otherwise a flag for each. knots[term] is halved, so that
+    no gap overflows, and NaN for a category. A column's last term is "missing".
+    """
+    halves = aligned(_TILE, np.float64)
+    rises = aligned(_TILE, np.float64)
+    gaps = aligned(_TILE, np.float64)
+    belows = aligned(_TILE, np.int32)
+    uppers = aligned(_TILE, np.int32)
+    for top in range(0, len(out), _TILE):
+        n_rows = min(_TILE, len(out) - top)
+        for column in range(len(starts)):
+            start = starts[column] + top * row_step
             first = first_terms[column]
             n_knots = first_terms[column + 1] - first - 1
-            half = np.float64(X[np.uint64(row), np.uint64(feature)]) / 2
-            if np.isnan(halves[np.uint64(first)]):
-                out[row, first + _category(X, row, feature, n_knots)] = steps
-            elif np.isnan(half):
-                out[row, first + n_knots] = steps
-            elif n_knots == 1:
-                out[row, first] = steps
-            else:
-                below = np.uint64(first + _knots_reached(half, halves, first + 1, n_knots - 2))
-                above = below + np.uint64(1)
-                part = (half - halves[below]) / (halves[above] - halves[below])
-                upper = int(min(max(part, 0.0), 1.0) * steps + 0.5)
-                out[np.uint64(row), below] = steps - upper
-                out[np.uint64(row), above] = upper
+            if np.isnan(knots[first]):
+                for i in range(n_rows):
+                    if are_coded:
+                        code = values[np.uint64(start + i * row_step)]
+                        category = np.int64(code) if code < n_knots else n_knots
+                    else:
+                        category = _first_flag(values, start + i * row_step, n_knots)
+                    out[np.uint64(top + i), np.uint64(first + category)] = steps
+                continue
+            for i in range(n_rows):
+                halves[i] = np.float64(values[np.uint64(start + i * row_step)]) / 2
+            _between_knots(halves, knots[first : first + n_knots], belows, rises, gaps)
+            for i in range(n_rows):
+                uppers[i] = np.int32(min(max(rises[i] / gaps[i], 0.0), 1.0) * steps + 0.5)
+            for i in range(n_rows):
+                below = np.uint64(first + belows[i])
+                out[np.uint64(top + i), below] = steps - uppers[i]
+                out[np.uint64(top + i), below + np.uint64(1)] = uppers[i]
 
 
 @helper
