@@ -21,6 +21,7 @@ from tallyfly.rows.labels import as_labels, class_numbers, classes_in
 from tallyfly.tables import batches, inputs
 from tallyfly.tables.few_rows import few_rows
 from tallyfly.tables.formats import frames
+from tallyfly.tables.formats.arrow_types import plain
 
 equal = np.testing.assert_array_equal
 DAYS = datetime.date(2020, 2, 29), datetime.date(1950, 1, 1)
@@ -91,12 +92,8 @@ def test_fields_that_are_kept_coded_are_read_as_if_written_out(table):
     frame, columns = table
     coded = outcome(lambda: batches.rows_in_memory(frame, columns))
 
-    def written_out(array):
-        array = frames.in_one_piece(array)
-        return array.dictionary.take(array.indices) if pa.types.is_dictionary(array.type) else array
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(frames, "_with_text_coded", written_out)
+        patch.setattr(frames, "_stored", lambda values: plain(frames.array_of(values)))
         assert outcome(lambda: batches.rows_in_memory(frame, columns)) == coded
 
 

@@ -36,7 +36,8 @@ _GENOTYPE = re.compile(r"[a-z]|(([a-z])\2[ /]?)+")  # A and a, or Aa and aa: the
 
 def tidy(text: str) -> str:
     """Without padding, invisible marks or a second way to write an accent."""
-    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
+    is_plain = text.isascii() and "\0" not in text
+    return " ".join((text if is_plain else unicodedata.normalize("NFC", text.translate(_INVISIBLE))).split())
 
 
 def loose(text: str) -> str:

@@ -75,7 +75,7 @@ def _allowed_names(plan: Plan, allowed: Sequence[str | int]) -> list[str | int]:
     return list(map(int, wanted))
 
 
-def warn_of_far_rows(plan: Plan, rows: Rows, n_threads: int = 1) -> None:
+def warn_of_far_rows(plan: Plan, rows: Rows, n_threads: int) -> None:
     fences = plan.fences
     if fences is None or rows.is_resident:
         return

@@ -275,7 +275,7 @@ class Classifier(Model):
             out[span] = finish(values)
 
         each_span(self.device, rows, emit)
-        bounds.warn_of_far_rows(self.plan, rows)
+        bounds.warn_of_far_rows(self.plan, rows, self.device.n_threads)
         return out
 
     def _labels_of(self, labels: np.ndarray | None) -> LabelsOf:

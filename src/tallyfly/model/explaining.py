@@ -1,5 +1,6 @@
 """What each column adds to a row's scores, in the plan's own columns."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,12 @@ from tallyfly.base import limits, threads
 from tallyfly.devices import terms
 from tallyfly.devices.device import Device
 from tallyfly.encoders.curves import CurveCircuit
+from tallyfly.encoders.terms import TermCircuit
 from tallyfly.errors import InvalidValueError
+from tallyfly.kernels.cpu.products import score_small
 from tallyfly.model.blending import Blend, BlendScorer
 from tallyfly.model.scorers import Scorer
+from tallyfly.plans.additive.part import AdditivePart
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.column import Column, Columns, column_numbers, feature_order, in_feature_order
@@ -67,9 +71,11 @@ def explain(plan: Plan, scorer: Scorer, device: Device, rows: Rows) -> np.ndarra
     parts[:, -1] = scorer.offsets
     if isinstance(scorer, BlendScorer):
         scorer.from_cells(device, rows, take_cells)
-        _fill_columns(plan, scorer.blend, rows, parts[:, :-2])
-        parts[:, :-2] *= scorer.sharpness
-        parts[:, -1] += scorer.sharpness * (scorer.blend.part.baseline - scorer.blend.part.offsets)
+        circuit = scorer.blend.circuit
+        part = scorer.blend.part.times(scorer.sharpness)
+        fill = _fill_by_curves if isinstance(circuit, CurveCircuit) else _fill_by_features
+        terms.each_block(partial(fill, plan, circuit, part, rows, parts[:, :-2]), circuit, rows, device.n_threads)
+        parts[:, -1] += part.baseline - part.offsets
     else:
         scorer.evidence(device, rows, take_cells)
     return _as_log_odds(parts)
@@ -91,13 +97,26 @@ def _lead_of_likeliest(parts: np.ndarray) -> np.ndarray:
     return parts[rows, :, ranking[:, 0]] - parts[rows, :, ranking[:, -1]]
 
 
-def _fill_columns(plan: Plan, blend: Blend, rows: Rows, out: np.ndarray) -> None:
-    weights = blend.part.weights.T
-    height = max(1, _VALUES_AT_ONCE // (plan.n_classes * max(blend.circuit.n_terms, rows.n_features)))
-    for span in threads.spans(len(rows), height):
-        departures = terms.terms_of(blend.circuit, rows, span) - blend.part.mean
-        by_feature = blend.circuit.by_feature(departures[:, None, :] * weights)
-        out[span] = _by_column(plan, by_feature).transpose(0, 2, 1)
+def _fill_by_curves(plan: Plan, circuit: Any, part: AdditivePart, rows: Rows, out: np.ndarray, span: slice) -> None:
+    """Each column has terms of its own."""
+    block = terms.terms_of(circuit, rows, span)
+    places = np.argsort([column.rank or 0 for column in columns_of(plan)], kind="stable")
+    usual = circuit.by_column(part.weights.T * part.mean).T
+    by_column = np.empty((len(places), len(block), plan.n_classes))
+    for place, own, usual_scores in zip(places, circuit.spans, usual, strict=True):
+        by_column[place] = np.tile(-usual_scores, (len(block), 1))
+        score_small(np.ascontiguousarray(block[:, own]), part.weights[own], by_column[place])
+    out[span] = by_column.transpose(1, 0, 2)
+
+
+def _fill_by_features(
+    plan: Plan, circuit: TermCircuit, part: AdditivePart, rows: Rows, out: np.ndarray, span: slice
+) -> None:
+    height = max(1, _VALUES_AT_ONCE // (plan.n_classes * max(circuit.n_terms, rows.n_features)))
+    for piece in threads.pieces(span, height):
+        departures = terms.terms_of(circuit, rows, piece) - part.mean
+        by_feature = circuit.by_feature(departures[:, None, :] * part.weights.T)
+        out[piece] = _by_column(plan, by_feature).transpose(0, 2, 1)
 
 
 def _as_log_odds(parts: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Arrow's many types, reduced to the few that columns are read from."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,15 @@ import pyarrow.compute as pc
 from tallyfly.tables.formats.extension_types import from_storage
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_MOST_IN_ANY_INDEX = 127
 _FARTHEST_DAY = 10**8  # from 1970; a little further, and a count of microseconds overflows
+
+
+class Stored(NamedTuple):
+    """A column's fields, as `Fields` holds them."""
+
+    values: pa.Array
+    picks: np.ndarray | None = None
 
 
 def in_one_piece(array: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -16,23 +26,25 @@ def in_one_piece(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return array
 
 
-def values_and_picks(array: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray | None]:
-    """As `Fields` holds them. A dictionary keeps only the values that occur, in order of first appearance."""
+def values_and_picks(array: pa.Array | pa.ChunkedArray | Stored) -> Stored:
+    """A dictionary keeps only the values that occur, in order of first appearance."""
+    if isinstance(array, Stored):
+        return array
     array = in_one_piece(array)
     if not pa.types.is_dictionary(array.type):
-        return plain(array), None
+        return Stored(plain(array))
     indices = array.indices
     n_listed = len(array.dictionary)
     values = plain(array.dictionary)
     if indices.null_count:
-        indices = indices.cast(pa.int64()).fill_null(n_listed)
+        indices = (indices if n_listed <= _MOST_IN_ANY_INDEX else indices.cast(pa.int64())).fill_null(n_listed)
         values = pa.concat_arrays([values, pa.nulls(1, values.type)])
     met = pc.unique(indices)
     if len(met) == len(values) and np.array_equal(met, np.arange(len(met))):
-        return values, indices.to_numpy()
+        return Stored(values, indices.to_numpy())
     place_of = np.empty(n_listed + 1, np.intp)
     place_of[met.to_numpy()] = np.arange(len(met))
-    return values.take(met), place_of.take(indices.to_numpy())
+    return Stored(values.take(met), place_of.take(indices.to_numpy()))
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:

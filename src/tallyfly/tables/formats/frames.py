@@ -10,13 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallyfly.base.threads import spans
+from tallyfly.base import threads
 from tallyfly.rows.arrays import is_categorical
 from tallyfly.rows.blocks import Rows
 from tallyfly.tables.columns.numbers import text_of_number
-from tallyfly.tables.formats.arrow_types import in_one_piece
+from tallyfly.tables.formats.arrow_types import Stored, in_one_piece, plain, values_and_picks
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import PIECE_FIELDS, Item, RawPiece, Table
+
+_LEAST_TASK = 2**13  # fields of a column: fewer are not worth waking a thread for
 
 
 def text_of(value: Any) -> str | None:
@@ -53,15 +55,19 @@ def as_text(values: Any) -> pa.Array:
     return pa.array([text and text.encode(errors="replace") for text in map(text_of, values)], pa.string())
 
 
-def _with_text_coded(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+def _stored(values: Any) -> Stored:
     """A frame's text is mostly categories, so all that follows is done once for each distinct value."""
-    array = in_one_piece(array)
-    is_text = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
-    return pc.dictionary_encode(array, null_encoding="encode") if is_text else array
+    array = in_one_piece(array_of(values))
+    if not (pa.types.is_string(array.type) or pa.types.is_large_string(array.type)):
+        return values_and_picks(array)
+    coded = pc.dictionary_encode(array, null_encoding="encode")
+    return Stored(plain(coded.dictionary), coded.indices.to_numpy())
 
 
 class MemoryTable(Table):
     """Rows are numbered from 0, as Python does. `cut(rows, positions)` gives those fields of those columns."""
+
+    n_threads = 1  # that convert its columns
 
     def __init__(
         self, names: Sequence[str], n_rows: int, cut: Callable[[slice, Sequence[int]], list[Any]], reading: Reading
@@ -69,7 +75,7 @@ class MemoryTable(Table):
         super().__init__("X", names, reading)
         self.n_rows = n_rows
         self._cut = cut
-        self._converted: dict[int, pa.Array] = {}  # of a table that is one piece, for a second pass
+        self._converted: dict[int, Stored] = {}  # of a table that is one piece, for a second pass
 
     @classmethod
     def of_frame(cls, frame: Any, reading: Reading) -> "MemoryTable":
@@ -112,11 +118,11 @@ class MemoryTable(Table):
         return items
 
     def _raw_pieces(self, wanted: Sequence[int]) -> Iterator[RawPiece]:
-        pieces = spans(self.n_rows, max(256, PIECE_FIELDS // len(wanted)))
+        pieces = threads.spans(self.n_rows, max(256, PIECE_FIELDS // len(wanted)))
         for rows in pieces:
             converted = self._converted if len(pieces) == 1 else {}
             lacking = [at for at in wanted if at not in converted]
-            for at, values in zip(lacking, self._cut(rows, lacking), strict=True):
-                converted[at] = _with_text_coded(array_of(values))
+            n_threads = self.n_threads if rows.stop - rows.start >= _LEAST_TASK else 1
+            converted.update(zip(lacking, threads.run(_stored, self._cut(rows, lacking), n_threads), strict=True))
             arrays = [converted[at] for at in wanted]
             yield RawPiece(arrays, np.arange(rows.start, rows.stop), rows.stop / self.n_rows)
