@@ -15,8 +15,8 @@ from tallyfly.tables.formats.regular_lines import RegularLines
 
 def number_in(text, point="."):
     """None if the kernel declines it."""
-    (array,) = RegularLines.of(f"{text}\n", ";", 1).read({0: point})
-    return array[0].as_py() if array.type == "double" else None
+    numbers, _ = RegularLines.of(f"{text}\n".encode(), ";", 1).read({0: point})
+    return numbers[0][0] if numbers else None
 
 
 def test_numbers_are_rounded_as_python_rounds_them():
@@ -24,8 +24,8 @@ def test_numbers_are_rounded_as_python_rounds_them():
     values = (rng.uniform(-10, 10, 3000) * 10.0 ** rng.integers(-3, 12, 3000)).tolist()
     values = [value for value in values if abs(value) > 1e-4]
     texts = [*map(repr, values), *(f"{value:.3f}" for value in values), *(f"{value:.17E}" for value in values)]
-    (array,) = RegularLines.of("\n".join(texts) + "\n", ",", 1).read({0: "."})
-    assert array.to_pylist() == list(map(float, texts))
+    numbers, _ = RegularLines.of("\n".join([*texts, ""]).encode(), ",", 1).read({0: "."})
+    assert numbers[0].tolist() == list(map(float, texts))
 
 
 def test_a_tie_is_rounded_right_or_declined():
@@ -51,14 +51,12 @@ def test_any_lines_are_cut_as_python_cuts_them_or_declined():
     for _ in range(600):
         rows = rng.choice(fields, (8, 3), p=[0.12] * 8 + [0.008] * 5)
         lines = "".join(",".join(row) + "\n" for row in rows)
-        if (regular := RegularLines.of(lines, ",", 3)) is not None:
+        if (regular := RegularLines.of(lines.encode(), ",", 3)) is not None:
             n_regular += 1
             expected = list(map(list, zip(*csv.reader(io.StringIO(lines), strict=True), strict=True)))
             assert [array.to_pylist() for array in regular] == expected
-            assert [array.to_pylist() for array in regular.read({})] == expected
-            assert [array.dictionary.to_pylist() for array in regular.read({})] == [
-                list(dict.fromkeys(column)) for column in expected
-            ]
+            for array, column in zip(regular.read({})[1], expected, strict=True):
+                assert array.to_pylist() == column and array.dictionary.to_pylist() == list(dict.fromkeys(column))
     assert 100 < n_regular < 500
 
 

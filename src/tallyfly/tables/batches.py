@@ -69,8 +69,12 @@ class Batch(NamedTuple):
         )
 
     def subset(self, rows: slice | np.ndarray) -> "Batch":
+        """The rows in a slice or a mask."""
+
         def cut(array: np.ndarray | None) -> Any:
-            return None if array is None else array[..., rows]
+            if array is None or isinstance(rows, slice):
+                return None if array is None else array[..., rows]
+            return array.compress(rows, axis=-1)  # indexing would turn the values' layout
 
         X = ColumnRows(cut(self.X.values), self.X.columns, self.X.is_guessed).of_persons(cut(self.X.persons))
         return Batch(X, cut(self.y), cut(self.class_numbers), cut(self.persons), cut(self.carried), self.done)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.labels import named
 from tallyfly.tables.batches import Batch, Batches, gather
 from tallyfly.tables.columns.choosing import Choices, choose_columns
+from tallyfly.tables.columns.hasty import HastyProfile, TooHasty
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Table
@@ -29,7 +31,11 @@ def sample_batches(
 ) -> Batches:
     """The table under the columns and classes that it has itself. `by_position` keeps the columns' order."""
     choices = choices.ignoring(selection.person)
-    found = profile_table(table, label, choices, progress, by_class=False)
+    profiled = partial(profile_table, table, label, choices, progress, by_class=False)
+    try:
+        found = profiled(kind=HastyProfile)
+    except TooHasty:
+        found = profiled()
     columns = [column for column, _ in choose_columns(found.profiles, found.n_rows)]
     label_column = Column(found.label, "label") if found.label else None
     classes = found.classes if found.label else ()

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
@@ -35,7 +36,7 @@ from tallyfly.tables.columns.profile import NumberProfile, Profile, count_na, co
 from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
-from tallyfly.tables.formats.table import Table
+from tallyfly.tables.formats.table import Piece, Table
 from tallyfly.tables.report import no_rows_in_words, warn_unlabelled
 
 Progress = Callable[[float], None]
@@ -155,6 +156,7 @@ def profile_table(
     named: bool = True,
     whole: bool = True,
     by_class: bool = True,
+    kind: type[Profile] = Profile,
 ) -> Survey:
     """One pass over the rows that have a label, which is a column's name or position. Unnamed columns are skipped."""
     label_at = table.find([label])[0] if isinstance(label, str) else label
@@ -162,7 +164,7 @@ def profile_table(
         raise InvalidValueError(
             f"{label!r} is the label; `ignore=`, `keep=`, `categorical=` and `person=` take other columns"
         )
-    profiles = _empty_profiles(table, label_at, choices, named)
+    profiles = _empty_profiles(table, label_at, choices, named, kind)
     used = [at for at, profile in profiles.items() if not profile.left_out]
     twice = [name for name, n in Counter(profiles[at].name for at in used).items() if n > 1]
     table.find(twice)  # refuses them
@@ -176,7 +178,7 @@ def profile_table(
     def is_amount(i: int) -> bool:
         return i < len(used) and not profiles[used[i]].needs_texts
 
-    for piece in table.made_ahead(table.pieces(used if label_at is None else [*used, label_at], is_amount)):
+    for piece in _first_in_turn(table, table.pieces(used if label_at is None else [*used, label_at], is_amount)):
         n_read += len(piece.fields[0])
         if label_at is not None:
             n_labelled_na += count_na(piece.fields[-1])
@@ -195,16 +197,24 @@ def profile_table(
     return found
 
 
-def _empty_profile(table: Table, at: int, name: str) -> Profile:
+def _first_in_turn(table: Table, pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """The others are made ahead. The first shows which columns' texts they can do without."""
+    yield from islice(pieces, 1)
+    yield from table.made_ahead(pieces)
+
+
+def _empty_profile(table: Table, at: int, name: str, kind: type[Profile]) -> Profile:
     if at in table.numeric:
         return NumberProfile(name, kept=True)
-    return Profile(name, categorical=at in table.categorical)
+    return kind(name, categorical=at in table.categorical)
 
 
-def _empty_profiles(table: Table, label_at: int | None, choices: Choices, named: bool) -> dict[int, Profile]:
+def _empty_profiles(
+    table: Table, label_at: int | None, choices: Choices, named: bool, kind: type[Profile]
+) -> dict[int, Profile]:
     """By position, for each named column but the label."""
     names = {at: tidy(name) for at, name in enumerate(table.names) if at != label_at and tidy(name)}
-    profiles = {at: _empty_profile(table, at, name) for at, name in names.items()}
+    profiles = {at: _empty_profile(table, at, name, kind) for at, name in names.items()}
     require(profiles, f"{table.title} has no column to learn from; if it has several, name their `separator=`")
     choices.apply(list(profiles.values()), table.title)
     for profile in profiles.values():

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,6 +49,10 @@ class Fields:
     @cached_property
     def date_order(self) -> str | None:
         return self.find_date_order()
+
+    def where(self, wanted: np.ndarray, row_numbers: np.ndarray) -> "Fields":
+        """Those in the mask, whose rows have these numbers."""
+        return replace(self, values=self.array.filter(wanted), picks=None, row_numbers=row_numbers)
 
     def _for_each_field(self, by_value: np.ndarray) -> np.ndarray:
         return by_value if self.picks is None else by_value.take(self.picks)
@@ -131,6 +135,28 @@ class Fields:
             return None
         moments = array.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
         return self._for_each_field(np.where(np.isnat(moments), np.nan, days(moments.view(np.int64))))
+
+
+class Amounts(Fields):
+    """Fields that were read as plain numbers already. Only the numbers may be asked for."""
+
+    picks = None
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        self._numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    @cached_property
+    def values(self) -> pa.Array:  # type: ignore[override]
+        return pa.array(self._numbers)
+
+    def where(self, wanted: np.ndarray, row_numbers: np.ndarray) -> "Amounts":
+        return Amounts(self._numbers[wanted])
+
+    def plain_numbers(self) -> np.ndarray:
+        return self._numbers
 
 
 def _cast_text(array: pa.Array, kind: pa.DataType) -> pa.Array | None:

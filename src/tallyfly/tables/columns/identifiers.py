@@ -152,6 +152,18 @@ def reason(profile: Profile, kind: str, n_rows: int) -> str:
     return _FREE_TEXT if profile.texts is None or seldom_repeats else ""
 
 
+def may_name_an_id(name: str) -> bool:
+    """Whether the name has any say in leaving out a column of numbers."""
+    words = _words(name)
+    return any(pattern.fullmatch(words) for pattern in (_SOMEONE, _SUGGESTIVE, _PHONE_WORD, _ID_WORD, _COUNTER))
+
+
+def cannot_be_serial(profile: Profile) -> bool:
+    """Whatever other numbers come. No bucket is ever wider than the numbers in it are large."""
+    numbers = profile.numbers
+    return not profile.whole or numbers.low < 0 or bool((numbers.counts > np.maximum(numbers.edges[1], 1)).any())
+
+
 def _integer_edges(numbers: Histogram) -> tuple[np.ndarray, np.ndarray]:
     """The first integer in each bucket, and the first beyond it."""
     lows, highs = numbers.edges

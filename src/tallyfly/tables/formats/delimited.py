@@ -49,6 +49,7 @@ class DelimitedTable(Grid):
         self._file = file
         with opened_text(file, reading.encoding) as text:
             lines = io.StringIO(text.lines(_HEAD_CHARACTERS).removeprefix("\ufeff")).readlines()
+            self._is_plain = text.is_plain
         if any("\0" in line[:2] for line in lines[:2]):
             raise encoding_refusal(file, reading.encoding)
         heads = {mark: _head(lines, mark) for mark in reading.separator or _SEPARATORS}
@@ -72,21 +73,25 @@ class DelimitedTable(Grid):
         first_row = last_heading + 2
         later_size = PIECE_CHARACTERS * min(1 + self._width // 128, _MOST_GROWTH)
         sizes = chain([PIECE_CHARACTERS], repeat(later_size))
-        with opened_text(self._file, self.reading.encoding) as text:
+        with opened_text(self._file, self.reading.encoding, self._is_plain) as text:
             for _ in range(self._head.ends[last_heading]):
                 text.lines(0)
-            while lines := text.lines(next(sizes)):
-                lines += _rest_of_quote(text, lines)
+            while lines := text.encoded_lines(next(sizes)):
                 is_first = first_row == last_heading + 2  # Arrow reads that, so a small table needs no kernel
                 parsed = None if is_first else self._parse_regular(lines, first_row)
-                while not (parsed := parsed or self._parse(lines, first_row)):  # a stray quote misled the count
-                    more = text.lines(len(lines))
-                    if not more or len(lines) > later_size + MAX_ROW_CHARACTERS:
-                        n_rows = len(_head(io.StringIO(lines), self.separator, None).rows)
-                        raise self._open_quote_refusal(first_row + n_rows - 1)
-                    lines += more
+                parsed = parsed or self._parse_with_rest_of_quote(text, lines.decode(), first_row, later_size)
                 first_row = parsed.next_row
                 yield RawPiece(parsed.arrays, parsed.row_numbers, text.done)
+
+    def _parse_with_rest_of_quote(self, text: Text, lines: str, first_row: int, usual_size: int) -> _Parsed:
+        lines += _rest_of_quote(text, lines)
+        while (parsed := self._parse(lines, first_row)) is None:  # a stray quote misled the count
+            more = text.lines(len(lines))
+            if not more or len(lines) > usual_size + MAX_ROW_CHARACTERS:
+                n_rows = len(_head(io.StringIO(lines), self.separator, None).rows)
+                raise self._open_quote_refusal(first_row + n_rows - 1)
+            lines += more
+        return parsed
 
     def _open_quote_refusal(self, row: int) -> InvalidValueError:
         return InvalidFileError(f"{self.place(row)} opens a quote that is never closed; close or remove it")
@@ -103,7 +108,7 @@ class DelimitedTable(Grid):
                 if reader.line_num > start + 1:
                     raise self._open_quote_refusal(row) from None
 
-    def _parse_regular(self, lines: str, first_row: int) -> _Parsed | None:
+    def _parse_regular(self, lines: bytes, first_row: int) -> _Parsed | None:
         """What `_parse` would give, several times as quickly; None unless the lines are regular."""
         regular = RegularLines.of(lines, self.separator, self._width) if self._width <= self._n_fields else None
         if regular is None:

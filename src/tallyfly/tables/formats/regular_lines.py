@@ -1,6 +1,7 @@
 """Lines of CSV that need no mending, from which each column is read only when it is wanted, and in the form wanted."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,11 @@ class RegularLines(Sequence[pa.Array]):
         self.n_rows = (len(marks) - 1) // width
 
     @classmethod
-    def of(cls, lines: str, separator: str, width: int) -> "RegularLines | None":
+    def of(cls, lines: bytes, separator: str, width: int) -> "RegularLines | None":
         """None unless every line has `width` fields, and quotes stand only around whole fields within a line."""
-        if not lines.endswith("\n") or separator == "\0":
+        if not lines.endswith(b"\n") or separator == "\0":
             return None
-        data = np.frombuffer(lines.encode() + bytes(kernels.PADDING), np.uint8)
+        data = np.concatenate([np.frombuffer(lines, np.uint8), np.zeros(kernels.PADDING, np.uint8)])
         marks = np.empty(len(data), np.int32)
         n_fields, n_lines = kernels.find_marks(data, ord(separator), marks)
         marks = marks[: n_fields + 1]
@@ -60,21 +61,22 @@ class RegularLines(Sequence[pa.Array]):
                 return True
         return False
 
-    def read(self, decimals: Mapping[int, str | None]) -> list[pa.Array]:
-        """Each column's text, encoded. Those in `decimals` are floats instead, with NaN for no value, if all are plain.
+    def read(self, decimals: Mapping[int, str | None]) -> tuple[dict[int, np.ndarray], list[pa.Array]]:
+        """The numbers of those columns in `decimals` that are all plain, with NaN for no value; and the others' text.
 
         `decimals` gives each its decimal mark, or None if that is in doubt.
         """
-        numbers = dict(zip(decimals, self._numbers(decimals), strict=True)) if decimals else {}
-        return [numbers[i] if i in numbers else self._encoded(column) for i, column in enumerate(self._columns)]
+        numbers = self._numbers(decimals) if decimals else {}
+        others = [i for i in range(len(self)) if i not in numbers]
+        return numbers, [self[i] if i in decimals else self._encoded(self._columns[i]) for i in others]
 
-    def _numbers(self, decimals: Mapping[int, str | None]) -> list[pa.Array]:
+    def _numbers(self, decimals: Mapping[int, str | None]) -> dict[int, np.ndarray]:
         columns = np.array([self._columns[i] for i in decimals])
         points = np.array([ord(mark) if mark else kernels.NO_POINT for mark in decimals.values()])
         values = np.empty((len(columns), self.n_rows))
         is_plain = np.ones(len(columns), bool)
         kernels.read_numbers(self._data, self._words, self._marks, columns, points, _MISSING, values, is_plain)
-        return [_shared(values[at], pa.float64()) if is_plain[at] else self[i] for at, i in enumerate(decimals)]
+        return dict(compress(zip(decimals, values, strict=True), is_plain.tolist()))
 
     def _encoded(self, column: int) -> pa.DictionaryArray:
         slots = np.full(2 << self.n_rows.bit_length(), -1, np.int32)
@@ -84,7 +86,7 @@ class RegularLines(Sequence[pa.Array]):
             self._data, self._words, self._marks, column, secret_salt(), slots, positions, firsts
         )
         texts = self._texts(firsts[:n_distinct])
-        return pa.DictionaryArray.from_arrays(_shared(positions, pa.int32()), texts, safe=False)
+        return pa.DictionaryArray.from_arrays(pa.array(positions), texts, safe=False)
 
     def _texts(self, fields: np.ndarray) -> pa.Array:
         n_bytes = int((self._marks[fields + 1] - self._marks[fields]).sum())
@@ -92,7 +94,3 @@ class RegularLines(Sequence[pa.Array]):
         out = np.empty(n_bytes, np.uint8)
         kernels.copy_texts(self._data, self._marks, fields, ends, out)
         return pa.StringArray.from_buffers(len(fields), pa.py_buffer(ends), pa.py_buffer(out[: ends[-1]]))
-
-
-def _shared(values: np.ndarray, kind: pa.DataType) -> pa.Array:
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])

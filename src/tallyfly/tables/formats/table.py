@@ -16,7 +16,7 @@ from tallyfly.base import threads
 from tallyfly.base.matching import find_columns, tidy
 from tallyfly.errors import require_at_most
 from tallyfly.rows.column import MAX_COLUMNS
-from tallyfly.tables.columns.fields import Fields
+from tallyfly.tables.columns.fields import Amounts, Fields
 from tallyfly.tables.columns.numbers import text_of_number
 from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.formats.arrow_types import values_and_picks
@@ -38,15 +38,14 @@ class RawPiece(NamedTuple):
 
 class Piece(NamedTuple):
     fields: list[Fields]
+    row_numbers: np.ndarray
     done: float
 
     def where(self, wanted: np.ndarray) -> "Piece":
         if wanted.all():
             return self
-        mask = pa.array(wanted)
-        numbers = self.fields[0].row_numbers[wanted]
-        kept = [replace(each, values=each.array.filter(mask), picks=None, row_numbers=numbers) for each in self.fields]
-        return Piece(kept, self.done)
+        numbers = self.row_numbers[wanted]
+        return Piece([fields.where(wanted, numbers) for fields in self.fields], numbers, self.done)
 
 
 class Table(ABC):
@@ -88,25 +87,28 @@ class Table(ABC):
     def pieces(self, wanted: Sequence[int], is_amount: Callable[[int], bool] = lambda _: False) -> Iterator[Piece]:
         """The fields of the columns at these positions. No piece is empty, so a table with no rows has none.
 
-        If `is_amount(i)`, nothing but the numbers in the i-th of them is needed, so its text may come as floats.
+        If `is_amount(i)`, nothing but the numbers in the i-th of them is needed, so it may come as `Amounts`.
         """
         conventions = None
         for raw in self._raw_pieces(wanted):
             if not len(raw.row_numbers):
                 continue
+            fields: dict[int, Fields] = {}
             given = raw.arrays
             if isinstance(given, RegularLines):
-                amounts = () if self.reading.missing else filter(is_amount, range(len(wanted)))  # codes are text
-                given = given.read({i: conventions.sure_decimal(i) for i in amounts} if conventions else {})
-            stored, picks = zip(*map(values_and_picks, given), strict=True)
-            arrays = [_without(self.reading.missing, self.policy.legible(array)) for array in stored]
+                sought = () if self.reading.missing else filter(is_amount, range(len(wanted)))  # codes are text
+                numbers, given = given.read({i: conventions.sure_decimal(i) for i in sought} if conventions else {})
+                fields = {i: Amounts(values) for i, values in numbers.items()}
+            stored = list(map(values_and_picks, given))
+            arrays = [_without(self.reading.missing, self.policy.legible(array)) for array, _ in stored]
             conventions = self._conventions = conventions or Conventions(arrays, self.separator, self.reading)
-            fields = []
-            for i, (array, at) in enumerate(zip(arrays, wanted, strict=True)):
+            others = [i for i in range(len(wanted)) if i not in fields]
+            for i, array, (_, picks) in zip(others, arrays, stored, strict=True):
                 decimal = partial(conventions.decimal, i, array)
                 date_order = partial(conventions.date_order, i, array)
-                fields.append(Fields(array, picks[i], self.names[at], raw.row_numbers, self.place, decimal, date_order))
-            yield Piece(fields, raw.done)
+                name = self.names[wanted[i]]
+                fields[i] = Fields(array, picks, name, raw.row_numbers, self.place, decimal, date_order)
+            yield Piece([fields[i] for i in range(len(wanted))], raw.row_numbers, raw.done)
 
 
 class Grid(Table):
