@@ -1,25 +1,32 @@
-"""How long the commands take: --help, the first run, a small table, and a large CSV against pandas.read_csv."""
+"""The commands on large CSV files, against pandas.read_csv. Only the commands' times include starting Python."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 from common import arguments, table
-from tables_common import penguins
 
 TALLYFLY = [sys.executable, "-m", "tallyfly"]
 READ_CSV = """
 import sys, time, pandas
-clock, cpu = time.perf_counter(), time.process_time()
+start = time.perf_counter()
 pandas.read_csv(sys.argv[1])
-print(time.perf_counter() - clock, time.process_time() - cpu)
+print(time.perf_counter() - start)
 """
+KINDS = {
+    "numbers": "17 numbers of 4 decimals, 3 texts",
+    "digits": "17 numbers in full, 3 texts",
+    "texts": "6 numbers, 14 texts",
+    "quotes": "6 numbers, 14 quoted texts",
+    "people": "an id for every 3 rows, 6 numbers, 13 texts",
+}
+BLOCK_ROWS = 250_000  # a longer file repeats them, with other ids
+BLOCK_MARK = "@"
+SHARE = "share {}.json {}.csv --party a --no-privacy -o a.share"
 
 
 def measure(command, env=None):
@@ -35,66 +42,108 @@ def measure(command, env=None):
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes
 
 
-def line(what, target, arguments, repeats=1, env=None):
-    seconds, cpu, megabytes = np.median([measure(TALLYFLY + arguments.split(), env) for _ in range(repeats)], axis=0)
-    return what, f"{seconds:.2f}", f"{cpu:.2f}", f"{megabytes:.0f}", target
+def run(command):
+    """Seconds and peak megabytes."""
+    seconds, _, megabytes = measure(TALLYFLY + command.split())
+    return seconds, megabytes
 
 
-def write_table(path, n_rows, decimals):
-    """A label, 17 numbers (one with gaps) and two categories."""
-    rng, words = np.random.default_rng(0), np.array(["north", "east", "south", "west"])
-    options = pyarrow.csv.WriteOptions(quoting_style="none")
-    writer = None
-    for start in range(0, n_rows, 50_000):
-        n = min(50_000, n_rows - start)
-        y = rng.integers(4, size=n)
-        columns = {f"x{i}": pa.array(rng.normal(y * (i % 3), 2).round(decimals)) for i in range(16)}
-        columns["age"] = pa.array(rng.integers(100, size=n), mask=rng.random(n) < 0.1)
-        columns |= {"site": words[rng.integers(4, size=n)], "ward": words[y // 2], "label": words[y]}
-        piece = pa.table(columns)
-        writer = writer or pyarrow.csv.CSVWriter(path, piece.schema, write_options=options)
-        writer.write(piece)
-    writer.close()
+def read_csv_seconds(name):
+    return float(subprocess.check_output([sys.executable, "-c", READ_CSV, name]))
 
 
-def small_table():
-    share, predict = "share p.json penguins.csv --party a --no-privacy -o a.share", "predict m.tally penguins.csv"
-    fit = "fit penguins.csv --label species -o m.tally"
-    yield line("--help", "under 0.3 s", "--help", 7)
+def columns_of(kind, n):
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=n)
+    words = np.array([f"{side} {place}" for place in ("ward", "clinic", "outreach") for side in "ABCDEFGH"])
+    n_numbers = 17 if kind in ("numbers", "digits") else 6
+    columns = {"patient_id": [f"P{BLOCK_MARK}x{i // 3}" for i in range(n)]} if kind == "people" else {}
+    columns["age"] = np.ma.array(rng.integers(100, size=n), mask=rng.random(n) < 0.1)
+    for i in range(1, n_numbers):
+        values = rng.normal(y * (i % 3), 2)
+        columns[f"x{i}"] = values if kind == "digits" else values.round(4)
+    for i in range(len(columns), 19):
+        columns[f"c{i}"] = words[(y * (i % 3) + rng.integers(i, size=n)) % len(words)]
+    return columns | {"label": np.array(["north", "east", "south", "west"])[y]}
+
+
+def csv_of(columns, quoting="none"):
+    import pyarrow.csv
+
+    sink = pyarrow.BufferOutputStream()
+    pyarrow.csv.write_csv(pyarrow.table(columns), sink, pyarrow.csv.WriteOptions(quoting_style=quoting))
+    return sink.getvalue().to_pybytes()
+
+
+def write_long(name, kind, n_rows):
+    height = min(n_rows, BLOCK_ROWS)
+    header, block = csv_of(columns_of(kind, height), "needed" if kind == "quotes" else "none").split(b"\n", 1)
+    with open(name, "wb") as file:
+        file.write(header + b"\n")
+        for i in range(n_rows // height):
+            file.write(block.replace(BLOCK_MARK.encode(), b"%d" % i))
+
+
+def write_wide(name, n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=n_rows)
+    columns = {f"x{i}": rng.normal(y * (i % 3) / 10).round(4) for i in range(n_columns)}
+    with open(name, "wb") as file:
+        file.write(csv_of(columns | {"label": y}))
+
+
+def apart(write, *details):
+    """In a process of its own, since a command's peak memory counts this one's."""
+    with ProcessPoolExecutor(1) as process:
+        process.submit(write, *details).result()
+
+
+def shares(kind, n_rows):
+    apart(write_long, "sample.csv", kind, 5000)
+    apart(write_long, "long.csv", kind, n_rows)
+    pandas = read_csv_seconds("long.csv")
+    found = [KINDS[kind], f"{os.path.getsize('long.csv') / 1e6:,.0f}", f"{pandas:.1f}"]
     for model in ("wisard", "fly"):
-        cold = os.environ | {"NUMBA_CACHE_DIR": str(Path(model).resolve())}
-        yield line(f"first fit ever, {model}", "under 20 s", f"{fit} --model {model}", env=cold)
-        for warming in (f"plan penguins.csv --label species --model {model} -o p.json", share, predict):
-            measure(TALLYFLY + warming.split(), cold)
-        yield line(f"share on penguins, {model}", "under 3 s", share, 3, cold)
-        yield line(f"predict on penguins, {model}", "under 3 s", predict, 3, cold)
+        run(f"plan sample.csv --label label --model {model} -o {model}.json")
+        seconds, megabytes = run(SHARE.format(model, "long"))
+        found += [f"{seconds:.1f} ({seconds / pandas:.2f}×)", f"{megabytes:.0f}"]
+    return found
 
 
-def large_table(n_rows, decimals):
-    write_table("large.csv", n_rows, decimals)
-    write_table("sample.csv", 5000, decimals)
-    pandas, cpu = map(float, subprocess.check_output([sys.executable, "-c", READ_CSV, "large.csv"]).split())
-    yield f"pandas.read_csv on {n_rows:,} rows × 20 columns, {decimals} decimals", f"{pandas:.2f}", f"{cpu:.2f}", "", ""
+def wide_plans():
+    apart(write_wide, "wide.csv", 10_000, 5000)
+    pandas = read_csv_seconds("wide.csv")
     for model in ("wisard", "fly"):
-        measure(TALLYFLY + f"plan sample.csv --label label --model {model} -o p.json".split())
-        share = "share p.json {} --party a --no-privacy -o a.share"
-        measure(TALLYFLY + share.format("sample.csv").split())
-        yield line(
-            f"share on the same, {model}", f"at most {2 * pandas:.2f} s, under 1,000 MB", share.format("large.csv")
-        )
-    yield line("survey on the same", "", "survey large.csv --label label --no-privacy -o a.survey")
+        seconds, megabytes = run(f"plan wide.csv --label label --model {model} -o wide.json")
+        yield model, f"{pandas:.1f}", f"{seconds:.1f} ({seconds / pandas:.2f}×)", f"{megabytes:.0f}"
+
+
+def fits(most_rows):
+    for n_rows in (most_rows // 5, most_rows):
+        apart(write_long, "long.csv", "numbers", n_rows)
+        seconds, megabytes = run("fit long.csv --label label -o m.tally")
+        yield f"{n_rows:,}", f"{read_csv_seconds('long.csv'):.1f}", f"{seconds:.1f}", f"{megabytes:.0f}"
+
+
+def compile_kernels():
+    apart(write_long, "long.csv", "numbers", BLOCK_ROWS)
+    for model in ("wisard", "fly"):
+        run(f"fit long.csv --label label --model {model} -o m.tally")
 
 
 if __name__ == "__main__":
-    options = arguments(__doc__, rows={"type": int, "default": 5_000_000}, only={"choices": ["small", "large"]})
-    birds = None if options.only == "large" else penguins(options.data)
+    parts = [*KINDS, "wide", "fit"]
+    options = arguments(
+        __doc__, rows={"type": int, "default": 5_000_000}, only={"choices": parts, "nargs": "+", "default": parts}
+    )
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        lines = []
-        if birds is not None:
-            birds.to_csv("penguins.csv", index=False)
-            lines += small_table()
-        if options.only != "small":
-            for decimals in (4, 15):  # as people type them, and as programs write them
-                lines += large_table(options.rows, decimals)
-    table(["command", "seconds", "CPU seconds", "peak MB", "target"], lines)
+        compile_kernels()
+        if kinds := [kind for kind in KINDS if kind in options.only]:
+            header = [f"`share` of {options.rows:,} rows", "file MB", "`read_csv` s"]
+            header += ["WiSARD s (target 1.5×)", "peak MB", "FlyNN s (target 2.5×)", "peak MB"]
+            table(header, (shares(kind, options.rows) for kind in kinds))
+        if "wide" in options.only:
+            table(["`plan` of 10,000 × 5,000", "`read_csv` s", "seconds (target 3×)", "peak MB"], wide_plans())
+        if "fit" in options.only:
+            table(["`fit` of so many rows", "`read_csv` s", "seconds", "peak MB (target: flat)"], fits(options.rows))
