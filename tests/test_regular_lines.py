@@ -5,12 +5,19 @@ import io
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tallyfly as tf
 from tallyfly.errors import TallyflyError
+from tallyfly.tables import sample
+from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.columns.profile import Profile
 from tallyfly.tables.formats import delimited
+from tallyfly.tables.formats.opening import open_table
+from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.regular_lines import RegularLines
+from tallyfly.tables.selection import Selection
 
 
 def number_in(text, point="."):
@@ -23,7 +30,18 @@ def test_numbers_are_rounded_as_python_rounds_them():
     rng = np.random.default_rng(0)
     values = (rng.uniform(-10, 10, 3000) * 10.0 ** rng.integers(-3, 12, 3000)).tolist()
     values = [value for value in values if abs(value) > 1e-4]
-    texts = [*map(repr, values), *(f"{value:.3f}" for value in values), *(f"{value:.17E}" for value in values)]
+    short = [f"{rng.integers(-9999, 10**4) / 10**places:.{places}f}" for places in rng.integers(5, size=3000)]
+    texts = [
+        *short,
+        ".5",
+        "5.",
+        "-0",
+        "12345678",
+        "1e5",
+        *map(repr, values),
+        *(f"{value:.3f}" for value in values),
+        *(f"{value:.17E}" for value in values),
+    ]
     numbers, _ = RegularLines.of("\n".join([*texts, ""]).encode(), ",", 1).read({0: "."})
     assert numbers[0].tolist() == list(map(float, texts))
 
@@ -34,7 +52,7 @@ def test_a_tie_is_rounded_right_or_declined():
 
 
 @pytest.mark.parametrize(
-    "text", ["-", "1e", "1e+", "--1", "1.2.3", "1,5", "1 2", "inf", "1e999", "9" * 19, "NA\0", "x"]
+    "text", ["-", "1e", "1e+", "--1", "1.2.3", "1,5", "1 2", "inf", "1e999", "9" * 19, "NA\0", "x", "1ä9", "1.ä", "-."]
 )
 def test_what_is_not_plain_is_declined(text):
     assert number_in(text) is None
@@ -110,3 +128,46 @@ def test_a_table_reads_as_it_does_without_the_kernels(tmp_path, monkeypatch, sep
         with monkeypatch.context() as without:
             without.setattr(RegularLines, "of", lambda *_: None)
             assert quickly == outcomes(), odd
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_any_line_ending_and_encoding_gives_the_same_rows(tmp_path, monkeypatch, ending, encoding):
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 50)
+    rows = [[str(i), "é" * (i % 5 + 1)] for i in range(200)]
+    (tmp_path / "t.csv").write_bytes(ending.join(map(",".join, [["n", "word"], *rows])).encode(encoding))
+    pieces = open_table(tmp_path / "t.csv", Reading(encoding)).pieces([0, 1])
+    found = [zip(*(fields.array.to_pylist() for fields in piece.fields), strict=True) for piece in pieces]
+    assert [list(row) for piece in found for row in piece] == rows
+
+
+def test_a_late_byte_that_is_not_utf8_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_bytes(b"n,word\n" + (b"1," + b"a" * 99 + b"\n") * 12_000 + b"2,\xe9\n")
+    with pytest.raises(TallyflyError, match="not UTF-8"):
+        tf.survey(tmp_path / "t.csv")
+
+
+def test_a_hasty_look_chooses_the_same_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 600)
+    rng = np.random.default_rng(0)
+    n = 400
+    columns = {
+        "mass": rng.normal(size=n).round(2),
+        "count": rng.integers(3, size=n),
+        "serial": np.arange(n),
+        "registered": rng.integers(10**6, 10**7, n),
+        "site_id": rng.integers(50, size=n),
+        "late": [""] * 300 + [1.5] * 100,
+        "late_words": [""] * 300 + ["a", "b"] * 50,
+    }
+    for more in ({}, {"grade": [1, 2] * 50 + ["a", "b"] * 150}, {"assay": [0.5, 2] * 199 + ["<0.1"] * 2}):
+        pd.DataFrame(columns | more).to_csv(tmp_path / "t.csv", index=False)
+
+        def chosen():
+            return sample.sample_batches(open_table(tmp_path / "t.csv", Reading()), None, Choices(), Selection(), True)
+
+        hastily = outcome(lambda: chosen().columns)
+        with monkeypatch.context() as in_full:
+            in_full.setattr(sample, "HastyProfile", Profile)
+            assert hastily == outcome(lambda: chosen().columns)
+        assert [column.name for column in hastily[0]] == ["mass", "count", "late", "late_words", *more]

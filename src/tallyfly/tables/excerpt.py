@@ -11,8 +11,8 @@ from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.labels import Label
 from tallyfly.tables.batches import Batch, Batches
 
-MOST_VALUES = 2**22  # no trial looks at more
-LEAST_ROWS = 2**11
+MOST_VALUES = 2**22  # no trial looks at more values than this, unless to have the least rows
+LEAST_ROWS = 2**10
 
 
 class Excerpt(NamedTuple):

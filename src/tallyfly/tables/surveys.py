@@ -184,7 +184,8 @@ def profile_table(
             n_labelled_na += count_na(piece.fields[-1])
             piece = piece.where(_count_labels(found, piece.fields[-1], isinstance(table, MemoryTable)))
         found.n_rows += len(piece.fields[0])
-        _limit_counting_by_class(found)
+        if found.by_class:
+            _limit_counting_by_class(found)
         labels = _row_labels(piece.fields[-1]) if found.by_class else None
         for at, fields in zip(used, piece.fields, strict=False):
             profiles[at].read(fields, labels)

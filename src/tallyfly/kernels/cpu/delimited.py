@@ -19,6 +19,8 @@ NO_POINT = -1  # where the decimal mark is in doubt
 NEWLINE, QUOTE, _SPACE, _MINUS, _PLUS, _E = b'\n" -+e'
 _LOWER_CASE = 32
 _EACH_BYTE = 0x0101_0101_0101_0101
+_ZEROS = ord("0") * _EACH_BYTE
+_TILE = 8  # rows, whose numbers in one column fill a cache line
 _MOST_DIGITS = 18  # that an int64 holds
 _MOST_POWER = 22  # of ten, that a float64 holds exactly
 _TENS = 10 ** np.arange(_MOST_DIGITS + 1)
@@ -83,19 +85,29 @@ def _extent(data: np.ndarray, marks: np.ndarray, field: int) -> tuple[int, int]:
 
 
 @helper
+def _non_digits(digits: int) -> int:
+    """The top bit of each byte that is above 9. Past the first, some that are not may be set too."""
+    return (digits + 0x76 * _EACH_BYTE | digits) & _EACH_BYTE << 7
+
+
+@helper
+def _value_of(digits: int) -> int:
+    """Of eight digits, one to a byte, the first in the lowest."""
+    pairs = (digits * 10 + (digits >> 8)) & 0x00FF_00FF_00FF_00FF
+    fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF
+    return (fours * 10_000 + (fours >> 32)) & 0xFFFF_FFFF
+
+
+@helper
 def _with_digits(words: np.ndarray, at: int, number: int) -> tuple[int, int]:
     """The number with the digits that follow, or -1 if they are too many; and where they end."""
     while True:
-        digits = words[np.uint64(at)] ^ ord("0") * _EACH_BYTE
-        others = (digits + 0x76 * _EACH_BYTE | digits) & _EACH_BYTE << 7
-        n = trailing_zeros(others) >> 3
+        digits = words[np.uint64(at)] ^ _ZEROS
+        n = trailing_zeros(_non_digits(digits)) >> 3
         if not 0 <= number < _TENS[np.uint64(_MOST_DIGITS - n)]:
             return -1, at
         digits = digits << 32 - 4 * n << 32 - 4 * n  # in two steps, since no shift may reach 64
-        pairs = (digits * 10 + (digits >> 8)) & 0x00FF_00FF_00FF_00FF
-        fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF
-        eight = (fours * 10_000 + (fours >> 32)) & 0xFFFF_FFFF
-        number = number * _TENS[np.uint64(n)] + eight
+        number = number * _TENS[np.uint64(n)] + _value_of(digits)
         at += n
         if n < 8:
             return number, at
@@ -120,9 +132,22 @@ def _scaled(digits: int, power: int) -> float:
 
 
 @helper
-def _number(data: np.ndarray, words: np.ndarray, start: int, stop: int, point: int) -> float:
-    is_negative = data[np.uint64(start)] == _MINUS
-    first = start + is_negative
+def _short_amount(word: int, length: int, point: int) -> float:
+    """Digits, with at most a decimal mark among them, that fill the first one to eight bytes of the word."""
+    digits = (word ^ _ZEROS) << 64 - 8 * length
+    others = _non_digits(digits)
+    if not others:
+        return np.float64(_value_of(digits))
+    place = trailing_zeros(others) >> 3
+    if others & others - 1 or (digits >> 8 * place & 0xFF) != point ^ ord("0") or length == 1:
+        return _DECLINED
+    before = digits & _FIRST_BYTES[np.uint64(place)]
+    after = digits & ~_FIRST_BYTES[np.uint64(place + 1)]
+    return _value_of(before << 8 | after) / _FLOAT_TENS[np.uint64(7 - place)]
+
+
+@helper
+def _any_amount(data: np.ndarray, words: np.ndarray, first: int, stop: int, point: int) -> float:
     digits, at = _with_digits(words, first, 0)
     if at == first:
         return _DECLINED
@@ -140,7 +165,19 @@ def _number(data: np.ndarray, words: np.ndarray, start: int, stop: int, point: i
         power += -exponent if sign == _MINUS else exponent
     if at != stop or digits < 0:
         return _DECLINED
-    return _scaled(digits, power) * (1 - 2 * is_negative)
+    return _scaled(digits, power)
+
+
+@helper
+def _number(data: np.ndarray, words: np.ndarray, start: int, stop: int, point: int) -> float:
+    is_negative = data[np.uint64(start)] == _MINUS
+    first = start + is_negative
+    amount = _DECLINED
+    if 0 < stop - first <= 8:
+        amount = _short_amount(words[np.uint64(first)], stop - first, point)
+    if amount == _DECLINED:
+        amount = _any_amount(data, words, first, stop, point)
+    return amount * (1 - 2 * is_negative)
 
 
 def short_key(text: str) -> int:
@@ -166,24 +203,25 @@ def read_numbers(
     columns: np.ndarray,
     points: np.ndarray,
     missing: np.ndarray,
+    rows: tuple[int, int],
     out: np.ndarray,
     is_plain: np.ndarray,
 ) -> None:
-    """Fills out[i, row] for each of the `columns` that `is_plain` still. `missing` has short keys, which give NaN."""
-    n_rows = out.shape[1]
-    width = (len(marks) - 1) // n_rows
-    for first_row in range(0, n_rows, 32):  # these rows stay in the cache, and one column's fields are much alike
+    """Fills out[i, row] in a span of rows, for the `columns` that are plain so far. `missing` has short keys."""
+    width = (len(marks) - 1) // out.shape[1]
+    for first_row in range(rows[0], rows[1], _TILE):
         for i in range(len(columns)):
             if not is_plain[i]:
                 continue
-            for row in range(first_row, min(first_row + 32, n_rows)):
+            for row in range(first_row, min(first_row + _TILE, rows[1])):
                 start, stop = _extent(data, marks, row * width + columns[i])
                 while start < stop and data[np.uint64(start)] == _SPACE:
                     start += 1
                 value = _number(data, words, start, stop, points[i])
                 if np.isinf(value):
                     value = np.nan
-                    is_plain[i] &= _is_among(words, start, stop, missing)
+                    if not _is_among(words, start, stop, missing):
+                        is_plain[i] = False
                 out[np.uint64(i), np.uint64(row)] = value
 
 

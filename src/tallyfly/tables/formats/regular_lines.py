@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tallyfly.base import threads
 from tallyfly.base.matching import USUAL_MISSING
 from tallyfly.kernels.cpu import delimited as kernels
 from tallyfly.rows.distinct import secret_salt
 
+_LEAST_TASK = 2**17  # fields
 _MISSING = np.array([kernels.short_key(text) for text in sorted({*USUAL_MISSING, "."})])
 
 
@@ -61,21 +63,31 @@ class RegularLines(Sequence[pa.Array]):
                 return True
         return False
 
-    def read(self, decimals: Mapping[int, str | None]) -> tuple[dict[int, np.ndarray], list[pa.Array]]:
+    def read(
+        self, decimals: Mapping[int, str | None], n_threads: int = 1
+    ) -> tuple[dict[int, np.ndarray], list[pa.Array]]:
         """The numbers of those columns in `decimals` that are all plain, with NaN for no value; and the others' text.
 
         `decimals` gives each its decimal mark, or None if that is in doubt.
         """
-        numbers = self._numbers(decimals) if decimals else {}
+        numbers = self._numbers(decimals, n_threads) if decimals else {}
         others = [i for i in range(len(self)) if i not in numbers]
         return numbers, [self[i] if i in decimals else self._encoded(self._columns[i]) for i in others]
 
-    def _numbers(self, decimals: Mapping[int, str | None]) -> dict[int, np.ndarray]:
+    def _numbers(self, decimals: Mapping[int, str | None], n_threads: int) -> dict[int, np.ndarray]:
         columns = np.array([self._columns[i] for i in decimals])
         points = np.array([ord(mark) if mark else kernels.NO_POINT for mark in decimals.values()])
         values = np.empty((len(columns), self.n_rows))
         is_plain = np.ones(len(columns), bool)
-        kernels.read_numbers(self._data, self._words, self._marks, columns, points, _MISSING, values, is_plain)
+
+        def fill(span: slice) -> None:
+            rows = span.start, span.stop
+            kernels.read_numbers(
+                self._data, self._words, self._marks, columns, points, _MISSING, rows, values, is_plain
+            )
+
+        spans = threads.even_spans(self.n_rows, _LEAST_TASK // len(columns), self.n_rows, n_threads)
+        threads.run(fill, spans, n_threads)
         return dict(compress(zip(decimals, values, strict=True), is_plain.tolist()))
 
     def _encoded(self, column: int) -> pa.DictionaryArray:

@@ -97,7 +97,8 @@ class Table(ABC):
             given = raw.arrays
             if isinstance(given, RegularLines):
                 sought = () if self.reading.missing else filter(is_amount, range(len(wanted)))  # codes are text
-                numbers, given = given.read({i: conventions.sure_decimal(i) for i in sought} if conventions else {})
+                decimals = {i: conventions.sure_decimal(i) for i in sought} if conventions else {}
+                numbers, given = given.read(decimals, threads.thread_count(None if self.reading.ahead else 1))
                 fields = {i: Amounts(values) for i, values in numbers.items()}
             stored = list(map(values_and_picks, given))
             arrays = [_without(self.reading.missing, self.policy.legible(array)) for array, _ in stored]
