@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-bounds test-lowest benchmarks
+.PHONY: demo test lint test-bounds test-lowest test-device benchmarks
 
 demo: .venv/.installed
 	$(BIN)/tallyfly demo
@@ -38,6 +38,13 @@ test-lowest: .venv/.installed-dev
 	$(BIN)/python .ci/lowest.py > .venv/lowest/requirements.txt
 	.venv/lowest/bin/python -m pip install --quiet -r .venv/lowest/requirements.txt --editable .
 	.venv/lowest/bin/python -m pytest --ignore-glob='*cuda*' --ignore-glob='*dask*' --ignore-glob='*flower*'
+
+# The small install of docs/devices.md, from nothing.
+test-device: .venv/.installed-dev
+	$(PYTHON) -m venv --clear .venv/device
+	.venv/device/bin/python -m pip install --quiet -r requirements-device.txt
+	.venv/device/bin/python -m pip install --quiet --no-deps .
+	DEVICE_PYTHON=$(CURDIR)/.venv/device/bin/python $(BIN)/python -m pytest tests/test_small_install.py
 
 # Regenerates docs/benchmarks.md and its charts. The peer wisardpkg needs a C++ compiler.
 benchmarks: .venv/.installed-dev

@@ -9,6 +9,7 @@ from tallyfly.errors import (
     InvalidFileError,
     InvalidValueError,
     MergeError,
+    MissingPackageError,
     TallyflyError,
     TallyflyWarning,
 )
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from tallyfly.estimators.flynn import FlyNNClassifier
     from tallyfly.estimators.judging import calibrate, pool_scores, report
     from tallyfly.estimators.make_plan import make_plan
+    from tallyfly.estimators.plain import PlainModel
     from tallyfly.estimators.refining import refine
     from tallyfly.estimators.wisard import WiSARDClassifier
     from tallyfly.plans.plan import Plan
@@ -47,6 +49,8 @@ __all__ = [
     "Key",
     "Ledger",
     "MergeError",
+    "MissingPackageError",
+    "PlainModel",
     "Plan",
     "PublicKey",
     "SealedShare",
@@ -77,6 +81,7 @@ _HOMES = {
     "FlyNNClassifier": "estimators.flynn",
     "Key": "sharing.key",
     "Ledger": "sharing.ledger",
+    "PlainModel": "estimators.plain",
     "Plan": "plans.plan",
     "PublicKey": "plans.public_key",
     "SealedShare": "sharing.sealing.sealed_share",

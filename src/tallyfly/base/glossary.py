@@ -37,6 +37,7 @@ _EVERY_ESTIMATOR = {
     "random_state": Meaning("int, generator or None", "Seeds the wiring."),
     "n_jobs": Meaning("int", "Threads; None and -1 mean every core."),
     "device": Meaning("'cpu' or 'cuda'", "Where the kernels run. The results are the same."),
+    "plain plan": Meaning("Plan", "The plan to count or merge under.", "plan"),
     "params": Meaning("dict", "Parameters of the estimator."),
 }
 _FLY = {
@@ -175,6 +176,7 @@ _SHARING = {
     "allow_unusual": Meaning("str or list of str", "Parties to accept, however they stand out in the audit."),
     "leave_out": Meaning("str or list of str", "Parties whose shares are passed over. None may be inside a sum."),
     "allow_noisy": Meaning("bool", "Go ahead though noise would drown the counts."),
+    "options": Meaning("dict", "Any options of `Plan.merge`."),
     "shares": Meaning(
         "list",
         "Shares, updates, keyholders' answers and merged models, or their paths or bytes. Few are in memory at once.",

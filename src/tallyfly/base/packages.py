@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from tallyfly.errors import MissingPackageError
 
 _PACKAGE_OF_MODULE = {"sklearn": "scikit-learn", "python_calamine": "python-calamine"}
-WITHOUT_ESTIMATORS = "or use `tallyfly.PlainModel`, which does without it"
 
 
 @contextmanager

@@ -1,16 +1,16 @@
-"""What every estimator that wraps a `Model` does: plan, count, share and save."""
+"""What every estimator that wraps a `Model` does: plan and count."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from tallyfly.base import files
 from tallyfly.base.docstrings import documented
 from tallyfly.devices import open_device
 from tallyfly.devices.device import Device
 from tallyfly.errors import require
 from tallyfly.estimators.base import Estimator
+from tallyfly.estimators.holding import ModelHolder, Wrapped
 from tallyfly.model.making import new_model
 from tallyfly.model.model import Model
 from tallyfly.planning.basis import Basis
@@ -21,25 +21,18 @@ from tallyfly.plans.settings import Settings
 from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.column import Columns
-from tallyfly.sharing.contribution import Contribution
-from tallyfly.sharing.key import Key
-from tallyfly.sharing.ledger import Ledger
-from tallyfly.sharing.release import Sender
-from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sums.count_table import CountTable
 from tallyfly.tables.inputs import rows_on, rows_under
 
-Wrapped = TypeVar("Wrapped", bound=Model)
 # Under scikit-learn's metadata routing, these reach `fit` unless the caller says otherwise.
 PEOPLE_ARE_ROUTED = {"groups": True, "rows_per_person": True}
 
 
-class TallyEstimator(Estimator, Generic[Wrapped]):
+class TallyEstimator(Estimator, ModelHolder[Wrapped]):
     """A subclass supplies its family and its parameters."""
 
     family: ClassVar[FamilyName]
     plan: Plan | None
-    _model: Wrapped
     _frame_columns: Columns | None  # those that it was fitted on, if the plan names none
 
     @property
@@ -50,95 +43,10 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         return self._model
 
     @property
-    def plan_(self) -> Plan:
-        """The plan under which it counts."""
-        self._require_fitted()
-        return self._model.plan
-
-    @property
     def tally_(self) -> CountTable:
         """For tallyfly's own use. Its counts by cell and class."""
         self._require_fitted()
         return self._model.tally
-
-    @property
-    def contributions_(self) -> tuple[Contribution, ...]:
-        """The parties merged into it; empty for a party's own model."""
-        self._require_fitted()
-        return self._model.contributions
-
-    @property
-    def is_private_(self) -> bool:
-        """Whether all that it holds came through private shares."""
-        self._require_fitted()
-        return self._model.is_private
-
-    @documented()
-    def novelty(self, X: Any) -> np.ndarray:
-        """How new each row is: its cells' mean weight, in the nearest class.
-
-        Returns
-        -------
-        ndarray
-            From 0 (familiar) to 1 (never seen).
-        """
-        model, rows = self._model_and_rows(X)
-        return model.novelty(rows)
-
-    @documented()
-    def share(
-        self,
-        party: str,
-        epsilon: float | None,
-        delta: float = 0.0,
-        version: int = 0,
-        *,
-        ledger: Ledger | Literal[False] | None = None,
-        budget: float | None = None,
-        allow_noisy: bool = False,
-        allow_outside: str | int | Iterable[str | int] = (),
-        trust: Any = None,
-        key: Key | files.Path | None = None,
-        since: Any = None,
-        only_new: bool = False,
-        new_people: bool = False,
-    ) -> AnyShare:
-        """This party's counts, to send.
-
-        A private release is recorded in the ledger. Asking for the same one again gives the same share, and any other
-        needs a `budget`. A merged model cannot share. Under a plan with keyholders, the share is sealed.
-        A column whose values are mostly outside the plan's bounds is refused, and nothing is spent.
-        With `since` it is an update, which holds only the rows learned after that share.
-
-        Returns
-        -------
-        Share or SealedShare
-            Save it, and send the file.
-
-        Examples
-        --------
-        >>> import tallyfly as tf
-        >>> from sklearn.datasets import load_iris
-        >>> X, y = load_iris(return_X_y=True)
-        >>> plan = tf.make_plan(tf.WiSARDClassifier(), bounds=([4, 2, 1, 0], [8, 5, 7, 3]), classes=[0, 1, 2])
-        >>> plan.estimator().fit(X, y).share("north", epsilon=None).parties
-        ('north',)
-        """
-        model = self.model_
-        spending = {"ledger": ledger, "budget": budget, "allow_noisy": allow_noisy}
-        sender = Sender.checked(
-            party, epsilon, delta, version, trust=trust, key=key, allow_outside=allow_outside, **spending
-        )
-        return model.share(sender.following(since, only_new, new_people))
-
-    def to_bytes(self) -> bytes:
-        """The model's file, with its plan, for `tallyfly.load`."""
-        return self.model_.to_bytes()
-
-    @documented()
-    def save(self, path: files.Path) -> None:
-        """Writes the model, with its plan, for `tallyfly.load`. Unless it is private, only its owner can read it."""
-        self.model_.save(path)
 
     def checked_settings(self) -> Settings:
         """For tallyfly's own use. Its parameters, checked by themselves and against its `plan`."""
@@ -168,10 +76,11 @@ class TallyEstimator(Estimator, Generic[Wrapped]):
         self._remember_features(plan.encoder.n_features, plan.columns or frame_columns)
 
     def _model_and_rows(self, X: Any) -> tuple[Wrapped, Rows]:
-        model = self.model_
+        self._require_fitted()
         if self._frame_columns and is_frame(X):  # under a plan with no names, frames follow the one that was fitted
+            model = self.model_
             return model, rows_on(model.device, X, self._frame_columns)
-        return model, rows_under(model.plan, model.device, X)
+        return super()._model_and_rows(X)
 
     def _first_rows(self, X: Any) -> tuple[Settings, Device, Rows]:
         settings = self.checked_settings()

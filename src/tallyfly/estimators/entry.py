@@ -1,7 +1,7 @@
 """The ways to an estimator that start from a plan or a file."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -9,59 +9,43 @@ import numpy as np
 
 from tallyfly.base import files
 from tallyfly.base.docstrings import documented
+from tallyfly.base.packages import needing_packages
 from tallyfly.errors import InvalidFileError, TallyflyWarning, require
-from tallyfly.estimators.additive import AdditiveClassifier
-from tallyfly.estimators.bloom_filter import FlyBloomFilter
-from tallyfly.estimators.flynn import FlyNNClassifier
-from tallyfly.estimators.wisard import WiSARDClassifier
+from tallyfly.estimators.holding import Shares, merge_given
+from tallyfly.estimators.plain import PlainModel
 from tallyfly.jobs.loading import open_any
-from tallyfly.model.making import merged_model
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.public_key import PublicKey
 from tallyfly.sharing.key import Key, KeyFile
 from tallyfly.sharing.sealing.envelopes import Envelopes
-from tallyfly.sharing.sealing.opening import Sent, SentSource
+from tallyfly.sharing.sealing.opening import Sent
 
-if TYPE_CHECKING:  # it imports Arrow
+if TYPE_CHECKING:  # they import scikit-learn and Arrow
+    from tallyfly.estimators.by_family import AnyEstimator
     from tallyfly.tables.surveys import Survey
 
-AnyEstimator = WiSARDClassifier | FlyNNClassifier | AdditiveClassifier | FlyBloomFilter
 Held = TypeVar("Held")
-Shares = SentSource | AnyEstimator | Iterable[SentSource | AnyEstimator]
 
 _GUESSED = (
     "the decimal mark or the order of dates was worked out from the rows; for a private share, give `decimal=` or "
     "`date_order=`, with `infer=False`"
 )
-_ESTIMATORS: dict[str, type[AnyEstimator]] = {
-    kind.family: kind for kind in (WiSARDClassifier, FlyNNClassifier, AdditiveClassifier, FlyBloomFilter)
-}
 
 
-def unfitted_estimator(plan: Plan) -> AnyEstimator:
-    return _ESTIMATORS[plan.family](plan=plan, **plan.model_settings.chosen)
+def unfitted_estimator(plan: Plan) -> "AnyEstimator":
+    with needing_packages("an estimator", "or use `tallyfly.PlainModel`, which does without it"):
+        from tallyfly.estimators.by_family import ESTIMATORS  # plans, shares and keys open without scikit-learn
+
+    return ESTIMATORS[plan.family](plan=plan, **plan.model_settings.chosen)
 
 
-def estimator_around(model: Model) -> AnyEstimator:
+def estimator_around(model: Model) -> "AnyEstimator":
     return unfitted_estimator(model.plan).wrapping(model)
 
 
-def merged_estimator(
-    plan: Plan, shares: Shares, take_out: Shares, onto: Any, max_rows: int | None, allow_noisy: bool, **by_name: Any
-) -> AnyEstimator:
-    by_name |= {"take_out": _each_of(take_out), "onto": _unwrapped(onto)}
-    return estimator_around(merged_model(plan, _each_of(shares), max_rows, allow_noisy, **by_name))
-
-
-def _each_of(given: Any) -> Iterable[Any]:
-    sources = [given] if isinstance(given, Sent | AnyEstimator) or files.is_source(given) else given
-    require(isinstance(sources, Iterable), "merge takes a list of shares, or of their paths or bytes")
-    return map(_unwrapped, sources)
-
-
-def _unwrapped(given: Any) -> Any:
-    return given.model_ if isinstance(given, AnyEstimator) else given
+def merged_estimator(plan: Plan, shares: Shares, **options: Any) -> "AnyEstimator":
+    return estimator_around(merge_given(plan, shares, **options))
 
 
 @overload
@@ -71,6 +55,8 @@ def load(source: files.Source, kind: type[Held]) -> Held: ...
 @documented()
 def load(source: files.Source, kind: type = object) -> object:
     """Opens a plan, a survey, a share, a model, a key, envelopes or an answer.
+
+    A model comes as an estimator, unless `kind` is `PlainModel`.
 
     Returns
     -------
@@ -89,7 +75,9 @@ def load(source: files.Source, kind: type = object) -> object:
     opened: object = open_any(source)
     if isinstance(opened, KeyFile):
         opened = Key.load(source)
-    held = estimator_around(opened) if isinstance(opened, Model) else opened
+    held = opened
+    if isinstance(opened, Model):
+        held = PlainModel.around(opened) if kind is PlainModel else estimator_around(opened)
     if not isinstance(held, kind):
         raise InvalidFileError(f"{files.name_of(source)} holds a {type(held).__name__}, not a {kind.__name__}")
     return held
@@ -98,7 +86,7 @@ def load(source: files.Source, kind: type = object) -> object:
 @documented(source="table", plan="plan to read by")
 def read_table(
     source: Any,
-    plan: Plan | AnyEstimator | files.Source,
+    plan: "Plan | AnyEstimator | PlainModel | files.Source",
     *,
     label: str | None = None,
     allow_unknown: Sequence[str] = (),
@@ -123,7 +111,8 @@ def read_table(
     >>> X.tolist(), y.tolist()
     ([[71.5]], ['yes'])
     """
-    from tallyfly.tables.batches import Batches, gather  # they import Arrow
+    with needing_packages("reading a table"):
+        from tallyfly.tables.batches import Batches, gather  # they import Arrow
     from tallyfly.tables.formats.options import Reading
     from tallyfly.tables.selection import Selection
 

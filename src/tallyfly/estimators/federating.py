@@ -5,7 +5,8 @@ from typing import Any
 
 from tallyfly.base.docstrings import documented
 from tallyfly.errors import require
-from tallyfly.estimators.entry import AnyEstimator, estimator_around, unfitted_estimator
+from tallyfly.estimators.by_family import AnyEstimator
+from tallyfly.estimators.entry import estimator_around, unfitted_estimator
 from tallyfly.jobs.rehearsal import Rehearsal
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model

@@ -333,8 +333,8 @@ class Plan:
         """
         from tallyfly.estimators import entry
 
-        by_name = {"allow_unusual": allow_unusual, "leave_out": leave_out}
-        return entry.merged_estimator(self, shares, take_out, onto, max_rows, allow_noisy, **by_name)
+        vetting = {"max_rows": max_rows, "allow_noisy": allow_noisy, "allow_unusual": allow_unusual}
+        return entry.merged_estimator(self, shares, leave_out=leave_out, take_out=take_out, onto=onto, **vetting)
 
     def to_bytes(self) -> bytes:
         """The plan's file."""
