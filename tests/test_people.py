@@ -20,6 +20,7 @@ from tallyfly.tables.columns import identifiers
 from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.holdout import NEWEST_HASHING, Holdout
+from tallyfly.tables.inputs import as_rows
 from tallyfly.tables.selection import Selection
 
 pytestmark = pytest.mark.filterwarnings("ignore::tallyfly.errors.TallyflyWarning")
@@ -184,3 +185,12 @@ def test_a_survey_of_few_rows_holds_no_id_whatever_the_order_of_its_name():
     frame = pd.DataFrame(ids | {"contact": [f"07700 9001{i:02}" for i in range(12)], "age": [30, 41, 52] * 4})
     with pytest.warns(tf.TallyflyWarning):
         assert [profile.name for profile in tf.survey(frame).profiles if not profile.left_out] == ["age"]
+
+
+def test_the_rows_that_are_kept_of_a_frame_keep_the_order_of_their_features():
+    """A party's answers in rounds come from these rows."""
+    frame = pd.DataFrame(np.random.default_rng(0).random((1200, 2)), columns=["weight", "age"])
+    plan = plan_for(weight={"bounds": [0, 1]}, age={"bounds": [0, 1]})
+    model = plan.estimator().fit(frame, (frame["age"] > 0.5).astype(int))
+    admission = admit(None, True, np.arange(len(frame)) // 2, 1, as_rows(frame, plan.columns))
+    np.testing.assert_array_equal(model.model_.probabilities(admission.rows), model.predict_proba(frame)[::2])

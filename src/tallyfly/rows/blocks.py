@@ -189,6 +189,7 @@ class _KeptRows(Rows):
     def __init__(self, rows: Rows, kept: np.ndarray) -> None:
         self._all = rows
         self._kept = kept
+        self.columns = rows.columns
         self.n_rows = len(kept)
         self.n_features = rows.n_features
         self.dtype = rows.dtype
