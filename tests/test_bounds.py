@@ -114,3 +114,10 @@ def test_only_a_clear_node_refuses(tmp_path):
     assert "share" in fed.ask("a")
     fed.node("a", **PRIVATE, allow_noisy=True)
     assert "share" in fed.ask("a")
+
+
+def test_rows_that_a_filter_observed_are_judged_like_those_it_fitted():
+    model = tf.make_plan(tf.FlyBloomFilter(64), bounds=([0, 0], [1, 1])).estimator()
+    model.observe(np.random.default_rng(0).random((50, 2)) + np.array([0, 100]))
+    with pytest.raises(tf.TallyflyError, match="allow_outside=1`"):
+        model.share("north", None)

@@ -110,7 +110,7 @@ class Model:
         learned = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in self._extras().items()}
         learned = {name: digest for name, digest in learned.items() if not is_released(name)}
         return records.digest(
-            [self.plan, self.saved_settings, self._digest(), self.contributions, learned, self.calibration]
+            [self.plan, self.saved_settings, self._digest_of_sums(), self.contributions, learned, self.calibration]
         )
 
     def splits(self) -> dict[str, Split | None]:
@@ -287,6 +287,9 @@ class Model:
 
     def _learn(self, admission: Admission, labels: np.ndarray | None) -> None:
         self._count(admission.rows, None if labels is None else admission.of(labels), 1)
+        self._note_learned(admission)
+
+    def _note_learned(self, admission: Admission) -> None:
         self.has_guessed_rows |= admission.rows.is_guessed
         self._people = admission.commit()
         self.split = Split()
@@ -303,8 +306,11 @@ class Model:
             device = self.device if self.plan.has_cells else Cpu(self.device.n_threads)
             tally = device.count(self.plan.circuit, self.tally, rows, labels_of, step)
             self.moments = change_moments()
-            self.outside = bounds.added(self.outside, bounds.outside_counts(self.plan, rows), step)
+            self._note_outside(rows, step)
             self._set_tally(tally)
+
+    def _note_outside(self, rows: Rows, step: int) -> None:
+        self.outside = bounds.added(self.outside, bounds.outside_counts(self.plan, rows), step)
 
     def _before_learning(self) -> None:
         """Whatever adds rows must call this first, or the next update would lack them."""
@@ -330,12 +336,12 @@ class Model:
     def _decay_readout(self, n_rows: int = 0) -> Readout:
         return next(readout for readout in self._readouts(n_rows) if readout.kind == "decay")
 
-    def _digest(self) -> str:
+    def _digest_of_sums(self) -> str:
         return self.plan.payload_kind.digest(self.sums())
 
     def _extras(self) -> container.Arrays:
         """State beside the tally, for the model's file."""
-        extras = self._released.to_arrays(self._digest)
+        extras = self._released.to_arrays(self._digest_of_sums)
         if self._people:
             extras["rows_per_person"] = np.array([self._people.rows_per_person], np.int64)
         if self.outside is not None and not self.contributions and bounds.largely_outside(self.outside):
@@ -347,7 +353,7 @@ class Model:
         return extras
 
     def _restore(self, extras: container.Arrays) -> None:
-        self._released = Released.from_arrays(extras, self._digest)
+        self._released = Released.from_arrays(extras, self._digest_of_sums)
         if not self.contributions:
             self._journal = Journal.from_arrays(extras)
         self._only_private_shares &= "has_clear_rows" not in extras

@@ -19,7 +19,6 @@ from tallyfly.rows.blocks import Rows
 from tallyfly.rows.people import Admission
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
-from tallyfly.sharing.split import Split
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.stripes import Stripes
 from tallyfly.sums.tally import Tally
@@ -39,8 +38,7 @@ class NoveltyFilter(Model):
     ) -> Self:
         if self.follows_drift:
             admission = self._admitted(X, persons, rows_per_person)
-            self.calibrate_on_arrival(self._observe(admission.rows))
-            self._people = admission.commit()
+            self.calibrate_on_arrival(self._observe(admission))
         else:
             self.learn(X, None, persons, rows_per_person)
             self.calibrate(X)
@@ -48,7 +46,7 @@ class NoveltyFilter(Model):
 
     def observe(self, X: Features) -> np.ndarray:
         """Each row's novelty given every row before it; then the rows are learned."""
-        return self._observe(self._admitted(X, None, None).rows)
+        return self._observe(self._admitted(X, None, None))
 
     def forget(self, X: Features, labels: np.ndarray | None = None) -> None:
         self._require_counts_alone("forget")
@@ -151,8 +149,7 @@ class NoveltyFilter(Model):
 
     def _learn(self, admission: Admission, labels: np.ndarray | None) -> None:
         if self._depends_on_order:
-            self._observe(admission.rows)
-            self._people = admission.commit()
+            self._observe(admission)
         else:
             super()._learn(admission, None)
 
@@ -173,9 +170,10 @@ class NoveltyFilter(Model):
     def _cells(self, rows: Rows, batch: slice | None = None) -> np.ndarray:
         return self.device.encode(self._fly, rows, batch or slice(0, len(rows)))
 
-    def _observe(self, rows: Rows) -> np.ndarray:
+    def _observe(self, admission: Admission) -> np.ndarray:
         """Works on copies, which for one class are small, so that a failure changes nothing."""
         self._before_learning()
+        rows = admission.rows
         recovering = self._recovering_copy()
         drift = self._drift_copy()
         tally = self.tally.copy()
@@ -196,8 +194,8 @@ class NoveltyFilter(Model):
 
         tally.change(np.array([len(rows)]), write, undoable=False)
         self._set_tally(tally)
-        self.has_guessed_rows |= rows.is_guessed
-        self.split = Split()
+        self._note_outside(rows, 1)
+        self._note_learned(admission)
         self._recovering = recovering
         self._drift = drift
         return novelty
