@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 from cases import SMALL, classifiers, counts_of, labelled
+from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -54,8 +55,8 @@ def test_newer_versions_and_wrong_kinds_are_named(saved):
     ):
         with pytest.raises(tf.InvalidFileError, match=r"version 9.*upgrade"):
             tf.load(newer)
-    with pytest.raises(tf.InvalidFileError, match="a model, not a share"):
-        tf.load(saved["plan"]).merge([saved["model"]])
+    with pytest.raises(tf.InvalidFileError, match="a survey, not a share"):
+        tf.load(saved["plan"]).merge([ROOT / "tests/fixtures/format-1/birds.survey"])
 
 
 def test_a_failed_write_leaves_the_old_file(saved, tmp_path, monkeypatch):

@@ -7,6 +7,8 @@ Its libraries are imported late, so that fitting arrays runs on a machine with o
 
 import hashlib
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -50,6 +52,14 @@ def is_json(start: bytes) -> bool:
 def read(source: files.Source) -> bytes:
     """A plan or a container; of any other file, however large, only enough to refuse it."""
     return files.read(source, _most_bytes)
+
+
+@contextmanager
+def opening(source: files.Source) -> Iterator[Container]:
+    """What goes wrong with its contents, here or in the block, is laid to the file by name."""
+    data = read(source)
+    with files.blame(files.name_of(source)):
+        yield unwrap(data)
 
 
 def _most_bytes(start: bytes) -> int:

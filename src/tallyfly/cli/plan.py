@@ -85,7 +85,6 @@ def plan(
 def _is_survey(path: Path) -> bool:
     from tallyfly.base import container, files
 
-    if path.suffix.lower() == ".survey" or not path.is_file():
-        return path.suffix.lower() == ".survey"
-    with files.access("read", path), open(path, "rb") as file:
-        return file.read(len(container.MAGIC)) == container.MAGIC
+    if path.suffix.lower() == ".survey":
+        return True
+    return path.is_file() and files.read(path, lambda _: len(container.MAGIC)).startswith(container.MAGIC)

@@ -35,7 +35,7 @@ def count(
     runner: Runner, parts: Sequence[Part], plan: Plan, settings: Settings, rows_per_person: int | None = None
 ) -> tuple[Model, Report]:
     """A model of the parts' rows, and what their reading found, not yet judged."""
-    settings.require_additive()
+    settings.require_countable_in_parts()
     model = new_model(plan, settings)
     model.require_usable_settings()
     if isinstance(runner, Here):

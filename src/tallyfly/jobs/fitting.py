@@ -11,6 +11,7 @@ from tallyfly.jobs.counting import count
 from tallyfly.jobs.parts import Chunk, Part
 from tallyfly.jobs.runners import Here, Runner, SentModel
 from tallyfly.jobs.splits import split_of
+from tallyfly.jobs.threshold import threshold_over
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
@@ -25,13 +26,10 @@ from tallyfly.tables.inputs import rows_under
 from tallyfly.tables.report import Report
 from tallyfly.tables.surveys import Survey, add_surveys
 
-_BIN_SHIFT = 13  # a novelty's bin is the top bits of its float32, which rise with it
-_N_BINS = 2**17
-
 
 def plan_for(runner: Runner, parts: Sequence[Part], settings: Settings, choices: Choices) -> Plan:
     """From the sum of the parts' surveys, which is the same however the rows are split."""
-    settings.require_additive()
+    settings.require_countable_in_parts()
     whole = runner.total(_survey, parts, _add_surveys, choices, settings.family.classifies)
     require(whole, "there are no rows to learn from")
     return plan_from(Basis.of_surveys(settings, [whole], Choices()), settings)
@@ -51,7 +49,7 @@ def fit(runner: Runner, parts: Sequence[Part], plan: Plan, settings: Settings, t
     model, report = count(runner, parts, plan, settings)
     report.judge(title)
     if isinstance(model, NoveltyFilter):
-        model.set_threshold(_threshold(runner, parts, model))
+        model.set_threshold(threshold_over(runner, parts, model))
     elif isinstance(model, Classifier) and (rounds := settings.refine_rounds):
         refine(runner, parts, model, rounds)
     return model, report
@@ -73,7 +71,7 @@ def fit_in_order(part: Part, plan: Plan, settings: Settings, title: str) -> Mode
     if model.follows_drift:
         model.calibrate_on_arrival(latest)
     else:
-        model.set_threshold(_threshold(Here(), [part], model))
+        model.set_threshold(threshold_over(Here(), [part], model))
     return model
 
 
@@ -102,56 +100,3 @@ def _answer(part: Part, sent: SentModel, request: Request) -> RoundSums:
 
 def _add_answers(answers: list[RoundSums]) -> RoundSums:
     return reduce(RoundSums.plus, answers)
-
-
-def _add_arrays(arrays: list[np.ndarray]) -> np.ndarray:
-    total = arrays[0].copy()
-    for array in arrays[1:]:
-        total += array
-    return total
-
-
-def _threshold(runner: Runner, parts: Sequence[Part], model: NoveltyFilter) -> float:
-    """Exactly `calibrate`'s, without gathering the scores: one pass finds its bins, and another the values in them."""
-    sent = SentModel.of(model, runner.n_jobs)
-    up_to = np.cumsum(runner.total(_score_bins, parts, _add_arrays, sent)[::-1])  # the most novel first
-    rank = (up_to[-1] - 1) * model.settings["contamination"]
-    ranks = np.minimum([int(rank), int(rank) + 1], up_to[-1] - 1)
-    bins = np.searchsorted(up_to, ranks, "right")
-    scores, counts = runner.total(_scores_in, parts, _add_scores, sent, _N_BINS - 1 - bins)
-    n_before = up_to[bins[0] - 1] if bins[0] else 0
-    around = scores[np.searchsorted(np.cumsum(counts) + n_before, ranks, "right")]
-    return float(np.quantile(around, rank - int(rank)))
-
-
-def _bins(scores: np.ndarray) -> np.ndarray:
-    return np.abs(scores).astype(np.float32).view(np.int32) >> _BIN_SHIFT
-
-
-def _scores_of(model: NoveltyFilter, chunk: Chunk) -> np.ndarray:
-    return model.scores(rows_under(model.plan, model.device, chunk.X))
-
-
-def _score_bins(part: Part, sent: SentModel) -> np.ndarray:
-    model = sent.opened()
-    counts = np.zeros(_N_BINS, np.int64)
-    part.feed(model.plan, lambda chunk: np.add.at(counts, _bins(_scores_of(model, chunk)), 1))
-    return counts
-
-
-def _scores_in(part: Part, sent: SentModel, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    model = sent.opened()
-    found = [np.empty(0)]
-
-    def take(chunk: Chunk) -> None:
-        scores = _scores_of(model, chunk)
-        found.append(scores[np.isin(_bins(scores), wanted)])
-
-    part.feed(model.plan, take)
-    return np.unique(np.concatenate(found), return_counts=True)
-
-
-def _add_scores(counted: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    scores, counts = map(np.concatenate, zip(*counted, strict=True))
-    distinct, positions = np.unique(scores, return_inverse=True)
-    return distinct, np.bincount(positions, counts, len(distinct)).astype(np.int64)

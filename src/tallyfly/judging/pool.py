@@ -147,7 +147,7 @@ def _score_files(plan: Plan, sources: Sequence[SentSource]) -> list[Share]:
     return shares
 
 
-def _require_sealed_scores(plan: Plan, seal: Seal) -> None:
+def _require_sealed_scores(seal: Seal, plan: Plan) -> None:
     if seal.conditions.payload != ScoreKind.tag:
         raise seal.refusal("is a share, where a score file is wanted")
 

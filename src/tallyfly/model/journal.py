@@ -92,10 +92,7 @@ class Journal:
         steps = self.steps[known[-1] :]
         if len(steps) == 1:
             return steps[0].sums(kind)
-        total = kind.new_total()
-        for step in steps:
-            total.add(step.sums(kind))
-        return total.export(None)
+        return kind.sum_of(step.sums(kind) for step in steps)
 
     def widened(self, sums: Learned, narrow: Plan, wide: Plan) -> "Journal":
         if not self.marks:

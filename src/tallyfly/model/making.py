@@ -80,10 +80,8 @@ def _is_model(source: MergeSource) -> bool:
 def _titled(source: Any) -> tuple[Model, str]:
     if isinstance(source, Model):
         return source, "the earlier model"
-    title = files.name_of(source, unnamed="the earlier model")
-    data = container.read(source)
-    with files.blame(title):
-        return opened_model(container.unwrap(data)), title
+    with container.opening(source) as opened:
+        return opened_model(opened), files.name_of(source, unnamed="the earlier model")
 
 
 def model_of_total(plan: Plan, total: Total[Any], contributions: tuple[Contribution, ...], will_refine: bool) -> Model:

@@ -20,7 +20,7 @@ from tallyfly.planning.trial import HeldOut, Trial
 from tallyfly.plans.additive.record import Additive
 from tallyfly.plans.plan import AnyEncoder
 from tallyfly.plans.readout import Readout
-from tallyfly.rows.column import in_feature_order
+from tallyfly.rows.column import column_of_each_feature
 from tallyfly.sums.privacy import Privacy
 
 _REACH = 6  # a decay is trusted for this many times the rows that it was tried on
@@ -86,7 +86,7 @@ def _warn_if_unread(design: Design, circuit: Circuit) -> None:
         return
     names = [f"column {number}" for number in range(design.summary.n_features)]
     if columns := design.summary.columns:
-        names = [column.name for column in in_feature_order(columns) for _ in range(column.n_features)]
+        names = [column.name for column in column_of_each_feature(columns)]
     read = {names[feature] for feature in circuit.features[circuit.bits >= 0].tolist()}
     if unread := [name for name in dict.fromkeys(names) if name not in read]:
         warnings.warn(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallyfly.rows.column import Column, date_text, in_feature_order
+from tallyfly.rows.column import Column, column_of_each_feature, date_text
 
 Bounds = tuple[float, float] | None
 _FAR = 2  # times the width of the bounds, beyond either
@@ -16,7 +16,7 @@ class Fences:
 
     def __init__(self, columns: Sequence[Column] | None, bounds: Sequence[Bounds], are_declared: bool) -> None:
         """`bounds` are for a plan that names no columns."""
-        listed = [column for column in in_feature_order(columns or ()) for _ in range(column.n_features)]
+        listed = column_of_each_feature(columns or ())
         each = [column.bounds for column in listed] or bounds
         fenced = [at for at, ends in enumerate(each) if ends]
         self.are_declared = are_declared

@@ -10,12 +10,13 @@ import numpy as np
 
 from tallyfly.base import limits, records
 from tallyfly.base.records import Within
-from tallyfly.encoders.base import Positive
+from tallyfly.encoders.base import Positive, Seed
 from tallyfly.encoders.tuples import MemoryName, Position
 from tallyfly.errors import InvalidValueError
+from tallyfly.plans.public_key import OwnerName
 from tallyfly.plans.readout import Kind
 from tallyfly.rows.labels import Label
-from tallyfly.sums.privacy import RowsPerPerson
+from tallyfly.sums.privacy import Delta, Epsilon, RowsPerPerson
 
 Auto = Literal["auto"]
 Weight = Annotated[float, Within(least=0, most=1e300)]
@@ -62,23 +63,20 @@ _RULES: dict[str, tuple[Any, str]] = {
     "refine_rounds": (Annotated[int, Within(least=0, most=1000)], "an integer from 0 to 1000"),
     "recovery": (Annotated[float, Within(least=0, most=1)], "a number from 0 to 1"),
     "contamination": (Annotated[float, Within(above=0, most=0.5)], "a fraction above 0, at most 0.5"),
-    "random_state": (
-        Annotated[int, Within(least=0, most=2**63 - 1)] | None,
-        "an integer from 0, a NumPy generator or None",
-    ),
+    "random_state": (Seed | None, "an integer from 0, a NumPy generator or None"),
     "n_jobs": (int | None, "an integer other than 0, or None"),
     "device": (Literal["cpu", "cuda"], "'cpu' or 'cuda'"),
     "k": _COUNT,
     "rounds": (Annotated[int, Within(least=1, most=1000)], "an integer from 1 to 1000"),
     "rows_per_person": (RowsPerPerson | None, "a positive integer"),
-    "budget": (Annotated[float, Within(above=0, most=1e300)] | None, "a total epsilon above 0, or None"),
+    "budget": (Epsilon | None, "a total epsilon above 0, or None"),
     "max_rows": (Positive | None, "a positive integer or None"),
     "min_parties": (Positive | None, "a positive integer or None"),
     "max_total_rows": (Annotated[int, Within(least=1, most=limits.MAX_ROWS)] | None, "a positive integer or None"),
     "expected_rows": (Annotated[int, Within(least=1, most=limits.MAX_ROWS)] | None, "a positive integer or None"),
     "expected_parties": (Positive | None, "a positive integer or None"),
-    "epsilon": (Annotated[float, Within(above=0, most=1e300)] | None, "finite and above 0, or None for no privacy"),
-    "delta": (Annotated[float, Within(least=0, below=1)], "from 0 to below 1"),
+    "epsilon": (Epsilon | None, "finite and above 0, or None for no privacy"),
+    "delta": (Delta, "from 0 to below 1"),
     "max_bytes": (Positive | None, "a positive integer or None"),
     "max_share_bytes": (Positive | None, "a positive integer or None"),
     "threshold": (Annotated[float, Within(above=0, below=1)] | None, "a probability above 0 and below 1"),
@@ -88,7 +86,7 @@ _RULES: dict[str, tuple[Any, str]] = {
     "allow_unusual": _PARTY_NAMES,
     "leave_out": _PARTY_NAMES,
     "allow_noisy": (bool, "True or False"),
-    "party": (Annotated[str, Within(least=1, most=200)], "a name of 1 to 200 characters"),
+    "party": (OwnerName, "a name of 1 to 200 characters"),
     "version": (Annotated[int, Within(least=0, most=2**63 - 1)], "an integer, 0 or more"),
 }
 

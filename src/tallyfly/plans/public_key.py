@@ -11,6 +11,7 @@ from tallyfly.errors import InvalidTypeError, require
 
 FORMAT = "tallyfly public key"
 FORMAT_VERSION = 1
+OwnerName = Annotated[str, Within(least=1, most=200)]  # of a party or a keyholder
 _KeyBytes = Annotated[str, Within(pattern="[0-9a-f]{64}")]
 _GROUP = 4  # digits that are read out together
 _FINGERPRINT_DIGITS = 40
@@ -33,7 +34,7 @@ class PublicKey:
     True
     """
 
-    name: Annotated[str, Within(least=1, most=200)]
+    name: OwnerName
     signing: _KeyBytes  # Ed25519
     sealing: _KeyBytes  # X25519
 

@@ -81,7 +81,7 @@ class Settings:
         takes_bits = "thermometer" in self.chosen and self.chosen["thermometer"] is None
         return not takes_bits
 
-    def require_additive(self) -> None:
+    def require_countable_in_parts(self) -> None:
         require(
             "recovery" not in self.chosen,
             "a filter with recovery cannot be counted in parts: its weights depend on the rows' order; "

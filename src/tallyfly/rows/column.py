@@ -108,6 +108,11 @@ def in_feature_order(columns: Sequence[Column]) -> list[Column]:
     return sorted(columns, key=lambda column: column.rank or 0)
 
 
+def column_of_each_feature(columns: Sequence[Column]) -> list[Column]:
+    """In the order in which the encoder sees them."""
+    return [column for column in in_feature_order(columns) for _ in range(column.n_features)]
+
+
 def column_numbers(columns: Sequence[Column]) -> np.ndarray:
     """For each feature of the columns as listed, its column's position."""
     return np.repeat(np.arange(len(columns)), [column.n_features for column in columns])

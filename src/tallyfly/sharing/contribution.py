@@ -12,6 +12,7 @@ from tallyfly.base.records import Within
 from tallyfly.base.text import folded
 from tallyfly.errors import require
 from tallyfly.plans.protection import MOST_KEYHOLDERS
+from tallyfly.plans.public_key import OwnerName
 from tallyfly.sharing.history import MOST_STEPS, STATE_DIGITS, Follows, State, Step, Version
 from tallyfly.sharing.split import Split
 from tallyfly.sums.counts import RowCount
@@ -56,7 +57,7 @@ class Contribution:
     With updates in it, the rows and privacy are those of all its files together, and the rest is of the latest.
     """
 
-    party: Annotated[str, Within(least=1, most=200)]
+    party: OwnerName
     version: Version
     privacy: Privacy | None
     rows: RowCount | None  # None if private
@@ -123,7 +124,8 @@ class Contribution:
 
 def joined(parts: Sequence[Contribution]) -> Contribution:
     """One party's parts, each of which follows the one before."""
-    first, last = parts[0], parts[-1]
+    first = parts[0]
+    last = parts[-1]
     if len(parts) == 1:
         return first
     draws = tuple(draw for part in parts for draw in part.all_draws)

@@ -42,7 +42,8 @@ class ShareHeader:
         are_whole = (each.n_parties == n_listed for each, n_listed in opened_in(self.contributions).items())
         require(all(are_whole), "it lists only some of the parties of an opened sum")
         for name, record in (("layout", kind.layout_record), ("extent", kind.extent_record)):
-            if not isinstance(value := getattr(self, name), record):
+            value = getattr(self, name)
+            if not isinstance(value, record):
                 object.__setattr__(self, name, records.conform(value, record))
 
     @property

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from tallyfly.sharing.leaving_out import LeftOut
 from tallyfly.sharing.parties import all_contributions, each_party_once, require_different_tables
 from tallyfly.sharing.share import Share
 from tallyfly.sharing.summand import Summand
-from tallyfly.sums.payload import PayloadKind, Total
+from tallyfly.sums.payload import PayloadKind, Sums, Total
 
 ShareSource = Share | Summand | files.Source
-Sums = TypeVar("Sums")
 DROWNING = 10
 _UNNOTICED_NOISE = 3  # a deviation that drowns nothing, however small the sums
 _MOST_THREADS = 4  # each holds one share's sums, and only one adds at a time

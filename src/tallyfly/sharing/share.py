@@ -86,9 +86,8 @@ class Share:
         """For tallyfly's own use. See `tallyfly.load`."""
         if isinstance(source, Share):
             return source
-        data = container.read(source)
-        with files.blame(files.name_of(source)):
-            return cls.from_container(container.unwrap(data), source)
+        with container.opening(source) as opened:
+            return cls.from_container(opened, source)
 
     @classmethod
     @documented()

@@ -4,6 +4,7 @@ Sharing, merging and releasing know only these two interfaces, so a new kind of 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -99,6 +100,13 @@ class PayloadKind(ABC, Generic[Sums]):
 
     @abstractmethod
     def new_total(self) -> Total[Sums]: ...
+
+    def sum_of(self, parts: Iterable[Sums]) -> Sums:
+        """Of exact sums."""
+        total = self.new_total()
+        for part in parts:
+            total.add(part)
+        return total.export(None)
 
     @abstractmethod
     def sections(self, is_noisy: bool) -> tuple[Section, ...]:

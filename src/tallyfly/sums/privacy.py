@@ -22,6 +22,8 @@ MAX_NOISE_SCALE = 1e13
 _ROUNDING = 1 + 1e-9  # covers OpenDP's outward rounding
 _LARGEST_CONVERTED_EPSILON = 100  # OpenDP's conversion from zCDP overflows a little above this
 _DRAWS_AT_ONCE = 2**14
+Epsilon = Annotated[float, Within(above=0, most=1e300)]
+Delta = Annotated[float, Within(least=0, below=1)]
 RowsPerPerson = Annotated[int, Within(least=1, most=limits.MAX_ROWS_PER_PERSON)]
 
 
@@ -97,8 +99,8 @@ class Noise(NamedTuple):
 
 @dataclass(frozen=True)
 class Privacy:
-    epsilon: Annotated[float, Within(above=0, most=1e300)]
-    delta: Annotated[float, Within(least=0, below=1)] = 0.0
+    epsilon: Epsilon
+    delta: Delta = 0.0
     rows_per_person: RowsPerPerson | None = None  # None: protects a row
 
     @property

@@ -42,7 +42,7 @@ def starting_point(config: RunConfig) -> Plan | Settings:
     """The plan, or the settings to plan with. Refuses what cannot work before any node is asked."""
     plan = _open_plan(config.plan) if config.plan else None
     settings = plan.model_settings if plan else Settings(str(config.model)).changed(config.set)
-    settings.require_additive()
+    settings.require_countable_in_parts()
     holders = [key.name for key in plan.protection.keyholders] if plan else []
     require(set(config.keyholders) <= set(holders), f"keyholders must be among the plan's: {listed(holders) or 'none'}")
     if config.refine_rounds:

@@ -6,22 +6,23 @@ from pathlib import Path
 from typing import Annotated
 
 from tallyfly.base import records
-from tallyfly.base.records import Within, Written
+from tallyfly.base.records import Written
 from tallyfly.encoders.base import Positive
 from tallyfly.engines.flower import settings
 from tallyfly.engines.flower.settings import Location, Name
 from tallyfly.errors import require
+from tallyfly.plans.public_key import OwnerName
 from tallyfly.sharing.contribution import require_party_name
+from tallyfly.sharing.history import Version
 from tallyfly.sharing.key import Key
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
-from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Privacy, RowsPerPerson
+from tallyfly.sums.privacy import MOST_DELTA, MOST_EPSILON, Delta, Epsilon, Privacy, RowsPerPerson
 from tallyfly.tables.formats.options import Reading
 
 _USUAL_ROWS = 2000
 _MOST_COUNTS = 2**27
 _MOST_NOISY_COUNTS = 2**23
-_Epsilon = Annotated[float, Within(above=0, most=1e300)]
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class _ReadingSettings:
 class NodeConfig:
     """Each field is a setting in the node's file; docs/deployment.md describes them."""
 
-    party: Annotated[str, Within(least=1, most=200)]
+    party: OwnerName
     share: Location | None = None
     table: Location | None = None
     reading: Annotated[Reading, Written(_ReadingSettings, _ReadingSettings.reading)] = field(default_factory=Reading)
@@ -61,12 +62,12 @@ class NodeConfig:
     columns: tuple[Name, ...] = ()
     classes: tuple[Name, ...] = ()
     plans: tuple[Name, ...] = ()
-    version: Annotated[int, Within(least=0, most=2**63 - 1)] = 0
+    version: Version = 0
     no_privacy: bool = False
     allow_refinement: bool = False
-    epsilon: _Epsilon | None = None
-    delta: Annotated[float, Within(least=0, below=1)] = 0.0
-    budget: _Epsilon | None = None
+    epsilon: Epsilon | None = None
+    delta: Delta = 0.0
+    budget: Epsilon | None = None
     ledger: Location | None = None
     person: str | None = None
     rows_per_person: RowsPerPerson | None = None

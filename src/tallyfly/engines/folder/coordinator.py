@@ -49,8 +49,7 @@ class Coordinator(Side):
             self._resume()
 
     def _resume(self) -> None:
-        with files.blame(str(self._state)):
-            opened = container.unwrap(container.read(self._state))
+        with container.opening(self._state) as opened:
             saved = opened.header("state", _State)
             if (saved.run, saved.n_rounds) != (self._run, self._n_rounds):
                 return self.place.say(f"note: {self._state} is of another model or number of rounds; starting afresh")
@@ -94,11 +93,7 @@ class Coordinator(Side):
         shares = [self._answers[party] for party in self._chosen or self._counted]
         if self._plan.protection.is_sealed:
             return self._opened([share for share in shares if isinstance(share, SealedShare)], current)
-        total = self._problem.kind.new_total()
-        for share in shares:
-            assert isinstance(share, Share)
-            total.add(share.decode())
-        return total.export()
+        return self._problem.kind.sum_of(share.decode() for share in shares if isinstance(share, Share))
 
     def _has_answered(self, party: str, current: Round) -> bool:
         def understand(data: bytes) -> AnyShare:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallyfly.base.matching import listed
 from tallyfly.plans.plan import Plan
-from tallyfly.rows.column import in_feature_order
+from tallyfly.rows.column import column_of_each_feature, in_feature_order
 from tallyfly.sharing.audit.correlations import has_many_knots
 from tallyfly.sharing.audit.gauges import SURE, CurveGauge, Gauge, Mix
 from tallyfly.sharing.audit.panel import LEAST_DISTANCE, Outlier
@@ -81,10 +81,8 @@ def _column_names(plan: Plan, gauge: Gauge) -> list[str | int]:
     """In the gauge's order. Those of arrays are their numbers."""
     if not plan.columns:
         return list(range(plan.encoder.n_features))
-    columns = in_feature_order(plan.columns)
-    if isinstance(gauge, CurveGauge):
-        return [column.name for column in columns]
-    return [column.name for column in columns for _ in range(column.n_features)]
+    in_order = in_feature_order if isinstance(gauge, CurveGauge) else column_of_each_feature
+    return [column.name for column in in_order(plan.columns)]
 
 
 def _also(names: list[str | int], outlier: Outlier, named: int) -> str:

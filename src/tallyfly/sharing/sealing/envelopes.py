@@ -114,10 +114,8 @@ def seals_in(given: Any) -> Iterator[Seal]:
 
 
 def _opened(source: files.Source) -> SealedShare | Envelopes:
-    data = container.read(source)
     name = files.name_of(source, unnamed="")
-    with files.blame(files.name_of(source)):
-        opened = container.unwrap(data)
+    with container.opening(source) as opened:
         if opened.kind == KIND:
             return envelopes_in(opened, name)
         if opened.kind == sealed_share.KIND:

@@ -28,9 +28,8 @@ def open_sent(source: SentSource) -> Sent:
         return source
     if not files.is_source(source):
         raise InvalidTypeError(f"expected a share, or its path or bytes, not {source!r:.80}")
-    data = container.read(source)
-    with files.blame(files.name_of(source)):
-        return sent_in(container.unwrap(data), source)
+    with container.opening(source) as opened:
+        return sent_in(opened, source)
 
 
 def open_share(source: SentSource) -> AnyShare:
@@ -49,16 +48,12 @@ def sent_in(opened: container.Container, source: files.Source) -> Sent:
     return Share.from_container(opened, source)
 
 
-def _require_counts(plan: Plan, seal: Seal) -> None:
-    seal.require_counts_under(plan)
-
-
 def opened_sums(
     plan: Plan,
     sources: Sequence[SentSource],
     max_rows: int | None,
     left_out: LeftOut,
-    require_wanted: Callable[[Plan, Seal], None] = _require_counts,
+    require_wanted: Callable[[Seal, Plan], None] = Seal.require_counts_under,
 ) -> list[Share]:
     """One for each list that the keyholders answered, and any sum opened earlier. One share at a time is in memory."""
     answers = _Answers(plan)
@@ -78,7 +73,7 @@ def opened_sums(
             if left_out.names(held.seal.origin.party) and not answers.lists_with(held.seal):
                 continue
             held.seal.require_under(plan)
-            require_wanted(plan, held.seal)
+            require_wanted(held.seal, plan)
             sums[answers.list_with(held.seal)].add(held)
         else:
             raise MergeError(f"{held.title} changed while it was being merged")

@@ -3,12 +3,10 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
 
-from tallyfly.base.records import Within
 from tallyfly.errors import MergeError, require
 from tallyfly.plans.plan import Plan
-from tallyfly.plans.public_key import PublicKey
+from tallyfly.plans.public_key import OwnerName, PublicKey
 from tallyfly.sharing.contribution import require_party_name
 from tallyfly.sharing.history import STATE_DIGITS, Follows, Version
 from tallyfly.sharing.primitives import ENVELOPE_BYTES, SIGNATURE_BYTES
@@ -24,7 +22,7 @@ MARK_BYTES = 16
 class Origin:
     """What a party states in the open. None of it depends on its rows."""
 
-    party: Annotated[str, Within(least=1, most=200)]
+    party: OwnerName
     version: Version
     key: PublicKey | None = None  # that signed
     split: Split | None = None
