@@ -103,15 +103,24 @@ def test_the_total_is_that_of_the_dearest_person(updates):
     assert spending.total(releases)[0] == max(sum(updates[at][2] for at in chosen) for chosen in possible)
 
 
-def test_a_model_fitted_afresh_may_hold_the_new_rows_but_not_the_old():
+def test_which_rows_of_a_model_fitted_afresh_are_new_is_never_guessed():
     first = Device(PLAN, **REAL).send(0)
-    for batches in [0], [0, 1]:
-        with pytest.raises(tf.InvalidValueError, match="may include those of"):
-            pooled(PLAN, batches).share("north", since=first, new_people=True, **REAL)
+    corrected = pooled(PLAN, [0]).forget(*(part[:5] for part in Device.rows(0)))
+    for model in corrected, pooled(PLAN, [0, 1]), pooled(PLAN, [1]):
+        with pytest.raises(tf.InvalidValueError, match="only_new=True"):
+            model.share("north", since=first, new_people=True, **REAL)
+    with pytest.raises(tf.InvalidValueError, match="would count twice"):
+        pooled(PLAN, [0]).share("north", since=first, only_new=True, new_people=True, **REAL)
     fresh = pooled(PLAN, [1])
-    update = fresh.share("north", since=first, budget=2, **REAL)
+    update = fresh.share("north", since=first, only_new=True, budget=2, **REAL)
     assert fresh.share("north", since=first, budget=2, **REAL).to_bytes() == update.to_bytes()
     assert spent() == 2
+
+
+def test_new_people_among_what_may_be_the_old_rows_are_doubted():
+    first = Device(PLAN, **REAL).send(0)
+    with pytest.warns(tf.TallyflyWarning, match="understates its epsilon"):
+        pooled(PLAN, [0, 1]).share("north", since=first, only_new=True, new_people=True, **REAL)
 
 
 def test_with_no_ledger_the_caller_must_say_that_the_rows_are_new():

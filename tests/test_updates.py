@@ -164,6 +164,9 @@ def test_a_model_fitted_afresh_needs_all_the_files_or_only_the_new_rows():
     with pytest.raises(tf.InvalidValueError, match="lack some that were sent"):
         pooled(PLAN, [2]).share("north", None, since=files)
     assert_pooled(PLAN.merge([*files, pooled(PLAN, range(3)).share("north", None, since=files)]), PLAN, range(3))
+    for batches in [1], [0, 1]:
+        with pytest.raises(tf.InvalidValueError, match="would count twice"):
+            pooled(PLAN, batches).share("north", None, since=files[1], only_new=True)
     device.local = pooled(PLAN, [2])
     files += [device.share(only_new=True), device.send(3)]
     assert_pooled(PLAN.merge(files), PLAN, range(4))

@@ -26,6 +26,7 @@ from tallyfly.cli import (
     score,
     share,
     survey,
+    widen,
 )
 from tallyfly.cli.flags import with_flags
 from tallyfly.cli.options import Command
@@ -66,7 +67,7 @@ def warmup() -> None:
 
 _COMMANDS: list[Command] = [fit.fit, survey.survey, plan.plan, share.share, merge.merge, predict.predict, score.score]
 _COMMANDS += [calibrate.calibrate, report.report, inspect.inspect, keys.keygen, keys.envelopes, keys.unseal]
-_COMMANDS += [export.export, refine.refine, answer.answer]
+_COMMANDS += [widen.widen, export.export, refine.refine, answer.answer]
 for command in _COMMANDS:
     app.command()(without_pandas(command))
 app.add_typer(flower.app, name="flower")

@@ -124,6 +124,7 @@ def _plan_facts(plan: Plan) -> dict[str, Any]:
         "public": plan.is_public,
         "label": plan.label,
         "classes": plan.classes,
+        "added_classes": plan.added_classes,
         "columns": records.parse(records.encode(plan.columns)),
         "encoder": encoder,
         "readout": plan.readouts[0].kind if plan.has_cells else None,
@@ -181,6 +182,7 @@ def _sent_facts(share: Share) -> dict[str, Any]:
     share.decode()  # a damaged one must not pass for sound
     return {
         "fingerprint": share.fingerprint,
+        "added_classes": share.added_classes,
         "private": share.is_private,
         "parties": party_facts(share.contributions, share.header.kind),
         **describing_keys.signature_facts(share.header.signature, lambda: share.message, share.title),

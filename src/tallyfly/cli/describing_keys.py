@@ -151,12 +151,14 @@ def facts(held: Any) -> dict[str, Any]:
     require_unaltered(held)
     seal = held.seal
     own = {"private": held.is_private, "from": held.parties, "version": seal.origin.version}
+    own |= {"follows": seal.origin.follows and asdict(seal.origin.follows)}
     return _conditions_facts(seal.conditions) | own | signature_facts(seal.signature, lambda: seal.message, seal.title)
 
 
 def _conditions_facts(conditions: Conditions) -> dict[str, Any]:
     return {
         "fingerprint": conditions.plan,
+        "added_classes": conditions.added_classes,
         "privacy": conditions.privacy and asdict(conditions.privacy),
         "n_keyholders": conditions.n_keyholders,
         "modulus_bits": conditions.bits,
@@ -172,7 +174,8 @@ def lines(facts: dict[str, Any]) -> Iterator[str]:
         yield f"Its ledger: {facts['ledger']}"
     if "from" in facts:
         version = f", version {facts['version']}" if "version" in facts else ""
-        yield f"From: {listed(facts['from'], 30)}{version}"
+        update = f", an update to version {facts['follows']['version']}" if facts.get("follows") else ""
+        yield f"From: {listed(facts['from'], 30)}{version}{update}"
     if "n_parties" in facts:
         yield f"For: {facts['n_parties']:,} sealed share(s)"
     if "list" in facts:

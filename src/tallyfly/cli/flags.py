@@ -46,6 +46,9 @@ _FLAGS = frozenset(
         "min_parties",
         "missing",
         "name",
+        "new_people",
+        "only_new",
+        "onto",
         "party",
         "party_key",
         "person",
@@ -57,6 +60,8 @@ _FLAGS = frozenset(
         "sensitivity",
         "separator",
         "sheet",
+        "since",
+        "take_out",
         "threshold",
         "trust",
         "version",
@@ -65,6 +70,7 @@ _FLAGS = frozenset(
 
 
 def with_flags(message: str) -> str:
+    message = message.replace("`with_classes`", "tallyfly widen")
     return _OPTION.sub(lambda found: _as_flag(_RENAMED.get(found[1], found[1]), found[2]), message)
 
 

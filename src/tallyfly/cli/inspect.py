@@ -39,6 +39,7 @@ def inspect(
         facts = describing.facts(held)
         if plan_file:
             plan = steps.open_file(plan_file, "plan")
+            plan = plan.with_only(facts.get("added_classes", ()))
             is_its_plan = facts["kind"].endswith("share") and facts["fingerprint"] == plan.fingerprint
             require(is_its_plan, f"{file} is not a share that was counted under {plan_file}")
             facts["classes"] = plan.classes
@@ -71,12 +72,17 @@ def inspect(
 
 
 def _show_summary(facts: dict[str, Any]) -> None:
+    from tallyfly.base.matching import listed
     from tallyfly.cli.listings import split_in_words
     from tallyfly.cli.talk import show
     from tallyfly.plans.families import FAMILIES
 
     if "fingerprint" in facts and "name" not in facts:
         show(f"Plan: {facts['fingerprint']}")
+    if facts.get("added_classes"):
+        show(f"Classes added to the plan: {listed(facts['added_classes'], 30)}")
+    if any(party["follows"] for party in facts.get("parties", ())):
+        show("An update: it merges only beside the files that it follows, or their model.")
     if "model" in facts:
         show(f"Model: {facts['model'][:12]}")
     if facts.get("by"):

@@ -34,7 +34,7 @@ def _party_row(party: dict[str, Any]) -> tuple[object, ...]:
     held_out = split_in_words(party["split"])
     return (
         party["party"],
-        party["version"],
+        f"{party['version']} since {party['follows']['version']}" if party["follows"] else party["version"],
         _rows_in_words(party),
         of_rows,
         of_noise,
@@ -64,6 +64,8 @@ def _privacy_in_words(party: dict[str, Any]) -> str:
         return "hidden only in an exact sum" if party["opened"] else "none: exact counts"
     unit = unit_in_words(privacy["rows_per_person"])
     words = f"ε = {privacy['epsilon']:g}, δ = {privacy['delta']:g} for each {unit}"
+    if any(draw and draw["new_people"] for draw in [party["follows"], *party["draws"]]):
+        words += ", if its new people are new"
     return f"{words}; an experiment" if party["experiment"] else words
 
 

@@ -22,6 +22,13 @@ def share(
     *,
     sending: Sending,
     allow_noisy: Annotated[bool, Option("--allow-noisy", help="Spend ε even if noise would drown the counts.")] = False,
+    since: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="This party's last share: send only the rows after it.")
+    ] = None,
+    only_new: Annotated[bool, Option("--only-new", help="With --since: DATA has just the rows after it.")] = False,
+    new_people: Annotated[
+        bool, Option("--new-people", help="With --since: no one in the new rows was in the earlier files.")
+    ] = False,
     check: Annotated[bool, Option("--check", help="Write nothing; show how each column fits the plan.")] = False,
     label: o.Label = None,
     fraction: o.Fraction = None,
@@ -39,6 +46,7 @@ def share(
     if not check:
         sending.require_choice("share")
         require(party and output, "a share needs --party NAME and -o FILE; --check needs neither")
+    require(not (check and since), "--check looks at the whole table; leave out --since")
     sending.require_consistent(person)
     if scheduler is not None and (check or sending.rows_per_person is not None):
         raise InvalidValueError("--check and --rows-per-person read the files in one pass here; leave out --scheduler")
@@ -50,10 +58,11 @@ def share(
 
     with talk.showing_notes():
         sender = sending.sender(party or "anyone", allow_noisy, allow_outside)
+        sender = sender.following(since or None, only_new, new_people)
         selection = sending.selection(fraction, person, allow_unknown)
         sources = Sources(data, scheduler, reading, selection, label)
         if output and not check:
-            steps.check_output(output, [plan_file, *sources.paths, *sending.inputs])
+            steps.check_output(output, [plan_file, *sources.paths, *sending.inputs, *(since or ())])
         plan = steps.open_file(plan_file, "plan")
         if check and not sending.trust and not sending.key_file:  # then only the table is checked
             plan = replace(plan, protection=Protection())
@@ -65,7 +74,10 @@ def share(
             sent = replace(job, parts=parts, runner=runner).share()
         steps.say_held_out(sent.report)
         sending.say_left_out(sent.report.n_rows - sent.n_counted)
-        steps.save(sent.share, output, f"the share of {party}, from {sent.n_counted:,} rows", as_json)
+        what = f"the share of {party}, from {sent.n_sent:,} rows"
+        if follows := sender.follows:
+            what = f"the update of {party} from version {follows.version} to {sender.version}, of {sent.n_sent:,} rows"
+        steps.save(sent.share, output, what, as_json)
         if not sending.experiment:
             for sentence in describing_keys.collusion(plan):
                 talk.say(sentence)

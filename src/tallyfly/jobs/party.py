@@ -11,6 +11,7 @@ from tallyfly.errors import TallyflyWarning
 from tallyfly.jobs.answering import Respondent
 from tallyfly.jobs.counting import count, read
 from tallyfly.jobs.parts import TablePart
+from tallyfly.jobs.recounting import with_sent_rows
 from tallyfly.jobs.runners import Here, Progress, Runner
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
@@ -19,6 +20,7 @@ from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
+from tallyfly.sharing.share import Share
 from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 
@@ -27,6 +29,7 @@ class Sent(NamedTuple):
     share: AnyShare
     report: Report
     n_counted: int  # fewer than the report's rows, if each person's were limited
+    n_sent: int  # fewer still, in an update
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ class PartyJob:
     def share(self) -> Sent:
         """For a party whose own people see any refusal."""
         model, report = self.count()
-        return Sent(model.share(self.sender), report, model.n_rows)
+        sender = with_sent_rows(self.sender, self._parts_to_read, self.plan, model.settings, self.rows_per_person)
+        share = model.share(sender)
+        return Sent(share, report, model.n_rows, _rows_in(share, sender, model))
 
     def share_on_request(self, expected_rows: int) -> AnyShare:
         """For a party that answers others, who see every refusal. So none may depend on rows that it hides.
@@ -98,3 +103,12 @@ class PartyJob:
         if self.sender.privacy is None:
             return self.parts
         return [part.inferring_nothing() for part in self.parts]
+
+
+def _rows_in(share: AnyShare, sender: Sender, model: Model) -> int:
+    """Exactly, though a private or sealed share does not say."""
+    if isinstance(share, Share) and sender.is_clear:
+        return share.contributions[0].about_rows
+    if sender.since is None or sender.since.only_new or sender.since.recounted is None:
+        return model.n_rows
+    return model.n_rows - model.plan.payload_kind.n_rows(sender.since.recounted)

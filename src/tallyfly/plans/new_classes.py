@@ -1,10 +1,11 @@
 """Which classes can be added to a plan."""
 
+import re
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tallyfly.base.matching import label_matcher, listed, tidy
+from tallyfly.base.matching import TRUTH, label_matcher, listed, loose, tidy
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.column import Column
@@ -24,6 +25,16 @@ def new_classes(given: Any, classes: Sequence[Label], label_column: Column | Non
                 f"the plan reads {label!r} as its class {classes[min(alike)]!r}; give a new class a name of its own"
             )
     return added
+
+
+def class_named(text: str, classes: Sequence[Label]) -> Label:
+    """In the classes' own type, if it can be read as that."""
+    text = tidy(text)
+    if not classes or isinstance(classes[0], str):
+        return text
+    if isinstance(classes[0], bool):
+        return TRUTH.get(loose(text), text)
+    return int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else text
 
 
 def _like(label: Label, classes: Sequence[Label]) -> Label:

@@ -127,6 +127,6 @@ def class_numbers(labels: np.ndarray, classes: Sequence[Label], first_row: int =
             shown += ", …"
         raise InvalidValueError(
             f"row {first_row + row} has the unknown class {labels[row : row + 1].tolist()[0]!r}; the plan's classes "
-            f"are {shown}. Name every class when the plan is made, with `classes=`"
+            f"are {shown}. Name every class when the plan is made, with `classes=`, or add it by `with_classes`"
         )
     return numbers

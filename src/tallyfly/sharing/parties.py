@@ -104,13 +104,18 @@ def require_different_tables(offers: Sequence[Offer], kind: PayloadKind[Any], su
         if other is offer or counts in plausible or party_key(twin.party) == party_key(part.party):
             continue
         fewer_parties = min(other, offer, key=lambda each: len(each.contributions))
-        if kind.chance_of_equal(sums_of(fewer_parties), part.about_rows) * len(exact) ** 2 < _FALSE_ALARM:
+        if is_beyond_chance(kind, sums_of(fewer_parties), part.about_rows, len(exact) ** 2):
             raise MergeError(
                 f"parties {twin.party!r} and {part.party!r} have exactly the same counts, in {other.title} and "
                 f"{offer.title}, so one table would count twice; leave one of them out",
                 party=part.party,
             )
         plausible.add(counts)
+
+
+def is_beyond_chance(kind: PayloadKind[Any], sums: Any, n_rows: int, n_pairs: int = 1) -> bool:
+    """Whether only the same rows could have given these sums twice."""
+    return kind.chance_of_equal(sums, n_rows) * n_pairs < _FALSE_ALARM
 
 
 def all_contributions(offers: Sequence[Listed]) -> tuple[Contribution, ...]:

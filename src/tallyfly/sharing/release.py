@@ -117,6 +117,10 @@ class Sender:
             return None
         return self.ledger.release_behind(self.party, follows.version, follows.state)
 
+    def followed_trace(self) -> Trace | None:
+        followed = self.followed_release()
+        return followed.trace if followed else None
+
     @property
     def is_clear(self) -> bool:
         """Whether its share has neither noise nor a seal, and so is the same each time."""

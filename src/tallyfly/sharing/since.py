@@ -1,7 +1,7 @@
 """What a party gives as `since=`: the share that an update follows, or all its files so far."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from tallyfly.base import files
@@ -76,14 +76,20 @@ class Since:
             is_private or not part.privacy, f"{self.title} is private, and an update to it must be too; give `epsilon=`"
         )
 
+    @property
+    def has_all_files(self) -> bool:
+        """Whether its shares are clear, and go back to a whole one."""
+        parts = [share.contributions[0] for share in self.shares if isinstance(share, Share)]
+        are_clear = len(parts) == len(self.shares) and all(part.is_clear for part in parts)
+        return are_clear and not all(part.follows for part in parts)
+
     def exact_sums(self, plan: Plan) -> Learned | None:
         """Of all the rows up to the last share, if they are at hand. No noisy or masked file is ever subtracted."""
         if self.recounted is not None:
             return self.recounted
-        clear = [share for share in self.shares if isinstance(share, Share) and share.contributions[0].is_clear]
-        if len(clear) < len(self.shares) or all(share.contributions[0].follows for share in clear):
+        if not self.has_all_files:
             return None
-        chain = each_party_once(clear)
+        chain = each_party_once([share for share in self.shares if isinstance(share, Share)])
         require(
             not _has_any_out(chain), f"`since=` takes files as they were sent, and {self.title} has had some taken out"
         )
@@ -91,9 +97,6 @@ class Since:
         for share in chain:
             total.add(Summand.under(plan, share).decode())
         return total.export(None)
-
-    def having(self, recounted: Learned) -> "Since":
-        return replace(self, recounted=recounted)
 
 
 def state_of(share: AnyShare) -> str:

@@ -50,7 +50,7 @@ def plan_of(title: str, fingerprint: str, added: AddedClasses, plan: Plan, party
     if fingerprint == plan.fingerprint:
         return plan
     lacking = sorted(set(added).difference(plan.classes or ()), key=str)
-    if lacking and _would_fit(plan, added, fingerprint):
+    if lacking and comes_from(plan, added, fingerprint):
         raise MergeError(
             f"{title} has classes that were added to this plan since: {listed(lacking)}; add them here too, with "
             "`with_classes`",
@@ -60,7 +60,8 @@ def plan_of(title: str, fingerprint: str, added: AddedClasses, plan: Plan, party
     return narrow if narrow.fingerprint == fingerprint else plan
 
 
-def _would_fit(plan: Plan, added: AddedClasses, fingerprint: str) -> bool:
+def comes_from(plan: Plan, added: AddedClasses, fingerprint: str) -> bool:
+    """Whether a file's plan is this one but for the classes added to either."""
     try:
         return plan.original.with_classes(added).fingerprint == fingerprint
     except InvalidValueError:

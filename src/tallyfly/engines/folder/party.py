@@ -111,4 +111,5 @@ class Party(Side):
         require(part.version == sender.version, f"{whose} has `version={part.version}`, not {sender.version}")
         require(part.experiment or not sender.is_experiment, f"{whose} is real, and this is an experiment")
         if sender.is_clear:  # whoever has the digest has had the exact counts already
-            require(part.digest == self._counts, f"{whose} is not the clear share of {self._job.title}")
+            is_own = self._counts.startswith(part.last_state) and not any(step.is_taken_out for step in part.steps)
+            require(is_own, f"{whose} is not the clear share of {self._job.title}")

@@ -8,7 +8,7 @@ import numpy as np
 from tallyfly.base import container, files
 from tallyfly.base.docstrings import documented
 from tallyfly.errors import require
-from tallyfly.plans.plan import Plan
+from tallyfly.plans.plan import AddedClasses, Plan
 from tallyfly.sharing import primitives
 from tallyfly.sharing.sealing.conditions import Conditions
 from tallyfly.sharing.sealing.residues import Residues, n_bytes
@@ -52,6 +52,11 @@ class SealedShare:
     def fingerprint(self) -> str:
         """That of the plan under which it was counted."""
         return self.seal.conditions.plan
+
+    @property
+    def added_classes(self) -> AddedClasses:
+        """Those that its plan had gained by `with_classes`. A plan needs them to merge it."""
+        return self.seal.conditions.added_classes
 
     @property
     def parties(self) -> tuple[str, ...]:

@@ -146,7 +146,7 @@ class LabelReader(ColumnReader):
         super().__init__(column, policy)
         self._known = Categories(classes, column)
         self._fault = (
-            f"is not one of the plan's classes ({listed(classes, 10)}); correct it, or make a plan that has it"
+            f"is not one of the plan's classes ({listed(classes, 10)}); correct it, or add it with `with_classes`"
         )
 
     def _meet_unknown(self, fields: Fields, position: int) -> None:
