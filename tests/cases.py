@@ -5,6 +5,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 import tallyfly as tf
+from tallyfly.encoders.fly import FlyEncoder
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -76,6 +77,25 @@ def flies(draw, kind=tf.FlyNNClassifier):
         scale=draw(st.booleans()),
         offset=draw(st.sampled_from([0, 1, "auto"])),
         random_state=draw(seeds),
+    )
+
+
+@st.composite
+def branched_encoders(draw, n_features, most_clusters=200):
+    branches = draw(st.integers(1, 7))
+    fan_in = branches * draw(st.sampled_from([1, 2, 3, 9]))
+    n_clusters = draw(st.integers(1, most_clusters))
+    return FlyEncoder(
+        n_features=n_features,
+        random_state=draw(seeds),
+        n_cells=n_clusters << branches,
+        n_active=draw(st.integers(1, min(n_clusters, 20))),
+        fan_in=fan_in,
+        branches=branches,
+        repeats=-(-fan_in // n_features),
+        signed=draw(st.sampled_from([False, True, "balanced"])),
+        offset=draw(st.sampled_from([0.0, 0.5])),
+        activation=2.0,
     )
 
 

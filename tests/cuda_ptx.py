@@ -23,9 +23,10 @@ def winners(element, shared, matrix=None):
     return select._winners_kernel(key_of, key_type, shared), signature
 
 
-def flyhash(tile_shared, pools_shared):
-    signature = float32[:, ::1], uint64[:, ::1], int64[::1], int64, int64, CELLS, CELLS, boolean, CELLS
-    return fly._winners_kernel(tile_shared, pools_shared), signature
+def flyhash(tile_shared, pools_shared, has_branches=False):
+    wiring = uint64[:, ::1], int64[:, ::1], int64[::1]
+    signature = float32[:, ::1], *wiring, int64, int64, CELLS, CELLS, boolean, CELLS
+    return fly._winners_kernel(tile_shared, pools_shared, has_branches), signature
 
 
 def transpose(matrix, element):
@@ -45,6 +46,8 @@ KERNELS = {
     "winners_uint64": winners(uint64, False),
     "fly_shared": flyhash(True, True),
     "fly_spilled": flyhash(False, False),
+    "fly_branched": flyhash(True, True, has_branches=True),
+    "fly_branched_spilled": flyhash(False, False, has_branches=True),
     "transpose_uint8": transpose(boolean[:, ::1], uint8),
     "transpose_float32": transpose(float16[:, :], float32),
     "transpose_float64": transpose(int64[::1, :], float64),

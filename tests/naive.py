@@ -88,11 +88,22 @@ def fly_cells(circuit, X):
         features = np.hstack([features, np.tile(circuit.constants, (len(features), 1))])
         if encoder.alarm:
             features[clipped, encoder.n_features : encoder.n_features + 4] = encoder.alarm
-        n_added = np.repeat(circuit.n_added, 8)[: encoder.n_cells]
-        activations = np.zeros((len(features), encoder.n_cells), np.float32)
-        for t, inputs in enumerate(circuit.inputs.T):
-            activations += np.where(t < n_added, features[:, inputs], -features[:, inputs])
-    return np.sort(np.argsort(-activations, axis=1, kind="stable")[:, : encoder.n_active])
+        signed = np.where(circuit.subtracts(), -1, 1).astype(np.float32)
+        n_branched = encoder.fan_in if encoder.branches else 0
+        trunk, branched = np.split(np.arange(signed.shape[1]), [signed.shape[1] - n_branched])
+
+        def run_sums(run):
+            sums = np.zeros((len(features), len(signed)), np.float32)
+            for t in run:
+                sums += signed[:, t] * features[:, circuit.inputs[:, t]]
+            return sums
+
+        activations = run_sums(trunk)
+        cells = np.arange(len(signed)) << encoder.branches | np.zeros(activations.shape, int)
+        for bit, run in enumerate(branched.reshape(encoder.branches, -1) if encoder.branches else []):
+            activations += np.abs(run_sums(run))
+            cells |= (run_sums(run) < 0) << bit
+    return np.sort(np.take_along_axis(cells, np.argsort(-activations, axis=1, kind="stable")[:, : encoder.n_active], 1))
 
 
 def thermometer_bits(encoder, X):

@@ -16,6 +16,7 @@ from cases import MEMORIES, VALUES, counts_of
 
 import tallyfly as tf
 from tallyfly.devices import open_device
+from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
 from tallyfly.rows.arrays import array_rows
 
 pytestmark = pytest.mark.skipif(not find_spec("numba_cuda"), reason="numba-cuda is not installed")
@@ -142,6 +143,16 @@ def test_fly_cells_equal_naive(params):
     X[1], X[2, ::3], X[3, :2] = np.nan, np.nan, (1e300, -1e300)
     device = open_device("cuda", 1)
     equal(device.encode(plan.circuit, array_rows(X), slice(1, 6)).T, naive.fly_cells(plan.circuit, X[1:6]))
+
+
+@pytest.mark.parametrize(("n_features", "offset"), [(6, 0.5), (90, 0.0)])
+def test_clusters_equal_naive(monkeypatch, n_features, offset):
+    monkeypatch.setattr("tallyfly.kernels.cuda.launching.shared_limit", lambda: 1200)  # too little for the wide tile
+    X, _ = table(5, n_features)
+    sizes = {"n_cells": 8 * 43, "n_active": 4, "fan_in": 6, "branches": 3}
+    encoder = FlyEncoder(n_features=n_features, random_state=0, signed=True, offset=offset, activation=1.0, **sizes)
+    circuit = FlyCircuit(encoder)
+    equal(open_device("cuda", 1).encode(circuit, array_rows(X), slice(0, 5)).T, naive.fly_cells(circuit, X))
 
 
 @pytest.mark.parametrize("memory", MEMORIES, ids=lambda memory: "-".join(map(str, memory.values())))

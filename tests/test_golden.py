@@ -39,6 +39,7 @@ ENCODERS = {
     "windowed": tuples(image_shape=(3, 4), window=2),
     "dealt": tuples(weights=tuple(range(1, 13)), dealt=True, missing_levels=(2,), missing_wires=(20,)),
     "half balanced": fly(balance=0.5),
+    "branched": fly(n_cells=816, fan_in=12, branches=4, offset=0.5, activation=2.0),
     "sketch": tuples(memory="count-min", width=50, depth=3),
     "dict": tuples(memory="dict", width=None, tuple_size=33),
 }
@@ -52,6 +53,7 @@ DIGESTS = {
     "windowed": "141f1fe9003a735e",
     "dealt": "4d9673d029ae62b9",
     "half balanced": "302c3c3d92dbada9",
+    "branched": "d27a318d9bef8159",
     "sketch": "2c9da07cbb3671f2",
     "dict": "fa466c924c47c437",
 }

@@ -36,7 +36,7 @@ def run() -> None:
         tf.WiSARDClassifier(n_rams=8),
         tf.WiSARDClassifier(8, 1, n_rams=80, memory="dict", thermometer="linear", bleach="rising"),
         tf.WiSARDClassifier(20, n_rams=8, memory="dict"),
-        tf.FlyNNClassifier(64),
+        tf.FlyNNClassifier(512, 4),
         tf.FlyBloomFilter(64),
     ]
     steps = list(product((np.uint8, np.float32, np.float64), models, (_FEW_ROWS, n_rows)))
@@ -76,10 +76,10 @@ def _refine(X: np.ndarray) -> None:
 
 def _hash_wide_rows() -> None:
     """The Fly kernels are compiled for each width of index and sum."""
-    for n_columns, fan_in in product((500, 9000), (6, 200)):
+    for n_columns in (500, 9000):
         rows = np.eye(2, n_columns)
-        hasher = tf.FlyHash(4096, 8, fan_in).fit(rows)
-        for each in (rows, rows[:1], scipy.sparse.csr_array(rows)):
+        hasher = tf.FlyHash(4096, 8, 6).fit(rows)
+        for each in (rows, rows[:1], rows.astype(np.uint8), scipy.sparse.csr_array(rows)):
             hasher.transform(each)
 
 

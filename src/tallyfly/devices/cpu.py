@@ -58,6 +58,8 @@ class Cpu:
         def choose(span: slice) -> None:
             if rows.is_sparse and circuit.sparse.is_quicker(block := rows.sparse_block(span, finite=True)):
                 out[span] = circuit.sparse.winners(block)
+            elif rows.dtype == np.uint8 and circuit.takes_bytes(span.stop - span.start):
+                circuit.winners(rows.block(span), out[span])
             else:
                 circuit.winners(rows.finite_block(span), out[span])
 
@@ -99,7 +101,8 @@ class Cpu:
         def answer(span: slice) -> None:
             cells = tally.cells_of(_codes(circuit, rows, span))
             out = np.empty((span.stop - span.start, n_classes))
-            votes.respond(rule, cells, circuit.depth, tally.buffer, out)
+            places, buffer = tally.for_votes(cells)
+            votes.respond(rule, places, circuit.depth, buffer, out)
             emit(span, out, cells)
 
         n_vectors = -(-n_classes // 16)

@@ -11,14 +11,14 @@ from tallyfly.base.records import Within
 from tallyfly.encoders import draws
 from tallyfly.encoders.base import Circuit, Encoder, Positive
 from tallyfly.encoders.draws import Purpose
+from tallyfly.encoders.fly_tiles import TiledFly, input_type
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.drift import LEAST_SPREAD, MOST_SPREAD
 from tallyfly.kernels.cpu.features import LARGEST, standardise
-from tallyfly.kernels.cpu.fly import fly_winners, tiling_for
 from tallyfly.kernels.cpu.fly_sparse import sparse_winners
 from tallyfly.kernels.cpu.lanewise import LANES
-from tallyfly.kernels.cpu.projection import BLOCK, activations, pack_wiring
+from tallyfly.kernels.cpu.projection import BLOCK, MOST_BRANCHES, activations, name_row_cells, pack_inputs
 from tallyfly.kernels.cpu.select import winner_take_all
 
 N_OFFSETS = 64
@@ -36,6 +36,7 @@ class FlyEncoder(Encoder):
     signed: bool | Literal["balanced"]
     balance: Annotated[float, Within(least=0, most=1)] = 0.0  # how far random signs are drawn toward balanced ones
     repeats: Annotated[int, Within(least=1, most=64)] = 1  # how often a cell may draw one feature
+    branches: Annotated[int, Within(least=0, most=MOST_BRANCHES)] = 0  # see `FlyCircuit`
     wired: tuple[Annotated[int, Within(least=0)], ...] | None = None  # the features that cells draw from, if not all
     center: Literal["columns", "rows"] | None = None
     scale: bool = False
@@ -52,8 +53,12 @@ class FlyEncoder(Encoder):
         return self.n_features if self.wired is None else len(self.wired)
 
     @property
+    def n_clusters(self) -> int:
+        return self.n_cells >> self.branches
+
+    @property
     def n_wires(self) -> int:
-        return self.n_cells * self.fan_in
+        return self.n_clusters * self.fan_in
 
     def __post_init__(self) -> None:
         require(self.offset or not self.alarm, "an alarm needs offsets")
@@ -62,6 +67,11 @@ class FlyEncoder(Encoder):
         require_at_most(self.n_features, limits.MAX_FEATURES, "the number of features")
         require_at_most(self.n_cells, limits.MAX_FLY_CELLS, "n_cells")
         require(self.n_active <= self.n_cells, f"n_active={self.n_active} is more than n_cells={self.n_cells}")
+        if self.branches:
+            require(not self.alarm, "an encoder with branches has no alarm")
+            require(self.fan_in % self.branches == 0, "every branch must have as many inputs")
+            require(self.n_cells % 2**self.branches == 0, "the cells must make whole clusters")
+            require(self.n_active <= self.n_clusters, "a cluster has at most one active cell")
         require(
             self.fan_in <= self.n_wired * self.repeats,
             f"fan_in={self.fan_in} is more than the {self.n_wired} feature(s) of X",
@@ -74,7 +84,11 @@ class FlyEncoder(Encoder):
 
 
 class FlyCircuit(Circuit):
-    """Cell c adds inputs[c, :n_added[c // BLOCK]] and subtracts the rest, in that order, in float32.
+    """Cluster c adds or `subtracts` each of inputs[c], in that order, in float32. The largest sums win.
+
+    With no branches, a cluster is one cell. With b of them, it is 2^b cells that read the same inputs, in b equal runs,
+    each with either sign. Only its largest cell can win. That one's sum is of the branches' sums without their signs,
+    and bit q of its number in the cluster is set if branch q's sum is below 0. So one sum stands for 2^b.
 
     An offset is one more input, added first: `constants` follow the features as extra columns. With an `alarm`, the
     first few are so low that their cells never win, unless a feature is clipped: then they are `alarm`, and do.
@@ -94,21 +108,23 @@ class FlyCircuit(Circuit):
             self.constants = (steps * (np.sqrt(3) * encoder.offset * encoder.activation)).astype(np.float32)
             if encoder.alarm:
                 self.constants[:N_ALARMS] = -4 * (1 + encoder.offset) * encoder.activation
-            chosen = draws.below(N_OFFSETS, encoder.random_state, Purpose.OFFSETS, encoder.n_cells, 1)
+            chosen = draws.below(N_OFFSETS, encoder.random_state, Purpose.OFFSETS, encoder.n_clusters, 1)
             self.inputs = np.hstack([encoder.n_features + chosen, self.inputs])
-            self.n_added += 1
+            self.n_added[:, 0] += 1
         self.inputs = self.inputs.astype(np.int32)
         self.n_columns = encoder.n_features + len(self.constants)
-        self.cost = encoder.n_cells * (self.inputs.shape[1] + 4) // 96 + self.n_columns  # nanoseconds a row, roughly
+        fan_in = self.inputs.shape[1]
+        branch_size = encoder.fan_in // max(encoder.branches, 1)
+        self.ends = fan_in - branch_size * np.arange(encoder.branches, -1, -1)  # of the trunk and of each branch
+        self.cost = encoder.n_clusters * (fan_in + 4) // 160 + 2 * self.n_slots + self.n_columns
         self.used_features = None
         self.narrowed = _narrowed(encoder)
         if self.narrowed:
             self.used_features = np.array(encoder.wired)
             self.cost = self.narrowed.cost
-        self.wiring = pack_wiring(self.inputs, self.subtracts(), self.n_columns)
-        self._tiling = tiling_for(
-            encoder.n_features, encoder.n_cells, encoder.n_active, self.inputs.shape[1], encoder.repeats
-        )
+        packed = pack_inputs(self.inputs, self.subtracts(), input_type(self.n_columns, fan_in))
+        self.wiring = packed, self.n_added, self.ends
+        self._tiled = TiledFly(self.wiring, encoder.n_clusters, self.n_slots, encoder.n_features, encoder.repeats)
 
     @cached_property
     def sparse(self) -> "SparseFly":
@@ -116,10 +132,13 @@ class FlyCircuit(Circuit):
 
     def subtracts(self) -> np.ndarray:
         """For each of `inputs`."""
-        return _subtracts(self.n_added, *self.inputs.shape)
+        by_run = np.diff(self.ends, prepend=0)
+        return np.hstack(
+            [_subtracts(n, len(self.inputs), size) for n, size in zip(self.n_added.T, by_run, strict=True)]
+        )
 
     def matrix(self) -> Any:
-        """M as a sparse matrix, with a column for each feature and constant."""
+        """M as a sparse matrix, with a column for each feature and constant. There must be no branches."""
         import scipy.sparse  # dense rows do without SciPy
 
         fan_in = self.inputs.shape[1]
@@ -138,17 +157,22 @@ class FlyCircuit(Circuit):
         return features
 
     def sums(self, features: np.ndarray) -> np.ndarray:
-        """Of every cell, for one row."""
+        """Of every cluster, for one row."""
         sums = np.empty((1, len(self.n_added) * BLOCK), np.float32)
         activations(features[0], self.wiring, sums[0])
-        return sums[:, : self.n_cells]
+        return sums[:, : len(self.inputs)]
+
+    def takes_bytes(self, n_rows: int) -> bool:
+        return n_rows > 1 and self._tiled.takes_bytes
 
     def winners(self, features: np.ndarray, out: np.ndarray) -> None:
-        """Writes out[row], the winning cells in ascending order."""
-        if len(features) == 1:
-            winner_take_all(self.sums(features), out)
-        else:
-            fly_winners(features, (self.wiring, self.n_added), self._tiling, False, out, 0)
+        """Writes out[row], the winning cells in ascending order. Features are float32, or bytes if it `takes_bytes`."""
+        if len(features) > 1:
+            self._tiled.by_row(features, out)
+            return
+        winner_take_all(self.sums(features), out)
+        if self.encoder.branches:
+            name_row_cells(features, self.wiring, out[0])
 
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]. X has the used features."""
@@ -159,7 +183,7 @@ class FlyCircuit(Circuit):
             self.winners(self.features(X), winners)
             out[:, first] = winners
         else:
-            fly_winners(self.features(X), (self.wiring, self.n_added), self._tiling, True, out, first)
+            self._tiled.by_slot(self.features(X), out, first)
 
 
 class SparseFly:
@@ -171,7 +195,7 @@ class SparseFly:
         self._blank = circuit.features(np.zeros((1, encoder.n_features)))
         is_alarmed = not np.array_equal(self._blank[0, encoder.n_features :], circuit.constants)
         self.is_possible = encoder.center != "rows" and not is_alarmed
-        self._is_zero = not encoder.alarm and not self._blank[0, : encoder.n_features].any()
+        self._is_zero = not (encoder.alarm or encoder.branches) and not self._blank[0, : encoder.n_features].any()
         self._n_readers = np.bincount(circuit.inputs.ravel(), minlength=circuit.n_columns)
 
     def is_quicker(self, block: Any) -> bool:
@@ -179,7 +203,7 @@ class SparseFly:
         circuit = self._circuit
         n_rows = block.shape[0]
         per_wire = 1 if self._is_zero else circuit.inputs.shape[1]
-        per_row = circuit.n_cells // 4 + 20 * circuit.n_slots
+        per_row = len(circuit.inputs) // 4 + 20 * circuit.n_slots
         cost = self._n_readers[block.indices].sum() * per_wire + n_rows * per_row
         return self.is_possible and cost < max(n_rows, LANES // 2) * circuit.cost
 
@@ -191,7 +215,7 @@ class SparseFly:
         columns = (2 * circuit.inputs + circuit.subtracts()).ravel()
         starts = np.arange(0, len(columns) + 1, circuit.inputs.shape[1], dtype=np.int32)
         wires = np.ones(len(columns), bool), columns, starts
-        by_column = scipy.sparse.csr_matrix(wires, (circuit.n_cells, 2 * circuit.n_columns)).tocsc()
+        by_column = scipy.sparse.csr_matrix(wires, (len(circuit.inputs), 2 * circuit.n_columns)).tocsc()
         return by_column.indptr, by_column.indices
 
     @cached_property
@@ -228,23 +252,31 @@ def _narrowed(encoder: FlyEncoder) -> FlyCircuit | None:
 
 
 def _wire(encoder: FlyEncoder) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's inputs, with those that it adds first, and for each block of cells, how many it adds."""
+    """Each cluster's inputs, and n_added[block of clusters, run]. A run's added inputs come first."""
     seed = encoder.random_state
-    n_blocks = -(-encoder.n_cells // BLOCK)
     n_choices = encoder.n_wired * encoder.repeats
-    picks = draws.distinct_below(n_choices, seed, Purpose.INPUTS, encoder.n_cells, encoder.fan_in)
+    picks = draws.distinct_below(n_choices, seed, Purpose.INPUTS, encoder.n_clusters, encoder.fan_in)
     features = np.arange(encoder.n_features) if encoder.wired is None else encoder.wired
     picks = np.tile(np.array(features, np.int32), encoder.repeats)[picks]
+    runs = np.split(picks, max(encoder.branches, 1), axis=1)
+    n_added = _draw_n_added(encoder, (-(-encoder.n_clusters // BLOCK), len(runs)), runs[0].shape[1])
+    for run, own_added in zip(runs, n_added.T, strict=True):
+        shift = _subtracts(own_added, *run.shape) * np.int32(encoder.n_features)
+        run[:] = np.sort(run + shift, axis=1) - shift
+    if encoder.branches:
+        n_added = np.pad(n_added, ((0, 0), (1, 0)))  # the trunk is empty so far
+    return picks, n_added
+
+
+def _draw_n_added(encoder: FlyEncoder, shape: tuple[int, int], run_size: int) -> np.ndarray:
+    seed = encoder.random_state
     if encoder.signed == "balanced":
-        n_added = encoder.fan_in // 2 + encoder.fan_in % 2 * draws.below(2, seed, Purpose.SIGNS, n_blocks)
-    elif encoder.signed:
-        n_added = draws.below(2, seed, Purpose.SIGNS, n_blocks, encoder.fan_in).sum(axis=1)
-        n_added = np.rint(n_added + encoder.balance * (encoder.fan_in / 2 - n_added))
-    else:
-        n_added = np.full(n_blocks, encoder.fan_in)
-    shift = _subtracts(n_added, *picks.shape) * np.int32(encoder.n_features)
-    return np.sort(picks + shift, axis=1) - shift, n_added.astype(np.int64)
+        return run_size // 2 + run_size % 2 * draws.below(2, seed, Purpose.SIGNS, *shape)
+    if not encoder.signed:
+        return np.full(shape, run_size, np.int64)
+    n_added = draws.below(2, seed, Purpose.SIGNS, *shape, run_size).sum(axis=2)
+    return np.rint(n_added + encoder.balance * (run_size / 2 - n_added)).astype(np.int64)
 
 
-def _subtracts(n_added: np.ndarray, n_cells: int, fan_in: int) -> np.ndarray:
-    return np.arange(fan_in) >= np.repeat(n_added, BLOCK)[:n_cells, None]
+def _subtracts(n_added: np.ndarray, n_clusters: int, run_size: int) -> np.ndarray:
+    return np.arange(run_size) >= np.repeat(n_added, BLOCK)[:n_clusters, None]

@@ -14,6 +14,7 @@ from tallyfly.devices.device import Device
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.encoders.tuples import TupleCircuit
+from tallyfly.errors import require
 from tallyfly.exporting.pieces import Piece, tables
 from tallyfly.kernels.cells import IGNORED, MIX_1, MIX_2, N_ALARMS, UNSEEN
 from tallyfly.kernels.cpu.projection import BLOCK
@@ -58,6 +59,7 @@ class Units(ABC):
 
 def units_of(circuit: Circuit, counts: Counts) -> Units:
     if isinstance(circuit, FlyCircuit):
+        require(not circuit.encoder.branches, "cells in clusters cannot be exported yet; make the plan with `fan_in=8`")
         return FlyUnits(circuit, circuit)
     assert isinstance(circuit, TupleCircuit)
     return TupleUnits(circuit, counts, np.arange(circuit.n_rams))
@@ -103,7 +105,7 @@ class FlyUnits(Units):
             fly_reach=circuit.reaches,
             fly_constant=circuit.constants,
             fly_input=circuit.inputs,
-            fly_n_added=circuit.n_added,
+            fly_n_added=circuit.n_added[:, 0],
         )
         facts = {"circuit": circuit, "encoder": encoder, "block": BLOCK, "n_alarms": N_ALARMS, "follows_drift": False}
         return Piece("fly.c", _FLY_CODE_BYTES, found, facts)

@@ -21,16 +21,17 @@ class FlyOnGpu:
         self._n_columns = circuit.n_columns
         self._narrowed = circuit.narrowed
         self._placement = fly.placement_for(circuit.n_columns, circuit.n_slots)
-        self._wiring = upload(fly.pack_wiring(circuit.inputs, self._placement)), upload(circuit.n_added)
+        wiring = fly.pack_wiring(circuit.inputs, self._placement), circuit.n_added, circuit.ends
+        self._wiring = tuple(map(upload, wiring))
         self._scaling = upload(np.column_stack([circuit.centres, circuit.gains, circuit.reaches]))
         self._constants = upload(circuit.constants)
         self._alarm = circuit.encoder.alarm
         self.row_bytes = max(4 * circuit.n_columns, self._placement.pools.lent_bytes)
 
     def winners(self, workspace: Workspace, features: Any, by_slot: bool, out: Any) -> None:
-        n_cells = self._encoder.n_cells
+        n_clusters = self._encoder.n_clusters
         placement = self._placement
-        fly.fly_winners(workspace.stream, features, *self._wiring, n_cells, placement, workspace.borrow, by_slot, out)
+        fly.fly_winners(workspace.stream, features, self._wiring, n_clusters, placement, workspace.borrow, by_slot, out)
 
     def encode(self, workspace: Workspace, columns: Any, out: Any) -> None:
         if self._narrowed and len(columns) < self._encoder.n_features:  # only the used features are sent from the host

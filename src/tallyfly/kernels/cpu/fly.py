@@ -1,12 +1,11 @@
-"""FlyHash: projection and winner-take-all in one pass over tiles of 32 rows.
+"""FlyHash: projection and winner-take-all in one pass over tiles of rows.
 
-The result is defined by float32 sums in wiring order, but few of those are ever taken. Each row is rounded to
-integers, whose sums are twice as many to a vector and lie within a known margin of the float32 ones. Cells that
-clear the k-th largest integer sum by that margin win, those that miss it by as much lose, and only the few in
-between are summed in float32 and ranked.
+The result is defined by float32 sums in wiring order, but few of those are ever taken. A tile holds integers, whose
+sums lie within a known margin of the float32 ones. Clusters that clear the k-th largest integer sum by that margin
+win, those that miss it by as much lose, and only the few in between are summed in float32 and ranked.
 
-Sums are kept only if they reach a floor, which is guessed from a pilot of the first cells. If fewer than k reach it,
-the tile is done again with every cell in the pilot.
+Clusters are summed a chunk at a time. The two largest sums of each small group give a floor that k sums reach, and
+few more. Those join the candidates: their sums are in pool[item * LANES + row], and their clusters in who[row, item].
 """
 
 from typing import Any, NamedTuple
@@ -14,147 +13,190 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallyfly.kernels.cpu import lanewise
-from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.lanewise import LANES, NARROW_COUNT, WORD
-from tallyfly.kernels.cpu.projection import BLOCK, exact_sum, project
+from tallyfly.kernels.cpu.jit import helper, kernel, routine
+from tallyfly.kernels.cpu.lanewise import LANES, WORD
+from tallyfly.kernels.cpu.projection import BLOCK, IN_DOUBT, exact_sum, project, project_branches, project_bytes
 from tallyfly.kernels.cpu.select import HIGHEST_KEY, LOWEST_KEY, keep_largest, order_key
-from tallyfly.kernels.cpu.tiles import aligned, fill_tile
-from tallyfly.kernels.cpu.vectors import bitmask, convert, full, lane, load, reinterpret, store, where
+from tallyfly.kernels.cpu.tiles import aligned, transpose
+from tallyfly.kernels.cpu.vectors import full, lane, load, store, where
 
-NARROW_FAN_IN = 160  # beyond this, 16-bit sums leave too many cells undecided
-_LANE_NUMBERS = np.arange(LANES)
+_CHUNK = 8192  # clusters, whose sums stay in the second cache
+_FLOOR_STEP = 8  # a floor need not be exact
 
 
-class Tiling(NamedTuple):
-    n_features: int  # the other columns are constants
-    n_cells: int
+class Sifting(NamedTuple):
+    n_clusters: int
     k: int
-    repeats: int  # how often a cell may read one column
-    limit: np.ndarray  # the largest integer sum, in an array of the sums' type
-    margin: int  # how far two sums may be out of order
-    pilot_blocks: int
-    pilot_rank: int  # how many of its cells the floor lets through
+    doubt: int  # see `project`
+    chunk: int  # clusters, in whole blocks
+    group_bits: int  # see `project`
+    n_peaks: int
+    is_dense: bool  # whether a word of marks holds several candidates
 
 
-def tiling_for(n_features: int, n_cells: int, k: int, fan_in: int, repeats: int) -> Tiling:
-    """Rounding moves each input by at most 1/2, and each float32 addition errs by at most 2⁻²⁴ of the largest sum."""
-    narrow = fan_in <= NARROW_FAN_IN and k <= NARROW_COUNT
-    limit = np.array([32000], np.int16) if narrow else np.array([2**22], np.int32)
-    margin = fan_in + int(2.1 * fan_in * int(limit[0]) * 2.0**-24) + 1
-    n_blocks = -(-n_cells // BLOCK)
-    # A quarter of the cells holds this many of the winners for about one row in 5,000.
-    pilot = (-(-n_blocks // 4), round(k / 4 + 1.5 * k**0.5) + 2) if n_cells >= max(4096, 48 * k) else (n_blocks, k)
-    return Tiling(n_features, n_cells, k, repeats, limit, margin, *pilot)
+def sifting_for(n_clusters: int, k: int, margin: int) -> Sifting:
+    n_chunks = max(1, round(n_clusters / max(_CHUNK, 32 * k)))
+    n_blocks = -(-n_clusters // (n_chunks * BLOCK))  # in a chunk
+    group_bits = (2 * n_blocks // (3 * k) | 1).bit_length() - 1  # for 3k to 6k peaks
+    n_peaks = 2 * -(-n_blocks >> group_bits)
+    chunk = n_blocks * BLOCK
+    return Sifting(n_clusters, k, margin // 2 + 1, chunk, group_bits, n_peaks, WORD * k > chunk)
 
 
-@helper
-def _round_tile(floats: np.ndarray, tile: np.ndarray, fan_in: int, tiling: Tiling) -> Any:
-    """Scales each lane by a power of two so that no sum passes the limit. Returns its margin: 0 if nothing was lost."""
-    zero = full(np.float32, 0, LANES)
-    largest = zero
-    total = zero
-    offset = zero
-    for at in range(0, len(floats), LANES):
-        size = max(load(floats, at, LANES), zero - load(floats, at, LANES))
-        if at < tiling.n_features * LANES:
-            largest = max(largest, size)
-            total = total + size
-        else:  # a cell reads one constant
-            offset = max(offset, size)
-    reach = max(min(largest * fan_in, total * (1.1 * tiling.repeats)) + offset, 1e-30)
-    exponent = reinterpret(reach * (1 / tiling.limit[0]), np.int32) >> 23
-    scale = reinterpret((full(np.int32, 253, LANES) - exponent) << 23, np.float32)
-    scale = where(reach < 1e38, scale, 0)  # sums may overflow, so leave every cell undecided
-    lossy = reach >= 1e38
-    for at in range(0, len(floats), LANES):
-        exact = convert(load(floats, at, LANES), np.float64) * convert(scale, np.float64)
-        nearest = (exact + 1.5 * 2.0**52) - 1.5 * 2.0**52
-        lossy = lossy | (nearest > exact) | (nearest < exact)
-        store(tile, at, convert(nearest, np.int32))
-    return where(lossy, full(tile.dtype, tiling.margin, LANES), 0)
+class Tiles(NamedTuple):
+    values: np.ndarray  # [tile, column * LANES + lane]
+    margins: np.ndarray  # for each lane of each tile
+    n_rows: int
+    rows_in_lane: int  # 2 if they are bytes
+    features: np.ndarray  # [row, column] in float32, unless every margin is 0
 
 
-@helper
-def _settle(hands: Any, own: int, level: int, margin: int, n_losers: int, exact: Any, spare: np.ndarray) -> None:
-    """Ranks one lane's cells within `margin` of its k-th largest sum by their float32 sums, and sinks the losers."""
-    held, pool, who = hands
-    features, row, wiring = exact
-    close = spare[0]
-    keys = spare[1]
-    n = 0
+@routine
+def _collect(found: Any, n: int, first: int, rows: int, margin: Any, sifting: Sifting, marks: Any) -> None:
+    """Adds those of a chunk's n sums that may yet win to the candidates. held[LANES] is the most that a row has."""
+    sums, peaks, pool, who, held = found
+    top = lanewise.top_of(sums)
+    rank = sifting.k + -n % BLOCK  # what fills the last block may be among the peaks
+    floor = lanewise.kth_largest(peaks, sifting.n_peaks, rank, np.int64(_FLOOR_STEP))
+    lanewise.pad(sums, n, n)
+    lanewise.mark(sums, n, max(floor, margin + (1 - top)) - margin, full(sums.dtype, top - 1, LANES), marks)
+    for row in range(rows):
+        start = row * (len(who) // LANES)
+        stop = lanewise.list_marked(marks, n, row, first, sifting.is_dense, who, start + held[row])
+        at = held[row] * LANES + row
+        for i in range(start + held[row], stop):
+            pool[np.uint64(at)] = sums[np.uint64((who[np.uint64(i)] - first) * LANES + row)]
+            at += LANES
+        held[row] = stop - start
+        held[LANES] = max(held[LANES], stop - start)
+    lengths = load(held, 0, LANES)
+    for i in range(held[LANES]):
+        store(pool, i * LANES, where(lengths > i, load(pool, i * LANES, LANES), -top))
+
+
+@routine
+def _settle(found: Any, own: int, n_close: int, n_losers: int, is_exact: bool, source: Any, spare: Any) -> None:
+    """Ranks one lane's candidates that are too close to call by their float32 sums, and sinks the losers."""
+    sums, _, pool, who, _ = found
+    features, row, wiring = source
+    close, keys = spare
+    sunk = -lanewise.top_of(sums)
     low = HIGHEST_KEY
     high = LOWEST_KEY
-    for i in range(held[own]):
-        at = np.uint64(i * LANES + own)
-        if np.uint64(pool[at] - level + margin) <= np.uint64(2 * margin):
-            close[n] = at
-            pool[at] = level - margin - 1
-            n += 1
-    for i in range(n):
-        keys[i] = key = order_key(exact_sum(features, row, wiring, who[close[i]])) if margin else 0
-        low, high = min(low, key), max(high, key)
-    keep_largest(keys, close, n, n - n_losers, low, high)
-    for at in close[: n - n_losers]:
-        pool[at] = level
+    for i in range(n_close):
+        cluster = np.int64(who[np.uint64(own * (len(who) // LANES) + close[i])])
+        key = 0 if is_exact else order_key(exact_sum(features, row, wiring, cluster)[0])
+        keys[i] = key
+        low = min(low, key)
+        high = max(high, key)
+        pool[np.uint64(close[i] * LANES + own)] = sunk
+    keep_largest(keys, close, n_close, n_close - n_losers, low, high)
+    for i in range(n_close - n_losers):
+        pool[np.uint64(close[i] * LANES + own)] = -1 - sunk
 
 
 @helper
-def _write(chosen: np.ndarray, first: int, rows: int, by_slot: bool, out: np.ndarray) -> None:
-    k = out.shape[1 - by_slot]
-    if by_slot and rows == LANES:
-        for slot in range(k):
-            store(out, slot * out.shape[1] + first, load(chosen, slot * LANES, LANES))
-        return
-    for row in range(first, first + rows):
-        for slot in range(k):
-            at = (np.uint64(slot), np.uint64(row)) if by_slot else (np.uint64(row), np.uint64(slot))
-            out[at] = chosen[np.uint64(slot * LANES + row - first)]
+def _write_winners(found: Any, own: int, least: int, winners: np.ndarray) -> None:
+    """One lane's candidates that reach `least`. Each of the others is overwritten by the next."""
+    pool, who = found[2:4]
+    first = own * (len(who) // LANES)
+    n = 0
+    for i in range(len(winners)):  # a fixed length, which unrolls
+        winners[np.uint64(n)] = who[np.uint64(first + i)]
+        n += pool[np.uint64(i * LANES + own)] >= least
+    i = len(winners)
+    while n < len(winners):
+        winners[np.uint64(n)] = who[np.uint64(first + i)]
+        n += pool[np.uint64(i * LANES + own)] >= least
+        i += 1
+
+
+@helper
+def _name_cells(patterns: np.ndarray, own: int, source: Any, winners: np.ndarray) -> None:
+    features, row, wiring = source
+    n_branches = len(wiring[2]) - 1
+    for i in range(len(winners) if n_branches else 0):
+        cluster = np.int64(winners[i])
+        pattern = np.int64(patterns[np.uint64(cluster * LANES + own)])
+        if pattern & IN_DOUBT:
+            pattern = exact_sum(features, row, wiring, cluster)[1]
+        winners[i] = cluster << n_branches | pattern
+
+
+@helper
+def _find_candidates(tiles: Tiles, number: int, wiring: Any, sifting: Sifting, scratch: Any) -> None:
+    parts, marks, patterns, _ = scratch
+    tile = tiles.values[number]
+    n_parts = tiles.rows_in_lane
+    rows = min(n_parts * LANES, tiles.n_rows - number * n_parts * LANES)
+    margin = load(tiles.margins, number * LANES, LANES)
+    for part in range(n_parts):
+        _, peaks, _, _, held = parts[part]
+        lanewise.pad(peaks, np.int64(0), sifting.n_peaks)
+        store(held, 0, full(np.int32, 0, WORD))
+    for first in range(0, sifting.n_clusters, sifting.chunk):
+        n = min(sifting.chunk, sifting.n_clusters - first)
+        blocks = first // BLOCK, -(-(first + n) // BLOCK), sifting.group_bits
+        if n_parts == 2:
+            project_bytes(tile, wiring, blocks, parts[0][:2], parts[1][:2])
+        elif len(wiring[2]) == 1:
+            project(tile, wiring, blocks, parts[0][:2])
+        else:
+            project_branches(tile, wiring, blocks, parts[0][:2], sifting.doubt, patterns)
+        for part in range(n_parts):
+            _collect(parts[part], n, first, -((part - rows) // n_parts), margin, sifting, marks)
+
+
+@helper
+def _choose(tiles: Tiles, number: int, wiring: Any, k: int, scratch: Any, winners: np.ndarray) -> None:
+    """Writes winners[row in the tile]."""
+    parts, marks, patterns, spare = scratch
+    n_parts = tiles.rows_in_lane
+    margin = load(tiles.margins, number * LANES, LANES)
+    for part in range(n_parts):
+        found = parts[part]
+        _, _, pool, _, held = found
+        longest = np.int64(held[LANES])
+        lanewise.pad(pool, longest, longest)
+        level = lanewise.kth_largest(pool, longest, k, np.int64(1))
+        n_losers = lanewise.count_reaching(pool, longest, level - margin) - k
+        lanewise.mark(pool, longest, level - margin, level + margin, marks)
+        for own in range(-((part - len(winners)) // n_parts)):
+            row = own * n_parts + part
+            source = tiles.features, number * LANES + own, wiring
+            if lane(n_losers, own):
+                zero = np.int64(0)
+                n_close = lanewise.list_marked(marks, longest, own, zero, np.bool_(False), spare[0], zero)
+                _settle(found, own, n_close, np.int64(lane(n_losers, own)), lane(margin, own) == 0, source, spare)
+            _write_winners(found, own, np.int64(lane(level - margin, own)), winners[row])
+            _name_cells(patterns, own, source, winners[row])
 
 
 @kernel
-def fly_winners(features: np.ndarray, wired: Any, tiling: Tiling, by_slot: bool, out: np.ndarray, at: int) -> None:
-    """Writes each row's winning cells, ascending, to out[at + row, slot], or `by_slot` to out[slot, at + row]."""
-    wiring = wired[0]
-    n_cells = tiling.n_cells
-    k = tiling.k
-    kind = tiling.limit.dtype
-    top = 2**15 if tiling.limit.itemsize == 2 else 2**23
-    size = len(wiring) * BLOCK * LANES
-    floats = aligned(features.shape[1] * LANES, np.float32)
-    tile = aligned(features.shape[1] * LANES, kind)
-    sums = aligned(size, kind)
-    pool = aligned(size, kind)
-    held = aligned(LANES, np.int32)
-    hits = aligned(size + lanewise.WRITTEN_AHEAD, np.uint32)
-    words = aligned(n_cells + WORD, np.uint64)
-    hands = (held, pool, aligned(size, np.uint32))
-    spare = np.empty((2, n_cells), np.int64)
-    floors = aligned(WORD, kind)
-    chosen = aligned((k + 1) * LANES, np.int32)
-    lanes = convert(load(_LANE_NUMBERS, 0, LANES), np.int32)
-    guess = full(kind, 0, LANES)
-    for first in range(0, len(features), LANES):
-        rows = fill_tile(features, first, floats, LANES)
-        margin = _round_tile(floats, tile, wiring.shape[1], tiling)
-        for n_blocks, rank in ((tiling.pilot_blocks, tiling.pilot_rank), (len(wiring), k)):
-            held[:] = 0
-            for block in range(0, len(wiring), n_blocks):
-                project(tile, wired, block, min(block + n_blocks, len(wiring)), sums)
-                n = min(n_blocks * BLOCK, n_cells - block * BLOCK)
-                if block == 0:
-                    guess = lanewise.floor_for(sums, n, rank, top, pool)
-                    for half in (0, LANES):
-                        store(floors, half, where(lanes < rows, guess - margin, top - 1))
-                lanewise.deal(hits, lanewise.find_hits(sums, n, floors, words, hits), sums, block * BLOCK, hands)
-            longest = lanewise.pad(hands, top)
-            level = lanewise.kth_largest(pool, longest, k, top)
-            if not bitmask((level < guess) & (lanes < rows)):
-                break
-        least = where(lanes < rows, level - margin, top - 1)
-        n_losers = lanewise.count_reaching(pool, longest, least) - k
-        for i in range(rows):
-            if lane(n_losers, i):
-                exact = features, first + i, wiring
-                _settle(hands, i, lane(level, i), lane(margin, i), lane(n_losers, i), exact, spare)
-        lanewise.choose(hands, longest, least, lanes, hits, chosen)
-        _write(chosen, at + first, rows, by_slot, out)
+def _new_found(tiles: np.ndarray, sifting: Sifting, room: int) -> Any:
+    """For the rows in one byte of the lanes, or in all: a chunk's sums, peaks, pool, who and held."""
+    sums = aligned((sifting.chunk + WORD) * LANES, tiles.dtype)
+    peaks = aligned((sifting.n_peaks + WORD) * LANES, tiles.dtype)
+    return sums, peaks, aligned(room * LANES, tiles.dtype), aligned(room * LANES, np.int32), aligned(WORD, np.int32)
+
+
+@kernel
+def fly_winners(tiles: Tiles, wiring: Any, sifting: Sifting, winners: np.ndarray, out: np.ndarray, at: int) -> None:
+    """Writes each row's winning cells, ascending, to winners[row].
+
+    If `out` has any slots, `winners` is scratch for one tile, and they go to out[slot, at + row].
+    """
+    n_parts = tiles.rows_in_lane
+    room = (sifting.n_clusters // WORD + 2 | 1) * WORD  # odd, or rows of `who` would collide in the cache
+    parts = _new_found(tiles.values, sifting, room), _new_found(tiles.values, sifting, room * (n_parts - 1))
+    marks = aligned(room // WORD * LANES, np.uint64), aligned(room // WORD * LANES, np.uint64)
+    spare = aligned(room, np.int32), aligned(room, np.int64)
+    scratch = parts, marks, aligned(room * LANES, np.uint8), spare
+    for number in range(len(tiles.values)):
+        first = number * n_parts * LANES
+        start = 0 if len(out) else first
+        own = winners[start : start + min(n_parts * LANES, tiles.n_rows - first)]
+        _find_candidates(tiles, number, wiring, sifting, scratch)
+        _choose(tiles, number, wiring, sifting.k, scratch, own)
+        if len(out):
+            transpose(own, np.int64(0), len(own), out, at + first, out.shape[1])

@@ -1,6 +1,6 @@
-"""FlyHash on sparse rows, which differ from a row of zeros only in the cells that read their few entries.
+"""FlyHash on sparse rows, which differ from a row of zeros only in the clusters that read their few entries.
 
-The cells that add column c are readers[starts[2c] : starts[2c + 1]], and those that subtract it follow.
+The clusters that add column c are readers[starts[2c] : starts[2c + 1]], and those that subtract it follow.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from tallyfly.kernels.cells import N_ALARMS
 from tallyfly.kernels.cpu.features import as_feature, scaled
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.projection import exact_sum
+from tallyfly.kernels.cpu.projection import exact_sum, name_cells
 from tallyfly.kernels.cpu.select import winner_take_all
 
 
@@ -26,11 +26,11 @@ def _add_entries(changed: np.ndarray, features: np.ndarray, fan_out: Any, sums: 
 
 
 @helper
-def _sum_again(changed: np.ndarray, features: np.ndarray, fan_out: Any, wiring: np.ndarray, sums: np.ndarray) -> None:
+def _sum_again(changed: np.ndarray, features: np.ndarray, fan_out: Any, wiring: Any, sums: np.ndarray) -> None:
     starts, readers = fan_out
     for column in changed:
-        for cell in readers[starts[2 * column] : starts[2 * column + 2]]:
-            sums[0, np.uint64(cell)] = exact_sum(features, 0, wiring, cell)
+        for cluster in readers[starts[2 * column] : starts[2 * column + 2]]:
+            sums[0, np.uint64(cluster)] = exact_sum(features, np.int64(0), wiring, np.int64(cluster))[0]
 
 
 @kernel
@@ -41,7 +41,7 @@ def sparse_winners(
     blank: Any,
     is_zero: bool,
     fan_out: Any,
-    wiring: np.ndarray,
+    wiring: Any,
     out: np.ndarray,
 ) -> None:
     """Writes the winners of CSR rows. `blank` is the features and sums of a row of zeros; those may be all zero."""
@@ -68,6 +68,7 @@ def sparse_winners(
         else:
             _sum_again(changed[:n], features, fan_out, wiring, sums)
         winner_take_all(sums, out[row : row + 1])
+        name_cells(features, wiring, out[row])
         for cell in range(sums.shape[1]):
             sums[0, cell] = blank[1][0, cell]
         for column in changed[:n]:

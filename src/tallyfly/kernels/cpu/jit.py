@@ -1,4 +1,4 @@
-"""The two ways that a CPU function is compiled."""
+"""The ways that a CPU function is compiled."""
 
 import hashlib
 from collections.abc import Callable
@@ -30,3 +30,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Inlined into kernels. It may not allocate, so its arrays need no reference counts, which are atomic."""
     return _compile(pipeline_class=HelperCompiler, no_cpython_wrapper=True, forceinline=True, _nrt=False)(function)
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A helper that stays a function. In one long kernel, the inner loops would have too few registers."""
+    return _compile(pipeline_class=HelperCompiler, no_cpython_wrapper=True, _nrt=False)(function)

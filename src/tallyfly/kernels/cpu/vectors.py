@@ -15,6 +15,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 SQUARE = 16  # the side of what `transpose_square` moves
+LINES = 8  # see `load_lines`
 _INDEX = ir.IntType(32)
 
 # What the CPU offers, for the kernel of products. Numba keeps a cache for each set of features.
@@ -71,6 +72,11 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -
     return (widen if target.bitwidth > source.bitwidth else builder.trunc)(value, result)
 
 
+def _opaque(builder: Any, word: Any, in_turn: bool = False) -> Any:
+    """An empty instruction that LLVM cannot see through. Those `in_turn` keep their order, which spares registers."""
+    return builder.asm(ir.FunctionType(word.type, [word.type]), "", "=r,0", [word], side_effect=in_turn)
+
+
 def _is_flat(array: Any) -> bool:
     return isinstance(array, types.Array) and array.layout == "C"
 
@@ -106,6 +112,7 @@ for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define(getattr(operator, _name), _arithmetic(_name))
 for _name, _sign in (("gt", ">"), ("ge", ">="), ("lt", "<"), ("eq", "==")):
     _define(getattr(operator, _name), _comparison(_sign), compares=True)
+_define(operator.truediv, _arithmetic("div"))
 _define(operator.lshift, _arithmetic("shl"))
 _define(operator.rshift, lambda builder, dtype, a, b: (builder.ashr if dtype.signed else builder.lshr)(a, b))
 _define(max, lambda builder, dtype, a, b: builder.select(_comparison(">")(builder, dtype, a, b), a, b))
@@ -131,20 +138,35 @@ def load(_: Any, array: Any, at: Any, lanes: Any) -> Any:
         return Vector(array.dtype, lanes.literal_value)(array, types.int64, lanes), emit
 
 
-@intrinsic
-def load_packed(_: Any, array: Any, at: Any, i: Any) -> Any:
-    """Unsigned array[at + i], cut from a 64-bit load that its neighbours share, since loads are the scarcer."""
-    bits = array.dtype.bitwidth
+@intrinsic(prefer_literal=True)
+def load_lines(_: Any, array: Any, first: Any, indices: Any, at: Any, unit: Any, lanes: Any) -> Any:
+    """LINES vectors end to end, of which number i starts at array[first + indices[at + i] * unit].
+
+    The unsigned indices are cut from 64-bit loads, since loads are the scarcer.
+    """
+    bits = indices.dtype.bitwidth
+    word = ir.IntType(64)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word, within = values[1].type, builder.and_(values[2], values[2].type(64 // bits - 1))
-        start = builder.add(values[1], builder.sub(values[2], within))
-        pointer = _pointer(context, builder, array, values[0], start, 64 // bits)
-        loaded = builder.load(builder.bitcast(pointer, word.as_pointer()), align=1)
-        return builder.and_(builder.lshr(loaded, builder.mul(within, word(bits))), word(2**bits - 1))
+        lines = []
+        for start in range(0, LINES, 64 // bits):
+            pointer = _pointer(context, builder, indices, values[2], builder.add(values[3], word(start)), 64 // bits)
+            packed = builder.load(builder.bitcast(pointer, word.as_pointer()), align=1)
+            for shift in range(0, 64, bits):
+                index = _opaque(
+                    builder, builder.and_(builder.lshr(packed, word(shift)), word(2**bits - 1)), in_turn=True
+                )
+                place = builder.add(values[1], builder.mul(index, values[4]))
+                line = _pointer(context, builder, array, values[0], place, lanes.literal_value)
+                lines.append(builder.load(line, align=1))
+        while len(lines) > 1:
+            both = _indices(list(range(2 * lines[0].type.count)))
+            lines = [builder.shuffle_vector(a, b, both) for a, b in zip(lines[::2], lines[1::2], strict=True)]
+        return lines[0]
 
-    if _is_flat(array):
-        return types.uint64(array, types.int64, types.int64), emit
+    if _is_flat(array) and _is_flat(indices):
+        result = Vector(array.dtype, LINES * lanes.literal_value)
+        return result(array, types.int64, indices, types.int64, types.int64, lanes), emit
 
 
 @intrinsic
@@ -170,6 +192,19 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
         return builder.extract_element(*values)
 
     return vector.dtype(vector, types.int64), emit
+
+
+@intrinsic
+def halves(_: Any, vector: Any) -> Any:
+    lanes = vector.lanes // 2
+    result = types.UniTuple(Vector(vector.dtype, lanes), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        picks = (_indices(list(range(start, start + lanes))) for start in (0, lanes))
+        parts = [builder.shuffle_vector(values[0], values[0], pick) for pick in picks]
+        return context.make_tuple(builder, result, parts)
+
+    return result(vector), emit
 
 
 @intrinsic
@@ -232,6 +267,18 @@ def bitmask(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.int64(mask), emit
+
+
+@intrinsic
+def opaque(_: Any, word: Any) -> Any:
+    """The same number, hidden from LLVM where knowing it would lead to slower instructions."""
+    return types.int64(types.int64), lambda context, builder, signature, values: _opaque(builder, values[0])
+
+
+@intrinsic
+def bits_in(_: Any, array: Any) -> Any:
+    """Of each entry. Unlike `itemsize`, it is a constant."""
+    return types.int64(array), lambda context, builder, signature, values: ir.IntType(64)(array.dtype.bitwidth)
 
 
 @intrinsic
