@@ -3,12 +3,16 @@ from dataclasses import replace
 import naive
 import numpy as np
 import pytest
-from cases import VALUES, counts_of, flies, matrices, seeds
+import scipy.sparse
+from cases import VALUES, branched_encoders, counts_of, flies, matrices, seeds
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
+from tallyfly.devices import Cpu
+from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
 from tallyfly.model.novelty_filter import NoveltyFilter
+from tallyfly.rows.arrays import array_rows
 
 
 def winners(hasher, X):
@@ -110,14 +114,62 @@ def test_unwired_features_are_skipped_with_no_change_in_cells():
 
 
 @pytest.mark.parametrize("values", VALUES)
-@pytest.mark.parametrize("pilot_rank", [None, 1])
-def test_a_floor_guessed_from_a_pilot_changes_no_cell(values, pilot_rank):
-    X = VALUES[values](np.random.default_rng(0), (45, 30))
-    hasher = tf.FlyHash(4101, 40, 7, signed=True).fit(X)
-    tiling = hasher.circuit_._tiling
-    assert tiling.pilot_rank < 40
-    hasher.circuit_._tiling = tiling._replace(pilot_rank=pilot_rank or tiling.pilot_rank)  # 1 guesses too high
+def test_cells_summed_in_several_chunks_are_the_same(values):
+    X = VALUES[values](np.random.default_rng(0), (35, 30))
+    hasher = tf.FlyHash(25_003, 40, 7, signed=True).fit(X)
     np.testing.assert_array_equal(winners(hasher, X), naive.fly_cells(hasher.circuit_, X))
+
+
+@given(st.integers(2, 140), st.sampled_from([1, 9, 125, 126]), st.booleans(), st.sampled_from([1, 2, 256]), st.data())
+def test_bytes_give_the_cells_of_the_same_values_as_floats(n_rows, fan_in, signed, n_values, data):
+    X = 255 - np.random.default_rng(data.draw(seeds)).integers(0, n_values, (n_rows, 130), np.uint8)
+    n_cells = data.draw(st.integers(20, 500) | st.just(13_001))
+    hasher = tf.FlyHash(n_cells, data.draw(st.integers(1, 20)), fan_in, signed=signed).fit(X)
+    np.testing.assert_array_equal(winners(hasher, X), winners(hasher, X.astype(np.float32)))
+    np.testing.assert_array_equal(winners(hasher, X[:3]), naive.fly_cells(hasher.circuit_, X[:3]))
+
+
+@given(matrices(missing=True), st.data())
+def test_clusters_equal_float32_sums(X, data):
+    circuit = FlyCircuit(data.draw(branched_encoders(X.shape[1])))
+    expected = naive.fly_cells(circuit, X)
+    np.testing.assert_array_equal(Cpu(1).encode(circuit, array_rows(X), slice(0, len(X))).T, expected)
+    np.testing.assert_array_equal(Cpu(1).encode(circuit, array_rows(X), slice(0, 1)).T, expected[:1])
+    np.testing.assert_array_equal(circuit.sparse.winners(scipy.sparse.csr_array(X)), expected)
+
+
+def test_a_clusters_winner_is_the_largest_of_its_cells():
+    X = np.random.default_rng(0).standard_normal((50, 30))
+    sizes = {"n_cells": 800, "n_active": 9, "fan_in": 9, "branches": 3}
+    circuit = FlyCircuit(FlyEncoder(n_features=30, random_state=0, signed=True, **sizes))
+    branches = (X[:, circuit.inputs] * np.where(circuit.subtracts(), -1, 1)).reshape(50, 100, 3, 3).sum(axis=3)
+    cells = branches @ np.where(np.arange(8) >> np.arange(3)[:, None] & 1, -1, 1)
+    cells[cells < cells.max(axis=2, keepdims=True)] = -np.inf
+    found = Cpu(1).encode(circuit, array_rows(X), slice(0, 50)).T
+    np.testing.assert_array_equal(found, naive.winner_take_all(cells.reshape(50, 800), 9))
+
+
+@pytest.mark.parametrize(
+    ("params", "branches"),
+    [
+        ({}, 4),
+        ({"fan_in": 8}, 0),
+        ({"signed": False}, 0),
+        ({"decay": 0.5}, 0),
+        ({"readout": "decay"}, 0),
+        ({"n_cells": 30_001}, 0),
+        ({"n_cells": 512}, 0),
+    ],
+)
+def test_cells_come_in_clusters_unless_a_published_rule_is_asked_for(digits, params, branches):
+    assert tf.make_plan(tf.FlyNNClassifier(**params), digits[0], digits[1]).encoder.branches == branches
+
+
+@pytest.mark.parametrize("fault", [{"fan_in": 7}, {"n_cells": 66}, {"n_active": 17}, {"alarm": 1.0, "offset": 1.0}])
+def test_clusters_that_do_not_fit_are_refused(fault):
+    usual = {"n_cells": 64, "n_active": 2, "fan_in": 4, "branches": 2}
+    with pytest.raises(tf.TallyflyError, match=r"branch|cluster"):
+        FlyEncoder(n_features=9, random_state=0, signed=True, **usual | fault)
 
 
 def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):

@@ -15,10 +15,14 @@ from tallyfly.planning.design import MOST_VOTE, TALLY_ENTRIES, USUAL_ROWS, Desig
 from tallyfly.planning.noise import MOST_ENTRIES, NoiseLevel
 from tallyfly.plans.families import FamilyName
 from tallyfly.plans.readout import Readout
+from tallyfly.plans.settings import READOUT_PARAMETERS
 
 _CELLS = 2**15
 _FEW_FEATURES = 40
 _MANY_FEATURES = 80
+_BRANCHES = 4
+_CLUSTERS_PER_WINNER = 8  # at least, or winning would say too little about a row
+_PUBLISHED_CHOICES = ("fan_in", "signed", *READOUT_PARAMETERS)
 _FAR = 2  # times as far from the centre as any value that the plan has seen
 
 
@@ -181,18 +185,31 @@ class FlyDesign(Design):
         scaled = np.minimum(spreads * gains, MAX_ACTIVATION)
         return _Scaling(centres, gains, np.where(heavy, 2 * scaled, LARGEST), scaled)
 
-    def _sizes(self, shape: Shape, pilot: bool) -> tuple[int, int]:
-        """The numbers of cells, and of active ones."""
+    def _sizes(self, shape: Shape, pilot: bool) -> tuple[int, int, int]:
+        """The numbers of cells, of active ones, and of branches."""
         n_cells = self.either("n_cells", max(shape.width * shape.units, 2 * self.either("n_active", 0)))
         n_active = self.either("n_active", max(1, min(shape.units, n_cells // min(shape.width, 32))))
+        branches = self._branches(n_cells, n_active)
         shrink = min(n_active, max(1, n_cells // 4096)) if pilot else 1
-        return n_cells // shrink, n_active // shrink
+        return (n_cells >> branches) // shrink << branches, n_active // shrink, branches
 
-    def _fan_in(self, shape: Shape, n_wired: int) -> int:
-        if shape.fan_in:
-            return shape.fan_in
+    def _branches(self, n_cells: int, n_active: int) -> int:
+        """They spare most of the sums, but a caller who chooses the wiring or the readout wants the published cells.
+
+        Under noise the cells are few, and quick as they are.
+        """
+        if self.family != "fly" or self.hints.epsilon or not all(map(self.is_auto, _PUBLISHED_CHOICES)):
+            return 0
+        n_clusters, n_left = divmod(n_cells, 2**_BRANCHES)
+        return _BRANCHES if not n_left and n_clusters >= _CLUSTERS_PER_WINNER * n_active else 0
+
+    def _fan_in(self, shape: Shape, n_wired: int, branches: int) -> int:
         most = 20 if n_wired == self.summary.n_features else 12
-        return round(8 + (most - 8) * _wideness(n_wired))
+        fan_in = shape.fan_in or 8 + (most - 8) * _wideness(n_wired)
+        if not branches:
+            return round(fan_in)
+        step = 2 * branches if self._balance else branches  # only an even branch can be balanced
+        return step * round(fan_in / step)
 
     @property
     def _balance(self) -> float:
@@ -208,12 +225,12 @@ class FlyDesign(Design):
 
     def encoder(self, shape: Shape, pilot: bool = False) -> FlyEncoder:
         scaling = self._scaling(shape)
-        n_cells, n_active = self._sizes(shape, pilot)
+        n_cells, n_active, branches = self._sizes(shape, pilot)
         wired = None
         if self.is_auto("fan_in") and self.family == "fly":
             wired = _varied_features(scaling.spreads, self._by_width(0.01, 0.05))
         spreads = scaling.spreads if wired is None else scaling.spreads[wired]
-        fan_in = self.either("fan_in", self._fan_in(shape, len(spreads)))
+        fan_in = self.either("fan_in", self._fan_in(shape, len(spreads), branches))
         offset = float(self.either("offset", shape.offset) or 0)
         balance = self._balance
         center = self.params["center"]
@@ -223,6 +240,7 @@ class FlyDesign(Design):
             n_cells=n_cells,
             n_active=n_active,
             fan_in=fan_in,
+            branches=branches,
             signed=self.either("signed", "balanced" if balance == 1 else True),
             balance=0.0 if balance == 1 else balance,
             repeats=-(-2 * fan_in // len(spreads)) if self.is_auto("fan_in") else 1,
