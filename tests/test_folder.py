@@ -14,6 +14,7 @@ from birds import ok, refused, run
 from consortium import PARTIES, rows
 
 import tallyfly as tf
+from tallyfly.engines.folder.party import Party
 
 SCHEMA = 'label = "y"\nclasses = [0, 1, 2]\n[columns]\n' + "".join(f"{c} = {{ bounds = [-4, 6] }}\n" for c in "abcd")
 HOLDERS = "ethics", "registry"
@@ -24,6 +25,7 @@ CLEAR = ("--no-privacy",)
 TRUST = "--trust", "ethics.key.pub"
 REFINE = "refine", "model.tally", "--folder", "drop", "-o", "refined.tally"
 ROUNDS = 6
+REFINING = "--set", f"refine_rounds={ROUNDS}", "--set", "n_rams=8", "--set", "tuple_size=6"
 PATIENCE = 300
 
 
@@ -41,8 +43,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def merge(planning=(), sending=CLEAR):
-    settings = "--set", f"refine_rounds={ROUNDS}", "--set", "n_rams=8", "--set", "tuple_size=6"
-    ok("plan", "--schema", "schema.toml", "--expected-rows", 50_000, *settings, *planning, "-o", "plan.json")
+    ok("plan", "--schema", "schema.toml", "--expected-rows", 50_000, *REFINING, *planning, "-o", "plan.json")
     sent = [f"{party}.share" for party in PARTIES]
     for party, share in zip(PARTIES, sent, strict=True):
         ok("share", "plan.json", f"{party}.csv", "--party", party, "--key", f"{party}.key", *sending, "-o", share)
@@ -192,6 +193,36 @@ def test_private_rounds_come_only_from_the_share_that_paid():
     ok("refine", "model.tally", "--folder", "other", "-o", "other.tally", "--once")
     assert "is spent" in ok(*answering("north", sending), "--folder", "other", "--once").err
     assert not list(Path("other").glob("*north*"))
+
+
+def test_a_table_that_grows_while_a_party_waits_gives_no_private_answer(monkeypatch):
+    sending = *PRIVATE, *TRUST
+    merge([*SEALED, *PRIVATE], sending)
+    ok(*REFINE, "--once")
+    table = Path("north.csv").read_text()
+    step = Party.step
+
+    def step_with_one_more_row(party):
+        Path("north.csv").write_text(table + "0,0,0,0,1\n")
+        return step(party)
+
+    with monkeypatch.context() as growing:
+        growing.setattr(Party, "step", step_with_one_more_row)
+        assert "has changed" in refused(*answering("north", sending), "--once")
+    assert not list(Path("drop").glob("*north*"))
+    Path("north.csv").write_text(table)
+    assert "Answered round 1" in ok(*answering("north", sending), "--once").err
+
+
+def test_adding_a_class_allows_no_experiment_after_a_real_share():
+    sending = *PRIVATE, *TRUST
+    ok("plan", "--schema", "schema.toml", "--expected-rows", 50_000, *SEALED, *PRIVATE, *REFINING, "-o", "first.json")
+    first = tf.load("first.json")
+    first.with_classes([3]).save("plan.json")
+    ok("share", "plan.json", "north.csv", "--party", "north", *sending, "-o", "north.share")
+    for plan in first, first.with_classes([4]):
+        plan.save("plan.json")
+        assert "real share" in refused(*answering("north", sending), "--experiment", "--once")
 
 
 def test_real_processes_outlast_a_kill():

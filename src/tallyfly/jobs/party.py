@@ -93,9 +93,10 @@ class PartyJob:
             warnings.warn(message, TallyflyWarning, stacklevel=2)
         return share
 
-    def respondent(self, model: Classifier, problem: Problem) -> Respondent:
-        """Its rows' side of a refinement."""
-        return Respondent(self._parts_to_read, model, problem, self.rows_per_person)
+    def respondent(self, model: Classifier, problem: Problem, counts: str) -> Respondent:
+        """Its rows' side of a refinement. `counts` is the digest of the sums that `count` gave."""
+        paid_for = counts if self.sender.privacy else None
+        return Respondent(self._parts_to_read, model, problem, self.rows_per_person, paid_for)
 
     @property
     def _parts_to_read(self) -> Sequence[TablePart]:

@@ -183,6 +183,8 @@ class Sender:
         """What the ledger would record for the clear sums with this digest."""
         by_person = split if split and split.person else None
         wanted = Release(self.party, plan.fingerprint, self.version, self.privacy, digest, scored, by_person)
+        if plan.added_classes:
+            wanted = replace(wanted, widened_from=plan.original.fingerprint)
         followed = self.followed_release()
         return replace(wanted, follows=self.follows, parent=followed.key if followed else "")
 

@@ -33,15 +33,20 @@ class Release:
     parent: str = ""  # the key of the release that it follows, if that is on record
     table: str = field(default="", compare=False)  # see `same_table`
     trace: Trace | None = field(default=None, compare=False)
+    widened_from: str = field(default="", compare=False)  # the plan as it was made, if it has gained classes
 
     @property
     def key(self) -> str:
-        return records.digest(replace(self, split=None, table="", trace=None))[:32]
+        return records.digest(replace(self, split=None, table="", trace=None, widened_from=""))[:32]
 
     @property
     def same_table(self) -> str:
         """Equal for the same counts, whatever classes were added to the plan. Empty if they are unknown."""
         return self.table or (self.counts and f"{self.plan} {self.counts}")
+
+    @property
+    def original_plan(self) -> str:
+        return self.widened_from or self.plan
 
     @property
     def has_new_people(self) -> bool:

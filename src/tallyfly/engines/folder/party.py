@@ -36,8 +36,8 @@ class Party(Side):
 
     def _require_no_real_share(self) -> None:
         """The model says so too, but that is the coordinator's word."""
-        own = party_key(self._name), self._job.plan.fingerprint
-        is_real = any((party_key(release.party), release.plan) == own for release in Ledger().releases())
+        own = party_key(self._name), self._job.plan.original.fingerprint
+        is_real = any((party_key(release.party), release.original_plan) == own for release in Ledger().releases())
         require(
             not is_real,
             f"{self._name!r} has sent a real share under this plan, and an experiment's answers protect no one; "
@@ -100,7 +100,7 @@ class Party(Side):
         self._require_own_share(sent)
         # Rows are read as the party's own plan says: a fingerprint does not cover the label's column.
         sent.plan = replace(sent.plan, columns=plan.columns, label_column=plan.label_column)
-        return self._job.respondent(sent, sent.agreed_problem())
+        return self._job.respondent(sent, sent.agreed_problem(), self._counts)
 
     def _require_own_share(self, model: Classifier) -> None:
         sender = self._job.sender
