@@ -12,61 +12,6 @@ _RENAMED = {
     "keyholders": "keyholder",
     "parties": "party_key",
 }
-_FLAGS = frozenset(
-    [
-        "allow_noisy",
-        "allow_outside",
-        "allow_unknown",
-        "allow_unusual",
-        "budget",
-        "by",
-        "by_cut",
-        "by_value",
-        "category",
-        "class",
-        "date_order",
-        "decimal",
-        "delta",
-        "encoding",
-        "epsilon",
-        "expected_parties",
-        "expected_rows",
-        "holdout",
-        "ignore",
-        "keep",
-        "key",
-        "keyholder",
-        "label",
-        "leave_out",
-        "ledger",
-        "max_bytes",
-        "max_rows",
-        "max_share_bytes",
-        "max_total_rows",
-        "min_parties",
-        "missing",
-        "name",
-        "new_people",
-        "only_new",
-        "onto",
-        "party",
-        "party_key",
-        "person",
-        "positive",
-        "protect_rows",
-        "public",
-        "rows_per_person",
-        "schema",
-        "sensitivity",
-        "separator",
-        "sheet",
-        "since",
-        "take_out",
-        "threshold",
-        "trust",
-        "version",
-    ]
-)
 
 
 def with_flags(message: str) -> str:
@@ -81,7 +26,14 @@ def _as_flag(name: str, value: str) -> str:
         return "--no-privacy"
     is_one_word = re.fullmatch(r"'[\w.,-]+'", value)
     value = value.strip("'") if is_one_word else value
-    if name not in _FLAGS:  # an estimator's parameter
+    if _is_a_parameter(name):
         return f"--set {name}={value}"
     flag = "--" + name.replace("_", "-")
     return flag if value in ("", "True") else f"{flag} {value}"
+
+
+def _is_a_parameter(name: str) -> bool:
+    """Of an estimator, which `--set` gives."""
+    from tallyfly.plans.families import FAMILIES  # slow to import, and `--help` does not need it
+
+    return any(name in family.defaults for family in FAMILIES.values())
