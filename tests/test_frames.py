@@ -29,10 +29,12 @@ DAYS = datetime.date(2020, 2, 29), datetime.date(1950, 1, 1)
 COLUMNS = [
     (Column("age", "number", bounds=(0, 9)), [1, 2.5, -999, None], ["3,5", "x", np.inf, True, 2**70, np.float32(0.1)]),
     (Column("dose", "number", missing=("-999",)), [0, -999, 7, None], [-999.0, "?", np.nan, pd.NA]),
-    (Column("ill", "boolean"), [True, False, None], [1, 0.0, 2, "Yes", " no", "maybe"]),
+    (Column("ill", "boolean"), [True, False, None], [1, 0.0, -0.0, 2, "Yes", " no", "maybe"]),
     (Column("smokes", "boolean"), ["yes", "No", None], [True, "?", ""]),
     (Column.category("region", ["AS", "EU"], aliases={"Asia": "AS"}), ["AS", "EU", "asia", None], ["NA", "Mars", 1]),
     (Column.category("code", ["007", "1", "42"]), [1, 42, None], [7, "007", "07", "42.0", 42.0, 1.5, True]),
+    (Column.category("id", ["1", str(2**53), str(2**53 + 1)]), [1, 1, 1], [2**53, 2**53 + 1, np.float32(2**53)]),
+    (Column.category("dish", ["nan", "rice"]), ["rice", "nan", "rice"], [None, np.nan, pd.NA, 1]),
     (Column("seen", "date"), [*DAYS, None], ["2020-01-02", "3/4/2020", pd.Timestamp("2021-01-01 12:00"), pd.NaT, 5]),
 ]
 FORMS = {
@@ -93,8 +95,45 @@ def test_fields_that_are_kept_coded_are_read_as_if_written_out(table):
     coded = outcome(lambda: batches.rows_in_memory(frame, columns))
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(frames, "_MANY_OBJECTS", 1)
+        assert outcome(lambda: batches.rows_in_memory(frame, columns)) == coded
         patch.setattr(frames, "_stored", lambda values: plain(frames.array_of(values)))
         assert outcome(lambda: batches.rows_in_memory(frame, columns)) == coded
+
+
+ODD_FRAMES = {
+    "a long code beside a float": lambda: pd.DataFrame({"id": [2**53 + 1], "age": [2.5]}),
+    "a long code in float32": lambda: pd.DataFrame({"id": np.float32([2**53])}),
+    "minus zero after zero": lambda: pd.DataFrame({"ill": [0.0, -0.0]}),
+    "a far date": lambda: pd.DataFrame({"seen": np.array([10**15], "M8[s]")}),
+    "a fine date": lambda: pd.DataFrame({"seen": np.array([-1500], "M8[ns]")}),
+    "NaN that is no null": lambda: pl.DataFrame({"dish": [np.nan]}),
+    "no lists": lambda: pl.DataFrame({"age": [None]}, {"age": pl.List(pl.Int64)}),
+}
+
+
+@pytest.mark.parametrize("make", ODD_FRAMES.values(), ids=ODD_FRAMES)
+def test_odd_types_are_read_alike_in_a_request_and_in_a_table(make):
+    frame = make()
+    columns = tuple(column for column, _, _ in COLUMNS if column.name in frame.columns)
+    assert outcome(lambda: inputs.as_rows(frame, columns)) == outcome(lambda: batches.rows_in_memory(frame, columns))
+
+
+@pytest.mark.skipif(not hasattr(pl, "Int128"), reason="this Polars has no such type")
+def test_the_widest_integers_of_polars_are_numbers():
+    frame = pl.DataFrame({"count": range(30)}, {"count": pl.Int128})
+    for columns in (None, (Column("count", "number"),)):
+        equal(inputs.as_rows(frame, columns).block(slice(0, 30)).ravel(), np.arange(30))
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_a_long_frame_is_read_on_threads_as_its_rows_are_one_by_one(form):
+    picks = np.random.default_rng(0).integers(0, 3, 9000)
+    usual = [(column, values[-3:]) for column, values, _ in COLUMNS]
+    columns = tuple(column for column, _ in usual)
+    short = form({column.name: values for column, values in usual})
+    long = short.iloc[picks] if hasattr(short, "iloc") else short[picks]
+    equal(inputs.as_rows(long, columns, n_threads=3).values, inputs.as_rows(short, columns).values[:, picks])
 
 
 def test_categories_that_no_row_has_bear_on_nothing():

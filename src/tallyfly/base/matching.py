@@ -87,6 +87,9 @@ class Matcher(Generic[Value]):
 
 def find_columns(names: Sequence[str], wanted: Sequence[str], where: str) -> list[int]:
     """Where each wanted name is: exactly or, failing that, whatever its case and spacing."""
+    place_of = {name: i for i, name in enumerate(names)}
+    if len(place_of) == len(names) and all(name in place_of for name in wanted):
+        return [place_of[name] for name in wanted]
     matcher = Matcher(((name, i) for i, name in enumerate(names)), name_key)
     taken = {i for name in wanted for i in matcher.candidates(name, loosely=False)}
     found = [matcher.candidates(name, loosely=False) or matcher.candidates(name) - taken for name in wanted]

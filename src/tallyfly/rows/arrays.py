@@ -25,6 +25,11 @@ def is_numeric(dtype: Any) -> bool:
     return dtype.is_integer() or dtype.is_float() or str(dtype) == "Boolean"
 
 
+def is_only_for_python(dtype: Any) -> bool:
+    """Whether it is a type of Polars' that neither NumPy nor Arrow takes."""
+    return type(dtype).__name__ in ("Object", "Int128", "UInt128")
+
+
 def is_sparse(X: Any) -> bool:
     return hasattr(type(X), "tocsr")
 

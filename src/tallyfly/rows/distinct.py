@@ -23,3 +23,11 @@ def factorise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     stops = np.empty(1, np.int64)
     kernels.deduplicate(words, np.array([0, n]), secret_salt(), distinct, stops)
     return np.array(distinct[:, : stops[0]].T, unit, order="C").view(values.dtype).ravel(), words[0]
+
+
+def distinct_objects(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Like `factorise`, by address: a few objects mostly recur in a column. Two that are only equal stay apart."""
+    addresses, positions = factorise(np.frombuffer(objects.tobytes(), np.uintp))
+    one_of_each = np.empty(len(addresses), np.intp)
+    one_of_each[positions] = np.arange(len(objects))
+    return objects[one_of_each], positions

@@ -9,7 +9,7 @@ from tallyfly.base.matching import label_matcher
 from tallyfly.base.packages import needing_packages
 from tallyfly.base.threads import spans
 from tallyfly.errors import InvalidValueError
-from tallyfly.rows.distinct import factorise
+from tallyfly.rows.distinct import distinct_objects, factorise
 
 Label = bool | int | float | str
 _FEW = 64
@@ -61,11 +61,9 @@ def _factorise(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
     if labels.dtype.kind in "biufU" and len(labels) > _FEW:
         distinct, positions = factorise(np.asarray(labels))
         return distinct.tolist(), positions
-    if labels.dtype.kind == "O" and len(labels) > _FEW:  # a few objects mostly recur, and their addresses tell which
-        addresses, repeats = factorise(np.frombuffer(labels.tobytes(), np.uintp))
-        one_of_each = np.empty(len(addresses), np.intp)
-        one_of_each[repeats] = np.arange(len(labels))
-        objects, positions = _factorise_values(labels[one_of_each].tolist())
+    if labels.dtype.kind == "O" and len(labels) > _FEW:
+        one_of_each, repeats = distinct_objects(labels)
+        objects, positions = _factorise_values(one_of_each.tolist())
         return objects, positions.take(repeats)
     return _factorise_values(labels.tolist())
 

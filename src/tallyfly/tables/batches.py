@@ -305,10 +305,12 @@ def gather(batches: Iterable[Batch]) -> tuple[ColumnRows, np.ndarray | None]:
     return whole.X, whole.y
 
 
-def rows_in_memory(X: Any, columns: Columns) -> ColumnRows:
+def rows_in_memory(X: Any, columns: Columns, n_threads: int = 1) -> ColumnRows:
     """Of a data frame, or of an array with a field for each column."""
-    table = MemoryTable.of_frame(X, Reading()) if is_frame(X) else MemoryTable.of_array(X, Reading())
-    if not is_frame(X):
+    if is_frame(X):
+        table = MemoryTable.of_frame(X, Reading(), n_threads)
+    else:
+        table = MemoryTable.of_array(X, Reading())
         table.names = [column.name for column in columns]
     return gather(Batches(table, columns))[0]
 

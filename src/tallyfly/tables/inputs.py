@@ -9,7 +9,7 @@ from tallyfly.base.packages import needing_packages
 from tallyfly.devices.device import Device
 from tallyfly.errors import InvalidTypeError, InvalidValueError, TallyflyWarning, require
 from tallyfly.plans.plan import Plan
-from tallyfly.rows.arrays import array_rows, is_frame, is_numeric
+from tallyfly.rows.arrays import array_rows, is_frame, is_numeric, is_only_for_python
 from tallyfly.rows.blocks import FrameRows, Rows
 from tallyfly.rows.column import Column, Columns, in_feature_order
 from tallyfly.tables.columns.report import MANY_ROWS
@@ -28,10 +28,10 @@ def rows_under(plan: Plan, device: Device, X: Any) -> Rows:
 def rows_on(device: Device, X: Any, columns: Columns | None = None) -> Rows:
     """Rows that are in the device's own memory stay there."""
     resident = device.resident_rows(X)
-    return as_rows(X, columns) if resident is None else resident
+    return as_rows(X, columns, device.n_threads) if resident is None else resident
 
 
-def as_rows(X: Any, columns: Columns | None = None) -> Rows:
+def as_rows(X: Any, columns: Columns | None = None, n_threads: int = 1) -> Rows:
     """If the `columns` are known, those of a data frame are picked by name and read by their kinds."""
     if isinstance(X, Rows):
         return X
@@ -40,9 +40,9 @@ def as_rows(X: Any, columns: Columns | None = None) -> Rows:
     if is_frame(X):
         if not all(X.shape):
             raise InvalidValueError(f"X has {X.shape[0]} rows and {X.shape[1]} columns; it needs at least one of each")
-        return _frame_rows(X, columns)
+        return _frame_rows(X, columns, n_threads)
     if columns and (fields := _fields_with_text(X, columns)) is not None:
-        return _read_as_a_table(fields, columns)
+        return _read_as_a_table(fields, columns, n_threads)
     return array_rows(X)
 
 
@@ -55,7 +55,7 @@ def _fields_with_text(X: Any, columns: Columns) -> np.ndarray | None:
     return fields if fields.ndim == 2 and fields.size and fields.shape[1] == len(columns) else None
 
 
-def _frame_rows(frame: Any, columns: Columns | None) -> Rows:
+def _frame_rows(frame: Any, columns: Columns | None, n_threads: int) -> Rows:
     """A frame of plain numbers under its exact names is read in place. Any other is read as a file would be."""
     labels = list(frame.columns)
     if len(set(labels)) < len(labels):
@@ -78,14 +78,14 @@ def _frame_rows(frame: Any, columns: Columns | None) -> Rows:
         arrays = None if has_categories else _numbers(frame, [column.name for column in ordered])
         if arrays and all(map(_is_read_as_it_is, ordered, arrays)):
             return FrameRows(arrays, ordered)
-    return _read_as_a_table(frame, columns)
+    return _read_as_a_table(frame, columns, n_threads)
 
 
-def _read_as_a_table(X: Any, columns: Columns | None) -> Rows:
+def _read_as_a_table(X: Any, columns: Columns | None, n_threads: int) -> Rows:
     with needing_packages("reading text or categories", "or give the plan's features as an array of numbers"):
         from tallyfly.tables import batches, sample  # they import Arrow, which arrays of numbers must not pay for
 
-    return sample.frame_rows(X) if columns is None else batches.rows_in_memory(X, columns)
+    return sample.frame_rows(X, n_threads) if columns is None else batches.rows_in_memory(X, columns, n_threads)
 
 
 def _is_read_as_it_is(column: Column, array: np.ndarray) -> bool:
@@ -96,7 +96,9 @@ def _numbers(frame: Any, labels: list[Any]) -> list[np.ndarray] | None:
     arrays = []
     for label in labels:
         series = frame[label]
-        if not is_numeric(series.dtype) or (array := np.asarray(series)).dtype.kind not in "biuf":
+        if not is_numeric(series.dtype) or is_only_for_python(series.dtype):
+            return None
+        if (array := np.asarray(series)).dtype.kind not in "biuf":
             return None
         arrays.append(array)
     return arrays

@@ -14,6 +14,7 @@ from tallyfly.rows.labels import named
 from tallyfly.tables.batches import Batch, Batches, gather
 from tallyfly.tables.columns.choosing import Choices, choose_columns
 from tallyfly.tables.columns.hasty import HastyProfile, TooHasty
+from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Table
@@ -59,8 +60,8 @@ def table_sample(source: Any, y: Any, label: str | None, choices: Choices, by_po
     return X, y if found is None else found
 
 
-def frame_rows(frame: Any) -> ColumnRows:
+def frame_rows(frame: Any, n_threads: int) -> ColumnRows:
     """For `fit`, which uses every column of a numeric type, whatever it looks like."""
-    table = open_table(frame, Reading())
+    table = MemoryTable.of_frame(frame, Reading(), n_threads)
     table.numeric = frozenset(at for at, dtype in enumerate(frame.dtypes) if is_numeric(dtype))
     return gather(sample_batches(table, None, Choices(), Selection(), by_position=True))[0]

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from tallyfly.tables.formats.extension_types import from_storage
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_MOST_IN_ANY_INDEX = 127
 _FARTHEST_DAY = 10**8  # from 1970; a little further, and a count of microseconds overflows
 
 
@@ -27,24 +26,28 @@ def in_one_piece(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def values_and_picks(array: pa.Array | pa.ChunkedArray | Stored) -> Stored:
-    """A dictionary keeps only the values that occur, in order of first appearance."""
+    """A dictionary stays coded."""
     if isinstance(array, Stored):
         return array
     array = in_one_piece(array)
     if not pa.types.is_dictionary(array.type):
         return Stored(plain(array))
-    indices = array.indices
-    n_listed = len(array.dictionary)
-    values = plain(array.dictionary)
-    if indices.null_count:
-        indices = (indices if n_listed <= _MOST_IN_ANY_INDEX else indices.cast(pa.int64())).fill_null(n_listed)
-        values = pa.concat_arrays([values, pa.nulls(1, values.type)])
-    met = pc.unique(indices)
-    if len(met) == len(values) and np.array_equal(met, np.arange(len(met))):
-        return Stored(values, indices.to_numpy())
-    place_of = np.empty(n_listed + 1, np.intp)
-    place_of[met.to_numpy()] = np.arange(len(met))
-    return Stored(values.take(met), place_of.take(indices.to_numpy()))
+    codes = array.indices
+    if codes.null_count:
+        codes = (codes if pa.types.is_signed_integer(codes.type) else codes.cast(pa.int64())).fill_null(-1)
+    return in_order_met(array.dictionary, codes.to_numpy())
+
+
+def in_order_met(listed: pa.Array, codes: np.ndarray) -> Stored:
+    """Only the listed values that occur, in order of first appearance. The code -1 stands for no value."""
+    values = plain(listed)
+    met = pc.unique(pa.array(codes)).to_numpy()
+    in_order = np.arange(len(met))
+    if len(met) == len(values) and np.array_equal(met, in_order):
+        return Stored(values, codes)
+    place_of = np.empty(len(values) + 1, np.intp)
+    place_of[met] = in_order
+    return Stored(values.take(pa.array(met, mask=met < 0)), place_of.take(codes))
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -11,14 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tallyfly.base import threads
-from tallyfly.rows.arrays import is_categorical
+from tallyfly.rows.arrays import is_categorical, is_numeric, is_only_for_python
 from tallyfly.rows.blocks import Rows
+from tallyfly.rows.distinct import distinct_objects
 from tallyfly.tables.columns.numbers import text_of_number
-from tallyfly.tables.formats.arrow_types import Stored, in_one_piece, plain, values_and_picks
+from tallyfly.tables.formats.arrow_types import Stored, in_one_piece, in_order_met, plain, values_and_picks
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import PIECE_FIELDS, Item, RawPiece, Table
 
 _LEAST_TASK = 2**13  # fields of a column: fewer are not worth waking a thread for
+_MANY_OBJECTS = 2**11  # fewer are as soon converted one by one
 
 
 def text_of(value: Any) -> str | None:
@@ -33,7 +35,7 @@ def text_of(value: Any) -> str | None:
 def array_of(values: Any) -> pa.Array:
     """Of one type if the values are, and otherwise text."""
     if hasattr(values, "to_arrow"):
-        values = values.to_list() if str(values.dtype) == "Object" else values.to_arrow()
+        values = values.to_list() if is_only_for_python(values.dtype) else values.to_arrow()
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
@@ -57,7 +59,20 @@ def as_text(values: Any) -> pa.Array:
 
 def _stored(values: Any) -> Stored:
     """A frame's text is mostly categories, so all that follows is done once for each distinct value."""
-    array = in_one_piece(array_of(values))
+    dtype = getattr(values, "dtype", None)
+    if hasattr(dtype, "ordered") and is_categorical(dtype):  # of pandas, whose codes Arrow is slow to take
+        return in_order_met(array_of(dtype.categories), values.array.codes)
+    if isinstance(dtype, np.dtype) and dtype.hasobject and len(values) >= _MANY_OBJECTS:
+        objects, repeats = distinct_objects(np.asarray(values))
+        distinct, picks = _coded(array_of(objects))
+        return Stored(distinct, repeats if picks is None else picks.take(repeats))
+    return _coded(array_of(values))
+
+
+def _coded(array: pa.Array) -> Stored:
+    array = in_one_piece(array)
+    if pa.types.is_nested(array.type) and array.null_count == len(array):  # no value, and so none to refuse
+        array = pa.nulls(len(array))
     if not (pa.types.is_string(array.type) or pa.types.is_large_string(array.type)):
         return values_and_picks(array)
     coded = pc.dictionary_encode(array, null_encoding="encode")
@@ -78,7 +93,7 @@ class MemoryTable(Table):
         self._converted: dict[int, Stored] = {}  # of a table that is one piece, for a second pass
 
     @classmethod
-    def of_frame(cls, frame: Any, reading: Reading) -> "MemoryTable":
+    def of_frame(cls, frame: Any, reading: Reading, n_threads: int = 1) -> "MemoryTable":
         labels = list(frame.columns)
 
         def cut(rows: slice, wanted: Sequence[int]) -> list[Any]:
@@ -89,7 +104,10 @@ class MemoryTable(Table):
             return [frame.iloc[rows, i] for i in wanted]
 
         table = cls(list(map(str, labels)), frame.shape[0], cut, reading)
-        table.categorical = frozenset(i for i, dtype in enumerate(frame.dtypes) if is_categorical(dtype))
+        dtypes = list(frame.dtypes)
+        table.categorical = frozenset(i for i, dtype in enumerate(dtypes) if is_categorical(dtype))
+        if not all(is_categorical(dtype) or is_numeric(dtype) for dtype in dtypes):  # only text takes long
+            table.n_threads = n_threads
         return table
 
     @classmethod
