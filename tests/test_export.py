@@ -68,6 +68,12 @@ def fly(**parameters):
     return tf.FlyNNClassifier(n_cells=300, n_active=12, **parameters)
 
 
+def clustered(fitted_on, **parameters):
+    model, X = fitted_on(tf.FlyNNClassifier(n_cells=16 * 150, n_active=12, **parameters))
+    assert model.plan_.encoder.branches
+    return model, X
+
+
 def small_filter(**parameters):
     return tf.FlyBloomFilter(n_cells=400, n_active=10, **parameters)
 
@@ -153,6 +159,8 @@ CASES = {
     "fly": lambda: (fly().fit(*BIRDS), NEW_BIRDS),
     "fly_by_rows": lambda: on_pictures(fly(center="rows", signed=False, decay=0.5)),
     "fly_refined": lambda: on_numbers(fly(refine_rounds=8)),
+    "clusters": lambda: clustered(on_numbers),
+    "clusters_of_pixels": lambda: clustered(on_pictures, offset=0.0, refine_rounds=4),
     "filter": lambda: on_numbers(small_filter()),
     "filter_of_birds": lambda: (small_filter().fit(BIRDS[0]), NEW_BIRDS),
     "drifted": drifted,
@@ -162,6 +170,7 @@ CASES |= {
     for path in sorted(FIXTURES.glob("format-1/*.tally"))
 }
 SHRUNK = ["curves", "image", "table", "hashed", "dictionary", "rising", "wired_apart", "refined", "fly", "filter"]
+SHRUNK += ["clusters"]
 
 
 @cache
@@ -238,7 +247,7 @@ def test_c_answers_as_python_does(program, name):
 
 
 def test_so_does_optimised_cpp_that_may_fuse_products_with_sums(folder):
-    names = ["curves", "values_of_one_length", "signal", "table", "fly_by_rows", "drifted"]
+    names = ["curves", "values_of_one_length", "signal", "table", "fly_by_rows", "clusters", "drifted"]
     program = headers.build_all(folder, names, headers.FUSED)
     for name in names:
         assert_same_answers(program, name)
@@ -273,8 +282,9 @@ def test_no_number_is_too_large_or_small(program, name):
     assert np.isfinite(found.scores).all() and np.isfinite(found.probabilities).all()
 
 
-def test_a_smaller_fly_keeps_its_cells_wires():
-    model = case("fly")[0]
-    fewer = program_of(model).units.first(5).circuit
-    np.testing.assert_array_equal(fewer.inputs, model.plan.circuit.inputs[:125])
-    np.testing.assert_array_equal(fewer.subtracts(), model.plan.circuit.subtracts()[:125])
+@pytest.mark.parametrize(("name", "n_clusters"), [("fly", 100), ("clusters", 50)])
+def test_a_smaller_fly_keeps_its_cells_wires(name, n_clusters):
+    model = case(name)[0]
+    fewer = program_of(model).units.first(4).circuit
+    np.testing.assert_array_equal(fewer.inputs, model.plan.circuit.inputs[:n_clusters])
+    np.testing.assert_array_equal(fewer.subtracts(), model.plan.circuit.subtracts()[:n_clusters])

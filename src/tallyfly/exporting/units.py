@@ -14,7 +14,6 @@ from tallyfly.devices.device import Device
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.encoders.tuples import TupleCircuit
-from tallyfly.errors import require
 from tallyfly.exporting.pieces import Piece, tables
 from tallyfly.kernels.cells import IGNORED, MIX_1, MIX_2, N_ALARMS, UNSEEN
 from tallyfly.kernels.cpu.projection import BLOCK
@@ -23,7 +22,7 @@ from tallyfly.sums.counts import Counts
 
 _HIGHEST = np.finfo(np.float64).max
 _TUPLE_CODE_BYTES = 700
-_FLY_CODE_BYTES = 1300
+_FLY_CODE_BYTES = 1500
 
 
 class Units(ABC):
@@ -59,7 +58,6 @@ class Units(ABC):
 
 def units_of(circuit: Circuit, counts: Counts) -> Units:
     if isinstance(circuit, FlyCircuit):
-        require(not circuit.encoder.branches, "cells in clusters cannot be exported yet; make the plan with `fan_in=8`")
         return FlyUnits(circuit, circuit)
     assert isinstance(circuit, TupleCircuit)
     return TupleUnits(circuit, counts, np.arange(circuit.n_rams))
@@ -79,11 +77,12 @@ class FlyUnits(Units):
         return self.circuit.n_slots
 
     def first(self, n_units: int) -> Self:
-        """As large a part of the cells wins, so a cell must still reach about the same sum. Each keeps its wires."""
+        """As large a part of the clusters wins, so one must still reach about the same sum. Each keeps its wires."""
         if n_units == self.n_units:
             return self
-        n_cells = round(self.whole.n_cells * n_units / self.whole.n_slots)
-        return replace(self, circuit=FlyCircuit(replace(self.whole.encoder, n_cells=n_cells, n_active=n_units)))
+        encoder = self.whole.encoder
+        n_cells = round(encoder.n_clusters * n_units / encoder.n_active) << encoder.branches
+        return replace(self, circuit=FlyCircuit(replace(encoder, n_cells=n_cells, n_active=n_units)))
 
     def kept_cells(self) -> np.ndarray:
         return np.arange(self.circuit.n_cells)
@@ -105,7 +104,8 @@ class FlyUnits(Units):
             fly_reach=circuit.reaches,
             fly_constant=circuit.constants,
             fly_input=circuit.inputs,
-            fly_n_added=circuit.n_added[:, 0],
+            fly_n_added=circuit.n_added,
+            fly_run_start=np.append(0, circuit.ends),
         )
         facts = {"circuit": circuit, "encoder": encoder, "block": BLOCK, "n_alarms": N_ALARMS, "follows_drift": False}
         return Piece("fly.c", _FLY_CODE_BYTES, found, facts)

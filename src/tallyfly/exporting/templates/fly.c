@@ -34,6 +34,17 @@ static inline void model_fly_features(const model_value *row, float *features) {
     }
 }
 
+/* Run 0 of a cluster's wires is its trunk, and the others are its branches. */
+static inline float model_fly_run_sum(const float *features, int32_t cluster, int32_t run) {
+    const int32_t start = cluster * {{ fan_in }} + model_fly_run_start(run);
+    const int32_t turn = start + model_fly_n_added(cluster / {{ block }} * {{ encoder.branches + 1 }} + run);
+    const int32_t stop = cluster * {{ fan_in }} + model_fly_run_start(run + 1);
+    float sum = 0;
+    for (int32_t wire = start; wire < turn; wire++) sum += features[model_fly_input(wire)];
+    for (int32_t wire = turn; wire < stop; wire++) sum -= features[model_fly_input(wire)];
+    return sum;
+}
+
 /* Of equal sums, the earlier cell wins. */
 static inline int model_loses(float sum, int32_t cell, float other_sum, int32_t other_cell) {
     return sum < other_sum || (sum <= other_sum && cell > other_cell);
@@ -62,11 +73,17 @@ static inline void model_cells(const model_value *row, int32_t *cells) {
         sums[slot] = -FLT_MAX;
         cells[slot] = {{ encoder.n_cells }};
     }
-    for (int32_t cell = 0; cell < {{ encoder.n_cells }}; cell++) {
-        const int32_t n_added = model_fly_n_added(cell / {{ block }});
-        float sum = 0;
-        for (int32_t wire = 0; wire < n_added; wire++) sum += features[model_fly_input(cell * {{ fan_in }} + wire)];
-        for (int32_t wire = n_added; wire < {{ fan_in }}; wire++) sum -= features[model_fly_input(cell * {{ fan_in }} + wire)];
+    for (int32_t cluster = 0; cluster < {{ encoder.n_clusters }}; cluster++) {
+        int32_t cell = cluster << {{ encoder.branches }};
+        float sum = model_fly_run_sum(features, cluster, 0);
+{% if encoder.branches %}
+        /* The branches' signs pick the cluster's largest cell. */
+        for (int32_t branch = 0; branch < {{ encoder.branches }}; branch++) {
+            const float part = model_fly_run_sum(features, cluster, branch + 1);
+            sum += part > -part ? part : -part;
+            cell |= (part < 0) << branch;
+        }
+{% endif %}
         if (sum < -FLT_MAX) sum = -FLT_MAX;
         if (model_loses(sums[0], cells[0], sum, cell)) model_replace_top(sums, cells, MODEL_N_SLOTS, sum, cell);
     }
