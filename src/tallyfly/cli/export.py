@@ -18,7 +18,7 @@ def export(
         Path | None, Argument(metavar="[DATA]", help="Rows on which to measure the cost. They change nothing.")
     ] = None,
     max_bytes: Annotated[
-        int | None, Option(metavar="N", help="Prune and round the model, to fit its tables and code in N bytes.")
+        int | None, Option(min=1, metavar="N", help="Prune and round the model, to fit its tables and code in N bytes.")
     ] = None,
     name: Annotated[str, Option("--name", metavar="NAME", help="What every name in the header starts with.")] = "model",
     label: o.Label = None,

@@ -22,6 +22,7 @@ from tallyfly.exporting.watching import Watching
 _SIGNED_STEPS = (None, 2**15 - 1, 127, 7, 1)
 _VOTE_STEPS = (None, 256, 16, 4, 2, 1)
 _ENTRIES_READ = 2**18  # the first units speak for the rest
+_CLASSES_READ = 256
 
 
 class _Rounding(NamedTuple):
@@ -101,14 +102,16 @@ class _Shrinker:
     def _choices(self) -> Iterator[list[_Rounding]]:
         """From the finest. Bits buy most when every set of weights is rounded to about the same error."""
         n_units = max(self._whole.n_units, 1)
-        latest = None
+        latest = [ladder[0] for ladder in self._ladders]
+        yield latest
         for allowed in sorted({rounding.error(n_units) for ladder in self._ladders for rounding in ladder}):
             choice = [
                 next((each for each in reversed(ladder) if each.error(n_units) <= allowed), ladder[0])
                 for ladder in self._ladders
             ]
             if choice != latest:
-                yield (latest := choice)
+                latest = choice
+                yield choice
 
     def _cells_error(self, roundings: list[_Rounding], n_units: int) -> float:
         left_out = 1 / n_units - 1 / self._whole.n_units
@@ -194,6 +197,7 @@ class _Falls:
     def of(cls, counts: csr_array) -> "_Falls":
         totals = counts.sum(axis=0)
         counted = np.flatnonzero(totals) if totals.any() else np.zeros(1, np.int64)
+        counted = counted[:: -(-len(counted) // _CLASSES_READ)]
         return cls(csr_array(counts.T)[counted] * (1 / np.maximum(totals[counted, None], 1)))
 
     def moments(self, amounts: csr_array) -> tuple[np.ndarray, float]:
