@@ -16,7 +16,7 @@ import pyarrow.csv
 from tallyfly.errors import InvalidFileError, InvalidValueError
 from tallyfly.tables.formats.arrow_types import plain
 from tallyfly.tables.formats.extra_headings import count_extra_headings
-from tallyfly.tables.formats.header import HEAD_ROWS, find_header, names_found
+from tallyfly.tables.formats.header import HEAD_ROWS, find_header, most_names_found
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.regular_lines import RegularLines
 from tallyfly.tables.formats.table import Grid, RawPiece
@@ -211,4 +211,4 @@ def _fit(rows: Sequence[Sequence[str]], expected: Sequence[str]) -> tuple[int, i
     """How well a separator suits: the expected names that it gives, then how many rows it cuts alike."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width, n_rows = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-    return max((names_found(row, expected) for row in rows), default=0), n_rows, width
+    return most_names_found(rows, expected), n_rows, width

@@ -1,7 +1,7 @@
 """Finding the header among a table's first rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tallyfly.base.matching import MISSING, name_key, tidy
 from tallyfly.errors import InvalidValueError
@@ -11,7 +11,18 @@ _NUMERIC = re.compile(r"[-+(]?[\d.,]*\d([eE][-+]?\d+)?\)?")
 
 
 def names_found(row: Sequence[str], expected: Sequence[str]) -> int:
-    return len(set(map(name_key, row)).intersection(map(name_key, expected))) if expected else 0
+    return most_names_found([row], expected)
+
+
+def most_names_found(rows: Iterable[Sequence[str]], expected: Sequence[str]) -> int:
+    """In any one row."""
+    keys = set(map(name_key, expected))
+    most = 0
+    for row in rows:
+        if most == len(keys):
+            break
+        most = max(most, len(keys.intersection(map(name_key, row))))
+    return most
 
 
 def find_header(head: Sequence[Sequence[str]], expected: Sequence[str], where: str) -> int:

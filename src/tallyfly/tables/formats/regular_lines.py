@@ -49,6 +49,9 @@ class RegularLines(Sequence[pa.Array]):
     def only(self, wanted: Sequence[int]) -> "RegularLines":
         return RegularLines(self._data, self._marks, self._width, [self._columns[i] for i in wanted])
 
+    def last_row(self) -> list[str]:
+        return self._texts(np.array(self._columns) + self._width * (self.n_rows - 1)).to_pylist()
+
     def are_surely_filled(self) -> bool:
         """Whether each row has a field that starts with a visible ASCII character."""
         rows = np.arange(self.n_rows)
@@ -64,17 +67,19 @@ class RegularLines(Sequence[pa.Array]):
         return False
 
     def read(
-        self, decimals: Mapping[int, str | None], n_threads: int = 1
+        self, decimals: Mapping[int, str | None], codes: Sequence[float] = (), n_threads: int = 1
     ) -> tuple[dict[int, np.ndarray], list[pa.Array]]:
         """The numbers of those columns in `decimals` that are all plain, with NaN for no value; and the others' text.
 
-        `decimals` gives each its decimal mark, or None if that is in doubt.
+        `decimals` gives each its decimal mark, or None if that is in doubt. A number among the `codes` is not plain.
         """
-        numbers = self._numbers(decimals, n_threads) if decimals else {}
+        numbers = self._numbers(decimals, codes, n_threads) if decimals else {}
         others = [i for i in range(len(self)) if i not in numbers]
         return numbers, [self[i] if i in decimals else self._encoded(self._columns[i]) for i in others]
 
-    def _numbers(self, decimals: Mapping[int, str | None], n_threads: int) -> dict[int, np.ndarray]:
+    def _numbers(
+        self, decimals: Mapping[int, str | None], codes: Sequence[float], n_threads: int
+    ) -> dict[int, np.ndarray]:
         columns = np.array([self._columns[i] for i in decimals])
         points = np.array([ord(mark) if mark else kernels.NO_POINT for mark in decimals.values()])
         values = np.empty((len(columns), self.n_rows))
@@ -88,6 +93,8 @@ class RegularLines(Sequence[pa.Array]):
 
         spans = threads.even_spans(self.n_rows, _LEAST_TASK // len(columns), self.n_rows, n_threads)
         threads.run(fill, spans, n_threads)
+        for code in codes:
+            is_plain &= (values != code).all(axis=1)
         return dict(compress(zip(decimals, values, strict=True), is_plain.tolist()))
 
     def _encoded(self, column: int) -> pa.DictionaryArray:

@@ -25,6 +25,7 @@ from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.regular_lines import RegularLines
 
 PIECE_FIELDS = 2**21
+_WORD = re.compile(r"[^\W\d_]{2}")
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 Item = TypeVar("Item")
@@ -96,9 +97,10 @@ class Table(ABC):
             fields: dict[int, Fields] = {}
             given = raw.arrays
             if isinstance(given, RegularLines):
-                sought = () if self.reading.missing else filter(is_amount, range(len(wanted)))  # codes are text
+                sought = filter(is_amount, range(len(wanted)))
                 decimals = {i: conventions.sure_decimal(i) for i in sought} if conventions else {}
-                numbers, given = given.read(decimals, threads.thread_count(None if self.reading.ahead else 1))
+                n_threads = threads.thread_count(None if self.reading.ahead else 1)
+                numbers, given = given.read(decimals, _numbers_like(self.reading.missing), n_threads)
                 fields = {i: Amounts(values) for i, values in numbers.items()}
             stored = list(map(values_and_picks, given))
             arrays = [_without(self.reading.missing, self.policy.legible(array)) for array, _ in stored]
@@ -160,6 +162,15 @@ def _without(codes: Sequence[str], array: pa.Array) -> pa.Array:
     return array
 
 
+def _numbers_like(codes: Sequence[str]) -> list[float]:
+    """Only its text tells whether a field with one of these values is a code."""
+    numbers = []
+    for code in codes:
+        with suppress(ValueError):
+            numbers.append(float(code.replace(",", ".")))
+    return numbers
+
+
 def _spellings(code: str) -> list[str]:
     """-999 may be saved as -999.0 or -999,00. Three places are left out, since they could be thousands."""
     if not (number := re.fullmatch(r"(-?\d+)(?:[.,](\d\d?))?", code)):
@@ -183,8 +194,12 @@ def _filled_rows(arrays: Sequence[pa.Array]) -> np.ndarray:
 
 def _totals_word(arrays: Sequence[pa.Array]) -> str | None:
     """The word that marks the last row as totals: its only text, and in no other row of that column."""
-    texts = [(array, text) for array in arrays if isinstance(text := array[-1].as_py(), str)]
-    words = [(array, text) for array, text in texts if re.search(r"[^\W\d_]{2}", text)]
-    if len(words) != 1 or len(arrays[0]) < 3 or not _TOTALS.fullmatch(tidy(words[0][1])):
+    row = arrays.last_row() if isinstance(arrays, RegularLines) else [array[-1].as_py() for array in arrays]
+    with_words = [at for at, field in enumerate(row) if isinstance(field, str) and _WORD.search(field)]
+    if len(with_words) != 1:
         return None
-    return words[0][1] if pc.sum(pc.equal(*words[0])).as_py() == 1 else None
+    column = arrays[with_words[0]]
+    word = row[with_words[0]]
+    if len(column) < 3 or not _TOTALS.fullmatch(tidy(word)):
+        return None
+    return word if pc.sum(pc.equal(column, word)).as_py() == 1 else None

@@ -15,7 +15,7 @@ import python_calamine as calamine
 from tallyfly.base.matching import Matcher, listed
 from tallyfly.errors import InvalidFileError, InvalidValueError, require
 from tallyfly.tables.formats.frames import text_of
-from tallyfly.tables.formats.header import HEAD_ROWS, names_found
+from tallyfly.tables.formats.header import HEAD_ROWS, most_names_found
 from tallyfly.tables.formats.sheet_marks import compound, ods, xls, xlsb, xlsx
 from tallyfly.tables.formats.sheet_marks.marks import Marks
 from tallyfly.tables.formats.sheet_marks.package import part_named
@@ -141,7 +141,7 @@ def _likeliest(sheets: Sequence[Any], book: Any, expected: Sequence[str], title:
     shown = {entry.name for entry in book.sheets_metadata if entry.visible == calamine.SheetVisibleEnum.Visible}
 
     def merit(sheet: Any) -> tuple[int, bool, bool]:
-        n_names = max((names_found(row, expected) for row in _head(sheet)), default=0)
+        n_names = most_names_found(_head(sheet), expected)
         return n_names, sheet.name in shown, sheet.width > 1 and sheet.height > 1
 
     merits = {sheet: merit(sheet) for sheet in sheets if sheet.height}
