@@ -1,5 +1,7 @@
 """`fit` and `plan` on a table that is larger than its excerpt."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,6 +64,22 @@ def test_a_plan_knows_what_only_the_whole_table_shows(frame):
     assert (plan.columns, plan.classes, plan.label) == (whole.columns, whole.classes, "kind")
 
 
+@pytest.mark.parametrize("family", ["wisard", "fly", "additive"])
+@pytest.mark.parametrize("has_one_class_in_sight", [False, True])
+def test_it_gives_what_plan_share_and_merge_give(frame, family, has_one_class_in_sight):
+    if has_one_class_in_sight:
+        frame.assign(kind=frame.kind.where(frame.kind == "skua", "auk")).to_csv("all.csv", index=False)
+    ok(*FIT, "--model", family)
+    ok("plan", "all.csv", "--label", "kind", "--model", family, "-o", "p.json")
+    ok("share", "p.json", "all.csv", "--party", "a", "--no-privacy", "-o", "a.share")
+    ok("merge", "p.json", "a.share", "-o", "merged.tally")
+    fitted, merged = tf.load("m.tally"), tf.load("merged.tally")
+    X = frame.drop(columns="kind")
+    assert fitted.plan_.fingerprint == merged.plan_.fingerprint
+    assert fitted.class_count_[list(fitted.classes_).index("skua")] == 1
+    np.testing.assert_array_equal(fitted.predict_proba(X), merged.predict_proba(X))
+
+
 @pytest.mark.parametrize("kept_bytes", [0, 2**28])
 @pytest.mark.parametrize("family", ["wisard", "fly"])
 def test_it_counts_and_refines_as_in_memory(frame, family, kept_bytes, monkeypatch):
@@ -86,6 +104,12 @@ def test_a_filter_gets_the_threshold_that_it_would_in_memory(frame, recovery):
     in_memory = streamed.plan_.estimator().fit(X)
     assert streamed.offset_ == pytest.approx(in_memory.offset_)
     np.testing.assert_allclose(streamed.decision_function(X), in_memory.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_refused_without_waiting_for_it():
+    os.mkfifo("pipe.csv")
+    assert "not a regular file" in refused("fit", "pipe.csv", *FIT[2:])
 
 
 def test_held_out_rows_stay_out():

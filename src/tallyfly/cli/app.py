@@ -92,7 +92,7 @@ def main() -> None:
     except KeyboardInterrupt:
         status = 130
     except MemoryError:
-        _fail("there is not enough memory; use a smaller table, or survey and share, which stream")
+        _fail("there is not enough memory; use a smaller model or, for a workbook, save it as CSV, which is streamed")
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # else the exit would try to flush it again
         if isinstance(error, BrokenPipeError):

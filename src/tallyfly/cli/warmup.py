@@ -16,6 +16,7 @@ from tallyfly.kernels.cpu import jit
 from tallyfly.kernels.cpu.cache import folders_for
 from tallyfly.rows.column import Column
 from tallyfly.rows.column_rows import ColumnRows
+from tallyfly.tables.formats.regular_lines import RegularLines
 
 _FEW_ROWS = 64
 _MANY_ROWS = 2**15  # of one class, which widens a tally to 32 bits
@@ -48,6 +49,7 @@ def run() -> None:
         _hash_wide_rows()
         _use_other_terms()
         _read_columns(X[:_FEW_ROWS], y[:_FEW_ROWS])
+        _read_lines()
         tf.winner_take_all(X[:9], 2)
         _count_privately(X[:_FEW_ROWS], y[:_FEW_ROWS])
     talk.say(f"The kernels are ready in {folder} ({time.perf_counter() - start:.0f} s).")
@@ -101,6 +103,13 @@ def _read_columns(X: np.ndarray, y: np.ndarray) -> None:
     columns = Column("a", "number"), Column.category("b", ["x", "y"])
     rows = ColumnRows(X.T[:2] % 2, columns)
     tf.WiSARDClassifier(n_rams=8).fit(rows, y).predict(rows)
+
+
+def _read_lines() -> None:
+    """As a large CSV file gives them."""
+    lines = RegularLines.of(b"1.5,a\n2,b\n", ",", 2)
+    assert lines is not None
+    lines.read({0: "."})
 
 
 def _count_privately(X: np.ndarray, y: np.ndarray) -> None:
