@@ -27,7 +27,7 @@ $(BIN)/python:
 	touch $@ .venv/.installed
 
 # The tests that reach the CPU kernels with awkward shapes and other parties' files.
-KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,winner_take_all fly sparse counting refinement products sliding moments hostile))
+KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,winner_take_all fly sparse counting compact_tally refinement products sliding moments hostile))
 
 test-bounds: .venv/.installed-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(KERNEL_TESTS)
