@@ -194,3 +194,50 @@ def test_the_rows_that_are_kept_of_a_frame_keep_the_order_of_their_features():
     model = plan.estimator().fit(frame, (frame["age"] > 0.5).astype(int))
     admission = admit(None, True, np.arange(len(frame)) // 2, 1, as_rows(frame, plan.columns))
     np.testing.assert_array_equal(model.model_.probabilities(admission.rows), model.predict_proba(frame)[::2])
+
+
+VISITS = pd.DataFrame({"patient_id": np.arange(600) // 3, "x": np.arange(600) % 2, "y": np.arange(600) % 2})
+PRIVATE = {"epsilon": 5.0, "allow_noisy": True}
+NOT_HIDDEN = "'patient_id' of X names some people more than once"
+
+
+def small_plan(model):
+    schema = {"columns": {"x": {"bounds": [0, 1]}}}
+    if not isinstance(model, tf.FlyBloomFilter):
+        schema |= {"label": "y", "classes": [0, 1]}
+    return tf.make_plan(model, schema=schema, epsilon=5.0, expected_rows=6000)
+
+
+@pytest.mark.parametrize("model", [tf.WiSARDClassifier(), tf.FlyBloomFilter()])
+def test_a_private_share_of_a_frame_does_not_leave_people_bare(model):
+    plan = small_plan(model)
+    fitted = plan.estimator().fit(VISITS, VISITS.y)
+    visit_by_visit = plan.estimator().fit(VISITS[::3], VISITS.y[::3]).partial_fit(VISITS[1::3], VISITS.y[1::3])
+    plain = tf.PlainModel(plan).partial_fit(VISITS, VISITS.y)
+    for local in (fitted, visit_by_visit, plain, tf.load(fitted.to_bytes())):
+        with pytest.raises(tf.errors.InvalidValueError, match=NOT_HIDDEN):
+            local.share("north", **PRIVATE)
+    assert not tf.Ledger().releases()
+    assert fitted.share("north", epsilon=None).parties == ("north",)
+    assert fitted.share("north", protect_rows=True, **PRIVATE).is_private
+    assert fitted.fit(VISITS[::3], VISITS.y[::3]).share("south", **PRIVATE).is_private
+    by_person = plan.estimator().fit(VISITS, VISITS.y, groups=VISITS.patient_id, rows_per_person=2)
+    assert by_person.share("east", **PRIVATE).is_private
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_private_score_file_of_a_frame_does_not_leave_people_bare():
+    model = small_plan(tf.WiSARDClassifier()).estimator().fit(VISITS[["x"]], VISITS.y)
+    with pytest.raises(tf.errors.InvalidValueError, match=NOT_HIDDEN):
+        model.score_file(VISITS, VISITS.y, "north", epsilon=1.0)
+    assert model.score_file(VISITS, VISITS.y, "north", epsilon=1.0, protect_rows=True).is_private
+
+
+def test_people_repeat_across_partitions():
+    dd = pytest.importorskip("dask.dataframe")
+    from tallyfly.engines import dask as tfd
+
+    visits = pd.concat([VISITS[visit::3] for visit in range(3)], ignore_index=True)
+    fitted = tfd.fit(small_plan(tf.WiSARDClassifier()), dd.from_pandas(visits, npartitions=3), "y")
+    with pytest.raises(tf.errors.InvalidValueError, match=NOT_HIDDEN):
+        fitted.share("north", **PRIVATE)

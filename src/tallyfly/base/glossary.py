@@ -175,6 +175,7 @@ _SHARING = {
     "allow_outside": Meaning("str, int or list", "Columns to send though most of their values are outside the bounds."),
     "allow_unusual": Meaning("str or list of str", "Parties to accept, however they stand out in the audit."),
     "leave_out": Meaning("str or list of str", "Parties whose shares are passed over. None may be inside a sum."),
+    "protect_rows": Meaning("bool", "Protect each row, though a column of X shows that people have several."),
     "allow_noisy": Meaning("bool", "Go ahead though noise would drown the counts."),
     "options": Meaning("dict", "Any options of `Plan.merge`."),
     "shares": Meaning(

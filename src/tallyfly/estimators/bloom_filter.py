@@ -84,6 +84,7 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator[NoveltyFilter]):
             return self._fit_afresh(X, groups, rows_per_person, more_will_follow=True)
         model, rows = self._model_and_rows(X)
         model.learn(rows, None, model.device.on_host(groups), rows_per_person)
+        self._note_people(X, groups)
         return self
 
     @documented()
@@ -97,11 +98,13 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator[NoveltyFilter]):
         """
         if hasattr(self, "plan_"):
             model, rows = self._model_and_rows(X)
-            return model.observe(rows)
-        settings, _, rows = self._first_rows(X)
-        model = self._empty_model(settings, rows, None, None, more_will_follow=True)
-        novelty = model.observe(rows)
-        self._set_model(model, rows.columns)
+            novelty = model.observe(rows)
+        else:
+            settings, _, rows = self._first_rows(X)
+            model = self._empty_model(settings, rows, None, None, more_will_follow=True)
+            novelty = model.observe(rows)
+            self._set_model(model, rows.columns)
+        self._note_people(X, None)
         return novelty
 
     @documented(y="ignored y")
@@ -187,4 +190,5 @@ class FlyBloomFilter(OutlierMixin, TallyEstimator[NoveltyFilter]):
         settings, device, rows = self._first_rows(X)
         model = self._empty_model(settings, rows, None, None, more_will_follow)
         self._set_model(model.fit(rows, None, device.on_host(groups), rows_per_person), rows.columns)
+        self._note_people(X, groups)
         return self

@@ -11,6 +11,7 @@ from tallyfly.base import files
 from tallyfly.base.docstrings import documented
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.estimators.counting import PEOPLE_ARE_ROUTED, TallyEstimator
+from tallyfly.estimators.holding import require_people_hidden
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.earlier import warn_of_what_is_lost
 from tallyfly.model.refinement.protocol import Participant, Problem
@@ -24,6 +25,7 @@ from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sharing.split import Split
+from tallyfly.tables.frame_people import repeats_in_frame
 
 if TYPE_CHECKING:
     from tallyfly.jobs.scoring import Labelled
@@ -62,6 +64,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         _require_known(classes, self.plan_)
         model, rows, labels = self._model_and_labelled_rows(X, y)
         model.learn(rows, labels, model.device.on_host(groups), rows_per_person)
+        self._note_people(X, groups)
         return self
 
     @documented()
@@ -271,6 +274,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         budget: float | None = None,
         trust: Any = None,
         key: Key | files.Path | None = None,
+        protect_rows: bool = False,
     ) -> AnyShare:
         """The model's results on rows that it did not learn, as counts to send, for `pool_scores` and `calibrate`.
 
@@ -285,6 +289,10 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         from tallyfly.jobs.scoring import groups_in
 
         sender = Sender.checked(party, epsilon, delta, version, ledger=ledger, budget=budget, trust=trust, key=key)
+        if sender.privacy and groups is None and not protect_rows:
+            repeats = repeats_in_frame(X)
+            if repeats and (repeated := repeats.plainest):
+                require_people_hidden(repeated.column, sender)
         part = self.labelled(X, y)
         grouping, names = groups_in(X, len(part.rows), self.model_, by, by_values, by_cuts)
         most_rows = checked("rows_per_person", rows_per_person) or (None if groups is None else 1)
@@ -343,6 +351,7 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         if self.plan is None and not more_will_follow:  # solves now; under a plan, a party may only want to share
             model.scorer()
         self._set_model(model, rows.columns)
+        self._note_people(X, groups)
         return self
 
 

@@ -72,6 +72,7 @@ class TallyEstimator(Estimator, ModelHolder[Wrapped]):
         """Nothing is set before this, so a failure leaves the estimator as it was."""
         plan = model.plan
         self._model = cast(Wrapped, model)
+        self._repeats = None
         self._frame_columns = None if plan.columns else frame_columns
         self._remember_features(plan.encoder.n_features, plan.columns or frame_columns)
 

@@ -1,7 +1,7 @@
 """What the estimators and `PlainModel` both do with the model inside them. It needs no scikit-learn."""
 
 from collections.abc import Iterable
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import numpy as np
 
@@ -17,13 +17,18 @@ from tallyfly.sharing.key import Key
 from tallyfly.sharing.ledger import Ledger
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare, Sent, SentSource
+from tallyfly.tables.frame_people import repeats_in_frame
 from tallyfly.tables.inputs import rows_under
+
+if TYPE_CHECKING:
+    from tallyfly.tables.repeats import RepeatsByColumn
 
 Wrapped = TypeVar("Wrapped", bound=Model)
 
 
 class ModelHolder(Generic[Wrapped]):
     _model: Wrapped
+    _repeats: "RepeatsByColumn | None" = None  # among the frames that it has learned
 
     @property
     def model_(self) -> Wrapped:
@@ -77,6 +82,7 @@ class ModelHolder(Generic[Wrapped]):
         since: Any = None,
         only_new: bool = False,
         new_people: bool = False,
+        protect_rows: bool = False,
     ) -> AnyShare:
         """This party's counts, to send.
 
@@ -104,6 +110,8 @@ class ModelHolder(Generic[Wrapped]):
         sender = Sender.checked(
             party, epsilon, delta, version, trust=trust, key=key, allow_outside=allow_outside, **spending
         )
+        if not protect_rows:
+            require_people_hidden(model.repeated_ids, sender)
         return model.share(sender.following(since, only_new, new_people))
 
     def to_bytes(self) -> bytes:
@@ -118,9 +126,28 @@ class ModelHolder(Generic[Wrapped]):
     def _require_fitted(self) -> None:
         """An estimator may have no model yet."""
 
+    def _note_people(self, X: Any, groups: Any) -> None:
+        """After X was learned. Only under a public plan can a private share follow."""
+        model = self._model
+        if groups is not None or model.repeated_ids or not model.plan.is_public:
+            return
+        if repeats := repeats_in_frame(X):
+            self._repeats = self._repeats + repeats if self._repeats else repeats
+            if repeated := self._repeats.plainest:
+                model.repeated_ids = repeated.column
+
     def _model_and_rows(self, X: Any) -> tuple[Wrapped, Rows]:
         model = self.model_
         return model, rows_under(model.plan, model.device, X)
+
+
+def require_people_hidden(repeated_ids: str, sender: Sender) -> None:
+    """Noise that is fitted to one row does not hide a person who has many."""
+    require(
+        not repeated_ids or sender.privacy is None or sender.is_experiment,
+        f"column {repeated_ids!r} of X names some people more than once, and noise for one row would not hide them; "
+        "give the rows with `groups=` and `rows_per_person=`, or protect only each row with `protect_rows=True`",
+    )
 
 
 Shares = SentSource | ModelHolder[Any] | Iterable[SentSource | ModelHolder[Any]]

@@ -75,6 +75,7 @@ class PlainModel(ModelHolder[Model]):
             model.fit(*given)
         else:
             model.learn(*given)
+        self._note_people(X, groups)
         return self
 
     @documented()
@@ -124,7 +125,9 @@ class PlainModel(ModelHolder[Model]):
     @documented()
     def observe(self, X: Any) -> np.ndarray:
         """For a novelty filter, each row's novelty given every row before it; then the rows are learned."""
-        return self._filter("observe").observe(self._model_and_rows(X)[1])
+        novelty = self._filter("observe").observe(self._model_and_rows(X)[1])
+        self._note_people(X, None)
+        return novelty
 
     def _classifier(self, method: str) -> Classifier:
         model = self._model

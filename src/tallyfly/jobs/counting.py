@@ -47,6 +47,8 @@ def count(
         model = new_model(plan, settings, tally, moments)
         model.outside = outside
     model.has_guessed_rows = report.is_guessed
+    if rows_per_person is None and (repeated := report.repeated_people):
+        model.repeated_ids = repeated.column
     model.split = split_of(report.selection, report.missing)
     return model, report
 

@@ -67,6 +67,7 @@ class Model:
         self.contributions = contributions  # the parties merged in; empty for a party's own model
         self.split: Split | None = None  # of its own rows; None if it has none, or if that was not recorded
         self.has_guessed_rows = False  # see `Rows.is_guessed`
+        self.repeated_ids = ""  # a column in which its rows' people were seen to have several rows each
         self.outside: np.ndarray | None = None  # of its own rows; see `bounds.outside_counts`
         self.n_forgotten = 0  # rows taken out of the parties' sum, who cannot be told apart in it
         self.calibration: Calibration | None = None  # of a classifier, for the counts as they stand
@@ -231,6 +232,7 @@ class Model:
         model.settings = model._settings_in_effect()
         model.split = self.split
         model.has_guessed_rows = self.has_guessed_rows
+        model.repeated_ids = self.repeated_ids
         model.outside = self.outside
         model.n_forgotten = self.n_forgotten
         model.is_merged_here = self.is_merged_here
@@ -348,6 +350,8 @@ class Model:
             extras["outside"] = self.outside
         if self.has_guessed_rows:
             extras["has_guessed_rows"] = np.array([True])
+        if self.repeated_ids and not self.contributions:
+            extras["repeated_ids"] = np.frombuffer(self.repeated_ids.encode(errors="replace"), np.uint8)
         if self.contributions and not self._only_private_shares:
             extras["has_clear_rows"] = np.array([True])
         return extras
@@ -358,6 +362,10 @@ class Model:
             self._journal = Journal.from_arrays(extras)
         self._only_private_shares &= "has_clear_rows" not in extras
         self.has_guessed_rows = "has_guessed_rows" in extras
+        if "repeated_ids" in extras:
+            self.repeated_ids = (
+                container.array(extras, "repeated_ids", np.uint8, None).tobytes().decode(errors="replace")
+            )
         if fences := self.plan.fences:  # with no record, the rows were inside, and a few more must not outvote them
             self.outside = np.outer([self.n_rows, 0], np.ones(len(fences.names), np.int64))
             if "outside" in extras:

@@ -19,7 +19,7 @@ from tallyfly.rows.column import Column, Columns
 from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.rows.labels import Label
 from tallyfly.tables.columns.fields import Fields
-from tallyfly.tables.columns.identifiers import holds_ids, names_people
+from tallyfly.tables.columns.identifiers import holds_ids
 from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.columns.reader import ColumnReader, LabelReader
 from tallyfly.tables.formats.frames import MemoryTable
@@ -28,7 +28,7 @@ from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Piece, Table, reading_under
 from tallyfly.tables.persons import PersonReader
-from tallyfly.tables.repeats import Repeats
+from tallyfly.tables.repeats import RepeatsByColumn, people_columns
 from tallyfly.tables.report import Report
 from tallyfly.tables.selection import Selection
 
@@ -125,10 +125,8 @@ class Batches(BatchSource):
         names = [column.name for column in columns]
         features = table.find(names)
         label_at = table.find([label.name]) if label else []
-        sought = []
-        if selection.seek_people:
-            sought = [at for at, name in enumerate(table.names) if names_people(name) and at not in label_at]
-        self._repeats = [Repeats(tidy(table.names[at])) for at in sought]
+        sought = people_columns(table.names, label_at) if selection.seek_people else []
+        self._repeats = RepeatsByColumn.named([table.names[at] for at in sought])
         self._ids_at = []
         if selection.finds_persons and not selection.person:
             self._ids_at = _id_columns(table.names, features + label_at)[:1]
@@ -221,7 +219,7 @@ class Batches(BatchSource):
             self.table.n_empty_rows,
             self.table.reading.missing,
             self.table.has_guessed,
-            {name_key(found.column): found for found in self._repeats},
+            self._repeats,
         )
 
     def unjudged(self) -> Iterator[Batch]:
@@ -262,7 +260,7 @@ class Batches(BatchSource):
         X = ColumnRows(values, self.columns, self.table.has_guessed)
         carried = np.array([_carried(next(remaining)) for _ in self._selection.carry], object).reshape(-1, len(X))
         persons = self._persons(next(remaining)) if self._selection.person else None
-        self._repeats = [found.including(next(remaining).array) for found in self._repeats]
+        self._repeats = self._repeats.including([next(remaining).array for _ in self._repeats.columns])
         X.persons = _found_ids(next(remaining)) if self._ids_at else persons
         return Batch(X, y, numbers, persons, carried, piece.done)
 

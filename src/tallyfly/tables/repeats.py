@@ -1,5 +1,6 @@
 """Finds whether people have several rows each, in memory that does not grow with the table."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -7,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallyfly.base.matching import MISSING
+from tallyfly.base.matching import MISSING, name_key, tidy
 from tallyfly.encoders.draws import mix
 from tallyfly.errors import InvalidValueError
 from tallyfly.tables.columns.fields import holds
-from tallyfly.tables.columns.identifiers import least_people
+from tallyfly.tables.columns.identifiers import least_people, names_people
+from tallyfly.tables.formats.table import Table
 
 MOST_KEPT = 2**18  # ids
 _NO_ONE = pa.array([text.lower() for text in MISSING])
@@ -74,6 +76,47 @@ class Repeats:
             f"column {self.column!r} names {about}{self.n_people:,} people in {self.n_rows:,} rows, "
             f"some of them {self.most_rows:,} times"
         )
+
+
+@dataclass(frozen=True)
+class RepeatsByColumn:
+    """Of each column whose name suggests people's ids. Columns of one name add up."""
+
+    columns: tuple[Repeats, ...] = ()
+
+    @classmethod
+    def of_table(cls, table: Table, aside: Sequence[int] = ()) -> "RepeatsByColumn":
+        """In a pass of its own."""
+        sought = people_columns(table.names, aside)
+        found = cls.named([table.names[at] for at in sought])
+        for piece in table.pieces(sought) if sought else ():
+            found = found.including([fields.array for fields in piece.fields])
+        return found
+
+    @classmethod
+    def named(cls, names: Sequence[str]) -> "RepeatsByColumn":
+        return cls(tuple(Repeats(tidy(name)) for name in names))
+
+    def including(self, ids: Sequence[pa.Array]) -> "RepeatsByColumn":
+        """With more rows: an array for each of its columns."""
+        return RepeatsByColumn(tuple(map(Repeats.including, self.columns, ids)))
+
+    def __add__(self, other: "RepeatsByColumn") -> "RepeatsByColumn":
+        by_key: dict[str, Repeats] = {}
+        for found in (*self.columns, *other.columns):
+            key = name_key(found.column)
+            by_key[key] = by_key[key] + found if key in by_key else found
+        return RepeatsByColumn(tuple(by_key.values()))
+
+    @property
+    def plainest(self) -> Repeats | None:
+        """The column in which people most plainly have several rows each."""
+        repeated = [found for found in self.columns if found.shows_repeats]
+        return max(repeated, key=lambda found: found.n_rows - found.n_people, default=None)
+
+
+def people_columns(names: Sequence[str], aside: Sequence[int]) -> list[int]:
+    return [at for at, name in enumerate(names) if names_people(name) and at not in aside]
 
 
 def require_one_row_each(repeated: Repeats | None, title: str) -> None:

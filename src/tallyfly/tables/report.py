@@ -11,7 +11,7 @@ from tallyfly.rows.labels import Label
 from tallyfly.tables.columns.categories import na_in_words
 from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.columns.report import MANY_ROWS, ColumnReport
-from tallyfly.tables.repeats import Repeats
+from tallyfly.tables.repeats import Repeats, RepeatsByColumn
 from tallyfly.tables.selection import Selection
 
 
@@ -33,16 +33,13 @@ class Report:
     n_empty: int = 0  # blank lines between the first row and the last
     missing: tuple[str, ...] = ()  # the reading's own codes for no value
     is_guessed: bool = False  # see `Rows.is_guessed`
-    repeats: dict[str, Repeats] = field(default_factory=dict)  # by the keys of names that suggest a person's id
+    repeats: RepeatsByColumn = field(default_factory=RepeatsByColumn)
 
     def __add__(self, other: "Report") -> "Report":
         described = self if self.columns else other
         columns = described.columns
         if self.columns and other.columns:
             columns = tuple(ours + theirs for ours, theirs in zip(self.columns, other.columns, strict=True))
-        repeats = self.repeats | other.repeats
-        for key in self.repeats.keys() & other.repeats.keys():
-            repeats[key] = self.repeats[key] + other.repeats[key]
         return replace(
             described,
             columns=columns,
@@ -53,7 +50,7 @@ class Report:
             n_unusable=self.n_unusable + other.n_unusable,
             n_empty=self.n_empty + other.n_empty,
             is_guessed=self.is_guessed or other.is_guessed,
-            repeats=repeats,
+            repeats=self.repeats + other.repeats,
         )
 
     @property
@@ -63,8 +60,7 @@ class Report:
     @property
     def repeated_people(self) -> Repeats | None:
         """The column in which people most plainly have several rows each, if the selection asked to look for one."""
-        repeated = [found for found in self.repeats.values() if found.shows_repeats]
-        return max(repeated, key=lambda found: found.n_rows - found.n_people, default=None)
+        return self.repeats.plainest
 
     @property
     def _labels(self) -> list[ColumnReport]:

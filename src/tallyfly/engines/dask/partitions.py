@@ -16,6 +16,7 @@ from tallyfly.tables.batches import Batches
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.formats.frames import MemoryTable
 from tallyfly.tables.formats.options import Reading
+from tallyfly.tables.frame_people import repeats_in_frame
 from tallyfly.tables.inputs import as_rows
 from tallyfly.tables.report import Report
 from tallyfly.tables.surveys import Survey, profile_table
@@ -52,9 +53,11 @@ class Partition:
             labels = self._labels()
             if not self._n_rows:
                 return Report()
+            repeats = repeats_in_frame(self._X) if plan.is_public else None
+            people = Report(repeats=repeats) if repeats else Report()
             if not has_categories(self._X, plan):  # plain numbers are read quicker in place
                 take(Chunk(self._X, labels))
-                return Report(n_rows=self._n_rows)
+                return Report(n_rows=self._n_rows) + people
             assert plan.columns
             batches = Batches(MemoryTable.of_frame(self._X, Reading()), plan.columns)
             start = 0
@@ -62,7 +65,7 @@ class Partition:
                 stop = start + len(batch.X)
                 take(Chunk(batch.X, None if labels is None else labels[start:stop]))
                 start = stop
-            return batches.report
+            return batches.report + people
 
     def survey(self, choices: Choices, labelled: bool) -> Survey | None:
         if not self._n_rows:

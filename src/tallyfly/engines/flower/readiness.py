@@ -13,13 +13,12 @@ from tallyfly.sharing.sealing.opening import open_share
 from tallyfly.tables.columns.dates import parse_date
 from tallyfly.tables.columns.faults import Ambiguous, Unreadable
 from tallyfly.tables.columns.fields import holds
-from tallyfly.tables.columns.identifiers import names_people
 from tallyfly.tables.columns.numbers import parse_number
 from tallyfly.tables.columns.policy import LENIENT
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Piece, Table
 from tallyfly.tables.persons import PersonReader
-from tallyfly.tables.repeats import Repeats, require_one_row_each
+from tallyfly.tables.repeats import RepeatsByColumn, require_one_row_each
 
 _TEXTS_TRIED = 1000
 _DOUBTFUL_PART = 0.1  # fewer are slips, which cost little
@@ -82,13 +81,7 @@ def _doubt(text: str, decimal: str | None, reading: Reading) -> str | None:
 
 def _require_no_repeated_people(config: NodeConfig, table: Table) -> None:
     label_at = table.find([config.label]) if config.label else []
-    sought = [at for at, name in enumerate(table.names) if names_people(name) and at not in label_at]
-    if not sought:
-        return
-    found = [Repeats(tidy(table.names[at])) for at in sought]
-    for piece in table.pieces(sought):
-        found = [repeats.including(fields.array) for repeats, fields in zip(found, piece.fields, strict=True)]
-    require_one_row_each(next((repeats for repeats in found if repeats.shows_repeats), None), table.title)
+    require_one_row_each(RepeatsByColumn.of_table(table, label_at).plainest, table.title)
 
 
 def _require_some_usable_row(config: NodeConfig, table: Table) -> None:
