@@ -27,7 +27,7 @@ $(BIN)/python:
 	touch $@ .venv/.installed
 
 # The tests that reach the CPU kernels with awkward shapes and other parties' files.
-KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,winner_take_all fly sparse counting compact_tally refinement products sliding moments hostile))
+KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,winner_take_all fly sparse counting compact_tally refinement products sliding moments hostile regular_lines))
 
 test-bounds: .venv/.installed-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest $(KERNEL_TESTS)
@@ -46,8 +46,9 @@ test-device: .venv/.installed-dev
 	.venv/device/bin/python -m pip install --quiet --no-deps .
 	DEVICE_PYTHON=$(CURDIR)/.venv/device/bin/python $(BIN)/python -m pytest tests/test_small_install.py
 
-# Regenerates docs/benchmarks.md and its charts. The peer wisardpkg needs a C++ compiler.
+# Regenerates docs/benchmarks.md and its charts. The peer wisardpkg needs a C++ compiler, and the export
+# needs Debian's gcc-arm-none-eabi and qemu-system-arm.
 benchmarks: .venv/.installed-dev
-	$(BIN)/python -m pip install --quiet faiss-cpu pybind11 setuptools wheel
+	$(BIN)/python -m pip install --quiet emlearn faiss-cpu pybind11 setuptools wheel
 	$(BIN)/python -m pip install --quiet --no-build-isolation wisardpkg==2.0.0a7
 	$(BIN)/python benchmarks/run_all.py --data "$(DATA)"

@@ -329,12 +329,6 @@ class TallyClassifier(ClassifierMixin, TallyEstimator[Classifier]):
         model, rows, labels = self._model_and_labelled_rows(X, y)
         return model.participant(problem, with_groups(rows, model.device.on_host(groups)), labels)
 
-    def _rows_and_truth(self, X: Any, y: Any) -> tuple[Rows, np.ndarray | None]:
-        if y is None:
-            return super()._rows_and_truth(X, y)
-        model, rows, labels = self._model_and_labelled_rows(X, y)
-        return rows, class_numbers(labels, model.classes.tolist())
-
     def _model_and_labelled_rows(self, X: Any, y: Any) -> tuple[Classifier, Rows, np.ndarray]:
         model, rows = self._model_and_rows(X)
         return model, rows, as_labels(model.device.on_host(y), len(rows))

@@ -7,11 +7,13 @@ import numpy as np
 
 from tallyfly.base import files
 from tallyfly.base.docstrings import documented
+from tallyfly.base.packages import needing_packages
 from tallyfly.errors import require
 from tallyfly.model.making import merged_model
 from tallyfly.model.model import Model
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import Rows
+from tallyfly.rows.labels import as_labels, class_numbers
 from tallyfly.sharing.contribution import Contribution
 from tallyfly.sharing.key import Key
 from tallyfly.sharing.ledger import Ledger
@@ -122,6 +124,30 @@ class ModelHolder(Generic[Wrapped]):
     def save(self, path: files.Path) -> None:
         """Writes the model, with its plan, for `tallyfly.load`. Unless it is private, only its owner can read it."""
         self.model_.save(path)
+
+    @documented(path="header path", name="header name", X="cost X", y="cost y")
+    def export(
+        self, path: files.Path, *, name: str = "model", max_bytes: int | None = None, X: Any = None, y: Any = None
+    ) -> dict[str, Any]:
+        """Writes the model as one header for C99 or C++, which predicts with no library or heap.
+
+        Returns
+        -------
+        dict
+            Its `bytes` once built, and with X the `cost`; see docs/export.md.
+        """
+        with needing_packages("exporting to C"):
+            from tallyfly.exporting.export import export_model
+
+        require(X is not None or y is None, "`y=` is for measuring the cost, and needs `X=`")
+        parts = None if X is None else [self._rows_and_truth(X, y)]
+        return export_model(self.model_, path, name, max_bytes, parts)
+
+    def _rows_and_truth(self, X: Any, y: Any) -> tuple[Rows, np.ndarray | None]:
+        model, rows = self._model_and_rows(X)
+        if y is None or not model.plan.classes:
+            return rows, None
+        return rows, class_numbers(as_labels(model.device.on_host(y), len(rows)), model.plan.classes)
 
     def _require_fitted(self) -> None:
         """An estimator may have no model yet."""
