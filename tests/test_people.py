@@ -20,7 +20,6 @@ from tallyfly.tables.columns import identifiers
 from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.holdout import NEWEST_HASHING, Holdout
-from tallyfly.tables.inputs import as_rows
 from tallyfly.tables.selection import Selection
 
 pytestmark = pytest.mark.filterwarnings("ignore::tallyfly.errors.TallyflyWarning")
@@ -187,13 +186,15 @@ def test_a_survey_of_few_rows_holds_no_id_whatever_the_order_of_its_name():
         assert [profile.name for profile in tf.survey(frame).profiles if not profile.left_out] == ["age"]
 
 
-def test_the_rows_that_are_kept_of_a_frame_keep_the_order_of_their_features():
-    """A party's answers in rounds come from these rows."""
-    frame = pd.DataFrame(np.random.default_rng(0).random((1200, 2)), columns=["weight", "age"])
-    plan = plan_for(weight={"bounds": [0, 1]}, age={"bounds": [0, 1]})
-    model = plan.estimator().fit(frame, (frame["age"] > 0.5).astype(int))
-    admission = admit(None, True, np.arange(len(frame)) // 2, 1, as_rows(frame, plan.columns))
-    np.testing.assert_array_equal(model.model_.probabilities(admission.rows), model.predict_proba(frame)[::2])
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_limiting_people_keeps_the_order_of_the_features(form):
+    frame = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["weight", "age"])
+    y = np.array(frame["age"] > 0.5, int)
+    plan = tf.make_plan(tf.AdditiveClassifier(), surveys=[tf.survey(frame, y)])
+    assert [column.rank for column in plan.columns] == [1, 0]
+    model = plan.estimator().fit(frame, y)
+    limited = model.score_file(form(frame), y, "north", None, groups=np.arange(200) // 2, rows_per_person=1)
+    assert limited.to_bytes() == model.score_file(frame[::2], y[::2], "north", None).to_bytes()
 
 
 VISITS = pd.DataFrame({"patient_id": np.arange(600) // 3, "x": np.arange(600) % 2, "y": np.arange(600) % 2})

@@ -169,45 +169,50 @@ class FrameRows(Rows):
         return np.array([array[rows] for array in arrays], self.dtype).T
 
 
-class _ReorderedRows(Rows):
+class _View(Rows):
+    """Other rows, seen differently."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self.n_rows = rows.n_rows
+        self.n_features = rows.n_features
+        self.columns = rows.columns
+        self.dtype = rows.dtype
+        self.may_be_infinite = rows.may_be_infinite
+        self.is_guessed = rows.is_guessed
+        self.persons = rows.persons
+
+
+class _ReorderedRows(_View):
     """An array's features, in the order in which the encoder sees them."""
 
     def __init__(self, rows: Rows, order: np.ndarray) -> None:
-        self._rows = rows
+        super().__init__(rows)
         self._order = order
-        self.n_rows = rows.n_rows
-        self.n_features = rows.n_features
-        self.dtype = rows.dtype
-        self.may_be_infinite = rows.may_be_infinite
-        self.persons = rows.persons
 
     def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
         return self._rows.block(rows, self._order if features is None else self._order[features], check)
 
 
-class _KeptRows(Rows):
+class _KeptRows(_View):
     def __init__(self, rows: Rows, kept: np.ndarray) -> None:
-        self._all = rows
+        super().__init__(rows)
         self._kept = kept
-        self.columns = rows.columns
         self.n_rows = len(kept)
-        self.n_features = rows.n_features
-        self.dtype = rows.dtype
         self.is_sparse = rows.is_sparse
-        self.is_guessed = rows.is_guessed
         self.persons = None if rows.persons is None else rows.persons[kept]
 
     def block(self, rows: slice | np.ndarray, features: np.ndarray | None = None, check: bool = True) -> np.ndarray:
-        return self._all.block(self._kept[rows], features, check)
+        return self._rows.block(self._kept[rows], features, check)
 
     def used_block(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
-        return self._all.used_block(self._kept[rows], features)
+        return self._rows.used_block(self._kept[rows], features)
 
     def sparse_block(self, rows: slice | np.ndarray, finite: bool = False) -> Any:
-        return self._all.sparse_block(self._kept[rows], finite)
+        return self._rows.sparse_block(self._kept[rows], finite)
 
     def block_height(self, features: np.ndarray | None = None) -> int:
-        return self._all.block_height(features)
+        return self._rows.block_height(features)
 
 
 def in_encoder_order(rows: Rows, columns: Columns | None) -> Rows:
