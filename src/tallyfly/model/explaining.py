@@ -17,7 +17,7 @@ from tallyfly.model.scorers import Scorer
 from tallyfly.plans.additive.part import AdditivePart
 from tallyfly.plans.plan import Plan
 from tallyfly.rows.blocks import Rows
-from tallyfly.rows.column import Column, Columns, column_numbers, feature_order, in_feature_order
+from tallyfly.rows.column import Column, Columns, column_numbers, column_order, feature_order, in_feature_order
 
 _VALUES_AT_ONCE = 2**20
 _MOST_CATEGORIES = 16  # that are drawn
@@ -100,7 +100,7 @@ def _lead_of_likeliest(parts: np.ndarray) -> np.ndarray:
 def _fill_by_curves(plan: Plan, circuit: Any, part: AdditivePart, rows: Rows, out: np.ndarray, span: slice) -> None:
     """Each column has terms of its own."""
     block = terms.terms_of(circuit, rows, span)
-    places = np.argsort([column.rank or 0 for column in columns_of(plan)], kind="stable")
+    places = column_order(columns_of(plan))
     usual = circuit.by_column(part.weights.T * part.mean).T
     by_column = np.empty((len(places), len(block), plan.n_classes))
     for place, own, usual_scores in zip(places, circuit.spans, usual, strict=True):

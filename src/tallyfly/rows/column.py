@@ -108,6 +108,11 @@ def in_feature_order(columns: Sequence[Column]) -> list[Column]:
     return sorted(columns, key=lambda column: column.rank or 0)
 
 
+def column_order(columns: Sequence[Column]) -> np.ndarray:
+    """For each column in that order, its position as listed."""
+    return np.argsort([column.rank or 0 for column in columns], kind="stable")
+
+
 def column_of_each_feature(columns: Sequence[Column]) -> list[Column]:
     """In the order in which the encoder sees them."""
     return [column for column in in_feature_order(columns) for _ in range(column.n_features)]

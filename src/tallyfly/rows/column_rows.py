@@ -6,13 +6,13 @@ import numpy as np
 
 from tallyfly.kernels.cpu.columns import spread_columns
 from tallyfly.rows.blocks import Rows, read_only
-from tallyfly.rows.column import Columns, feature_order
+from tallyfly.rows.column import Columns, column_order, feature_order
 
 
 @lru_cache(maxsize=16)
 def _layout_of(columns: Columns) -> np.ndarray:
     """See `ColumnRows.layout`. Kept, since working it out takes as long as scoring a row."""
-    places = np.argsort([column.rank or 0 for column in columns], kind="stable")
+    places = column_order(columns)
     n_categories = np.array([len(columns[at].categories) for at in places])
     n_features = np.maximum(n_categories, 1)
     return read_only(np.column_stack([places, np.cumsum(n_features) - n_features, n_categories]))
