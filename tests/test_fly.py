@@ -180,7 +180,7 @@ def test_ctrl_c_while_calibrating_keeps_the_filter(digits, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(NoveltyFilter, "scores", interrupted)
+    monkeypatch.setattr(NoveltyFilter, "set_threshold", interrupted)
     for learn in (model.fit, unfitted.partial_fit):
         with pytest.raises(KeyboardInterrupt):
             learn(X)

@@ -13,6 +13,8 @@ from test_privacy import X, Y, small_model
 
 import tallyfly as tf
 from tallyfly.base import container
+from tallyfly.devices import batching
+from tallyfly.model.making import new_model
 from tallyfly.model.scorers import VoteScorer
 from tallyfly.plans.families import FAMILIES
 from tallyfly.sharing import header
@@ -181,3 +183,25 @@ def test_another_kind_of_sums_needs_only_to_be_listed(monkeypatch):
             small_model().plan_.merge(files)
     with pytest.raises(tf.InvalidFileError, match=r"'histogram'.*upgrade"):
         tf.load(files[0])
+
+
+@pytest.mark.parametrize("n_batches", [1, 40])
+def test_a_filter_that_keeps_its_cells_fits_as_one_that_learns_and_then_calibrates(n_batches, monkeypatch):
+    rows = np.random.default_rng(0).random((400, 3))
+    plan = tf.make_plan(tf.FlyBloomFilter(256, 8), rows)
+    in_steps = new_model(plan)
+    in_steps.learn(rows)
+    in_steps.calibrate(rows)
+    monkeypatch.setattr(batching, "BATCH_BYTES", 4 * 8 * len(rows) // n_batches)
+    assert new_model(plan).fit(rows).to_bytes() == in_steps.to_bytes()
+
+
+@pytest.mark.parametrize("recovery", [0, 0.01])
+def test_a_filter_gives_predictions_and_novelty_together_as_it_does_apart(recovery):
+    rng = np.random.default_rng(0)
+    model = tf.FlyBloomFilter(256, 8, recovery=recovery).fit(rng.random((400, 3)))
+    rows = rng.random((300, 3)) * 1.2
+    predictions, novelty = model.model_.predictions_and_novelty(rows)
+    assert set(predictions) == {-1, 1}
+    np.testing.assert_array_equal(predictions, model.predict(rows))
+    np.testing.assert_array_equal(novelty, model.novelty(rows))

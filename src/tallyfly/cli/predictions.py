@@ -72,19 +72,26 @@ def _as_written(labels: np.ndarray) -> np.ndarray:
 
 
 def _answers(model: Model, rows: Rows, form: Form) -> dict[str, np.ndarray]:
+    if isinstance(model, Classifier):
+        return _classified(model, rows, form)
+    if isinstance(model, NoveltyFilter) and model.threshold is not None:
+        predictions, novelty = model.predictions_and_novelty(rows)
+        return {"prediction": np.where(predictions < 0, "outlier", "ordinary"), "novelty": novelty}
+    return {"novelty": model.novelty(rows)}
+
+
+def _classified(model: Classifier, rows: Rows, form: Form) -> dict[str, np.ndarray]:
     answers = {}
-    if isinstance(model, Classifier) and form.proba:
+    if form.proba:
         scores = model.scores(rows)
         answers["prediction"] = _as_written(model.likeliest(scores))
         for label, column in zip(_as_written(model.classes), softmax(scores).T, strict=True):
             answers[f"p_{label}"] = column
-    elif isinstance(model, Classifier):
+    else:
         answers["prediction"] = _as_written(model.predict(rows))
-    elif isinstance(model, NoveltyFilter) and model.threshold is not None:
-        answers["prediction"] = np.where(model.predict(rows) < 0, "outlier", "ordinary")
-    if isinstance(model, Classifier) and form.explain:
+    if form.explain:
         answers |= _effects(model, rows)
-    if form.novelty or not model.plan.classifies:
+    if form.novelty:
         answers["novelty"] = model.novelty(rows)
     return answers
 

@@ -151,11 +151,15 @@ class Model:
     def novelty(self, X: Features) -> np.ndarray:
         """For each row, from 0 (familiar) to 1 (never seen): its cells' mean decay^count, in the nearest class."""
         require(self.plan.has_cells, "novelty is read from cells, and a purely additive model has none")
-        rows = self._arranged(X)
+        return self._novelty(self._arranged(X))
+
+    def _novelty(self, rows: Rows, see: Callable[[slice, np.ndarray], None] = lambda span, cells: None) -> np.ndarray:
+        """`see` gets each span's cells too, from any thread."""
         circuit = self.plan.circuit
         out = np.empty(len(rows))
 
         def emit(span: slice, votes: np.ndarray, cells: np.ndarray) -> None:
+            see(span, cells)
             asked = np.maximum(circuit.slots_asked(cells, votes.shape[1]), 1)
             out[span] = 1 - (votes * circuit.depth / asked).max(axis=1)
 

@@ -1,7 +1,8 @@
 """A model that tells how new a row is: the fly Bloom filter."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.stripes import Stripes
 from tallyfly.sums.tally import Tally
 
+Encoded = Iterator[tuple[slice, np.ndarray]]  # spans of rows, with their cells
+_KEPT_BATCHES = 16  # of `batching.BATCH_BYTES` each
 _LEAST_LOG = -600.0  # of a weight; a result that underflows takes far longer
 _RECOVERING_DECAY = 0.5  # "auto" with recovery, where a weight's past cannot be rescaled
 _LEAST_FLAGGED = 50  # of the rows that a stream's threshold is taken from, if it has so many
@@ -36,12 +39,14 @@ class NoveltyFilter(Model):
     def fit(
         self, X: Features, labels: np.ndarray | None = None, persons: Any = None, rows_per_person: int | None = None
     ) -> Self:
+        admission = self._admitted(X, persons, rows_per_person)
         if self.follows_drift:
-            admission = self._admitted(X, persons, rows_per_person)
             self.calibrate_on_arrival(self._observe(admission))
-        else:
-            self.learn(X, None, persons, rows_per_person)
+        elif self._depends_on_order or admission.people:
+            self._learn(admission, None)
             self.calibrate(X)
+        else:
+            self._learn_and_calibrate(admission)
         return self
 
     def observe(self, X: Features) -> np.ndarray:
@@ -74,11 +79,21 @@ class NoveltyFilter(Model):
         if self._recovering is not None:
             return -self.novelty(X)
         rows = self._arranged(X)
-        squares = self._decay_readout().squares(self.tally)
-        out = np.empty(len(rows))
-        for batch, cells in self._each_batch(rows):
-            novelty_to_others(cells, self.tally.table.ravel(), squares, out[batch])
-        return -out
+        return self._scores_in(self._each_batch(rows), len(rows))
+
+    def predictions_and_novelty(self, X: Features) -> tuple[np.ndarray, np.ndarray]:
+        """As `predict` and `novelty` give them, from one encoding of the rows."""
+        if self._recovering is not None:
+            novelty = self.novelty(X)
+            return self._predictions(-novelty), novelty
+        rows = self._arranged(X)
+        scores = np.empty(len(rows))
+
+        def score(span: slice, cells: np.ndarray) -> None:
+            scores[span] = self._scores_of(np.ascontiguousarray(cells))  # a GPU's are copied only now
+
+        novelty = self._novelty(rows, score)
+        return self._predictions(scores), novelty
 
     def cell_weights(self) -> tuple[np.ndarray, np.ndarray]:
         """Of which `novelty` is the mean; and those that `scores` takes for a row with a count in every cell."""
@@ -104,11 +119,11 @@ class NoveltyFilter(Model):
 
     def predict(self, X: Features) -> np.ndarray:
         """-1 for an outlier, 1 for an ordinary row."""
-        return np.where(self.decisions(X) < 0, -1, 1)
+        return self._predictions(self.scores(X))
 
     def calibrate(self, X: Features) -> None:
         """Sets the threshold so that it flags the `contamination` most novel of these rows."""
-        self.set_threshold(float(np.quantile(self.scores(X), self.settings["contamination"])))
+        self._calibrate_on(self.scores(X))
 
     def set_threshold(self, threshold: float) -> None:
         self.threshold = threshold
@@ -117,7 +132,7 @@ class NoveltyFilter(Model):
     def calibrate_on_arrival(self, novelty: np.ndarray) -> None:
         """From a stream's last rows, as they arrived. Earlier ones may lie where it no longer is."""
         n_recent = min(self.n_latest_rows, math.ceil(self.n_rows / 2))  # the first half met a filter still empty
-        self.set_threshold(float(np.quantile(-novelty[-n_recent:], self.settings["contamination"])))
+        self._calibrate_on(-novelty[-n_recent:])
 
     @property
     def n_latest_rows(self) -> int:
@@ -153,9 +168,53 @@ class NoveltyFilter(Model):
         else:
             super()._learn(admission, None)
 
-    def _each_batch(self, rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
+    def _learn_and_calibrate(self, admission: Admission) -> None:
+        """The first batches' cells are kept from the one step for the other, so most tables are encoded once."""
+        rows = admission.rows
+        kept = list(islice(self._each_batch(rows), _KEPT_BATCHES))
+
+        def batches() -> Encoded:
+            return chain(kept, self._each_batch(rows, first=len(kept)))
+
+        self._learn_cells(admission, lambda _: (cells for _, cells in batches()))
+        self._calibrate_on(self._scores_in(batches(), len(rows)))
+
+    def _learn_cells(self, admission: Admission, cells_for: Callable[[CountTable], Iterable[np.ndarray]]) -> None:
+        """Counts into a copy, which for one class is small, so that a failure changes nothing."""
+        self._before_learning()
+        tally = self.tally.copy()
+        n_threads = self.device.n_threads
+
+        def write(stripes: Stripes) -> None:
+            for cells in cells_for(tally):
+                stripes.count(cells, np.zeros(cells.shape[1], np.int32), 1, n_threads)
+
+        tally.change(np.array([len(admission.rows)]), write, n_threads, undoable=False)
+        self._set_tally(tally)
+        self._note_outside(admission.rows, 1)
+        self._note_learned(admission)
+
+    def _scores_in(self, batches: Encoded, n_rows: int) -> np.ndarray:
+        scores = np.empty(n_rows)
+        for batch, cells in batches:
+            scores[batch] = self._scores_of(cells)
+        return scores
+
+    def _scores_of(self, cells: np.ndarray) -> np.ndarray:
+        novelty = np.empty(cells.shape[1])
+        novelty_to_others(cells, self.tally.table.ravel(), self._decay_readout().squares(self.tally), novelty)
+        return -novelty
+
+    def _predictions(self, scores: np.ndarray) -> np.ndarray:
+        assert self.threshold is not None
+        return np.where(scores < self.threshold, -1, 1)
+
+    def _calibrate_on(self, scores: np.ndarray) -> None:
+        self.set_threshold(float(np.quantile(scores, self.settings["contamination"])))
+
+    def _each_batch(self, rows: Rows, first: int = 0) -> Encoded:
         """With its cells, as the filter now stands."""
-        for batch in self._batches(rows):
+        for batch in self._batches(rows)[first:]:
             if self._drift:
                 yield batch, self._cells(self._drift.undone(rows, batch))
             else:
@@ -171,15 +230,12 @@ class NoveltyFilter(Model):
         return self.device.encode(self._fly, rows, batch or slice(0, len(rows)))
 
     def _observe(self, admission: Admission) -> np.ndarray:
-        """Works on copies, which for one class are small, so that a failure changes nothing."""
-        self._before_learning()
         rows = admission.rows
         recovering = self._recovering_copy()
         drift = self._drift_copy()
-        tally = self.tally.copy()
         novelty = np.empty(len(rows))
 
-        def write(stripes: Stripes) -> None:
+        def arriving(tally: CountTable) -> Iterator[np.ndarray]:
             for batch in self._batches(rows):
                 n_seen = self.n_rows + batch.start
                 if drift:
@@ -190,12 +246,9 @@ class NoveltyFilter(Model):
                     novelty[batch] = recovering.observe(cells, n_seen, self._recovering_decay)
                 else:
                     novelty[batch] = self._novelty_on_arrival(tally, cells, n_seen)
-                stripes.count(cells, np.zeros(cells.shape[1], np.int32), 1)
+                yield cells
 
-        tally.change(np.array([len(rows)]), write, undoable=False)
-        self._set_tally(tally)
-        self._note_outside(rows, 1)
-        self._note_learned(admission)
+        self._learn_cells(admission, arriving)
         self._recovering = recovering
         self._drift = drift
         return novelty
