@@ -3,6 +3,7 @@
 import datetime
 import warnings
 
+import naive
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,7 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallyfly as tf
+from tallyfly.devices import terms
 from tallyfly.planning.summary import SampleSummary
+from tallyfly.planning.terms import table_terms
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.column import Column, ranked
 from tallyfly.rows.column_rows import ColumnRows
@@ -184,6 +187,20 @@ def test_columns_count_and_score_as_their_features_do(seed, family):
     assert counts_of(by_columns) == counts_of(by_features)
     equal(by_columns.decision_function(rows), by_columns.decision_function(listed))
     np.testing.assert_allclose(by_columns.explain(rows), by_columns.explain(listed), atol=1e-12)
+
+
+@given(seeds, st.sampled_from([1, 64, 150]), st.sampled_from([1, 2, 4, 9]))
+def test_curves_score_rows_as_their_terms_would(seed, n_rows, n_classes):
+    rows, _ = random_rows(seed, n_rows)
+    encoder = table_terms(SampleSummary(rows, 0, 1), 5, is_private=False)
+    features = rows.block(slice(0, n_rows))
+    expected = naive.curve_terms(features, encoder)
+    weights = np.random.default_rng(seed).normal(size=(encoder.n_terms, n_classes))
+    for given_rows in (rows, Rows(features, features.dtype)):
+        equal(terms.terms_of(encoder.circuit(), given_rows, slice(0, n_rows)), expected)
+        scores = np.ones((n_rows, n_classes))
+        terms.add_scores(encoder.circuit(), weights, given_rows, slice(0, n_rows), scores)
+        np.testing.assert_allclose(scores, 1 + expected @ weights, atol=1e-11)
 
 
 @pytest.mark.parametrize("dtype", [object, "string", "category", pd.ArrowDtype(pa.string())])

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallyfly.base import threads
 from tallyfly.devices.device import LabelsOf
-from tallyfly.encoders.curves import CurveCircuit
+from tallyfly.encoders.curves import CurveCircuit, Places
 from tallyfly.encoders.terms import TermCircuit
 from tallyfly.errors import InvalidValueError, require
 from tallyfly.kernels.cpu.products import score_small
@@ -30,9 +30,15 @@ def block_height(circuit: TermCircuit, rows: Rows) -> int:
 
 
 def terms_of(circuit: TermCircuit, rows: Rows, span: slice) -> np.ndarray:
-    if isinstance(rows, ColumnRows) and isinstance(circuit, CurveCircuit) and circuit.reads_columns(rows.layout):
-        return circuit.terms_of_columns(rows.values, rows.layout, span)
+    if isinstance(circuit, CurveCircuit):
+        return places_of(circuit, rows, span).terms()
     return circuit.terms(rows.block(span))
+
+
+def places_of(circuit: CurveCircuit, rows: Rows, span: slice) -> Places:
+    if isinstance(rows, ColumnRows) and circuit.reads_columns(rows.layout):
+        return circuit.places_of_columns(rows.values, rows.layout, span)
+    return circuit.places(rows.block(span))
 
 
 def prepare(
@@ -80,4 +86,8 @@ def each_block(task: Callable[[slice], None], circuit: TermCircuit, rows: Rows, 
 def add_scores(circuit: TermCircuit, weights: np.ndarray, rows: Rows, span: slice, out: np.ndarray) -> None:
     """out[row in the span, class] += terms @ weights."""
     for part in threads.pieces(span, block_height(circuit, rows)):
-        score_small(terms_of(circuit, rows, part), weights, out[part.start - span.start : part.stop - span.start])
+        scores = out[part.start - span.start : part.stop - span.start]
+        if isinstance(circuit, CurveCircuit):
+            places_of(circuit, rows, part).add_scores(weights, scores)
+        else:
+            score_small(terms_of(circuit, rows, part), weights, scores)

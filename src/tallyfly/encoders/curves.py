@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tallyfly.base.records import Within
 from tallyfly.encoders.base import Positive
 from tallyfly.encoders.terms import LARGEST_TERM, MOST_PAIRED_TERMS, TermBounds, TermCircuit
 from tallyfly.errors import require, require_at_most
-from tallyfly.kernels.cpu.terms import curve_terms
+from tallyfly.kernels.cpu.terms import curve_terms, place_on_curves, score_curves
 
 Knots = tuple[float, ...]
 
@@ -59,6 +59,24 @@ class CurveTerms:
         return CurveCircuit(self)
 
 
+class Places(NamedTuple):
+    """Some rows' terms, as the two in each column that are not 0. See `place_on_curves`."""
+
+    lowers: np.ndarray  # [column, row]
+    uppers: np.ndarray
+    steps: int
+    n_terms: int
+
+    def terms(self) -> np.ndarray:
+        out = np.zeros((self.lowers.shape[1], self.n_terms), np.int8)
+        curve_terms(self.lowers, self.uppers, self.steps, out)
+        return out
+
+    def add_scores(self, weights: np.ndarray, out: np.ndarray) -> None:
+        """out[row, class] += terms @ weights."""
+        score_curves(self.lowers, self.uppers, self.steps, weights, out)
+
+
 class CurveCircuit(TermCircuit):
     def __init__(self, encoder: CurveTerms) -> None:
         self.encoder = encoder
@@ -75,21 +93,28 @@ class CurveCircuit(TermCircuit):
         self._n_categories = [0 if isinstance(column, tuple) else column for column in encoder.columns]
 
     def terms(self, X: np.ndarray) -> np.ndarray:
-        return self._terms(X.ravel(), self.first_features[:-1], X.shape[1], False, len(X))
+        return self.places(X).terms()
+
+    def places(self, X: np.ndarray) -> Places:
+        return self._places(X.ravel(), self.first_features[:-1], X.shape[1], False, len(X))
 
     def reads_columns(self, layout: np.ndarray) -> bool:
         """Whether its columns are those of this `ColumnRows.layout`."""
         return layout[:, 2].tolist() == self._n_categories
 
-    def terms_of_columns(self, values: np.ndarray, layout: np.ndarray, span: slice) -> np.ndarray:
-        """The same terms, with no category spread into features."""
+    def places_of_columns(self, values: np.ndarray, layout: np.ndarray, span: slice) -> Places:
+        """The same places, with no category spread into features."""
         start, stop, _ = span.indices(values.shape[1])
-        return self._terms(values.ravel(), layout[:, 0] * values.shape[1] + start, 1, True, stop - start)
+        return self._places(values.ravel(), layout[:, 0] * values.shape[1] + start, 1, True, stop - start)
 
-    def _terms(self, values: np.ndarray, starts: np.ndarray, row_step: int, are_coded: bool, n_rows: int) -> np.ndarray:
-        out = np.zeros((n_rows, self.n_terms), np.int8)
-        curve_terms(values, starts, row_step, are_coded, self.first_terms, self._halved_knots, self.encoder.steps, out)
-        return out
+    def _places(self, values: np.ndarray, starts: np.ndarray, row_step: int, are_coded: bool, n_rows: int) -> Places:
+        lowers = np.empty((len(starts), n_rows), np.uint16)
+        uppers = np.empty(lowers.shape, np.uint8)
+        steps = self.encoder.steps
+        place_on_curves(
+            values, starts, row_step, are_coded, self.first_terms, self._halved_knots, steps, lowers, uppers
+        )
+        return Places(lowers, uppers, steps, self.n_terms)
 
     def by_column(self, by_term: np.ndarray) -> np.ndarray:
         return np.add.reduceat(by_term, self.first_terms[:-1], axis=-1)

@@ -8,6 +8,7 @@ from tallyfly.kernels.cpu.vectors import convert, full, load, store, where
 
 _TILE = 64  # rows, whose terms stay in the first cache
 _LANES = 16
+_CLASS_LANES = 4
 
 
 @helper
@@ -44,8 +45,21 @@ def _between_knots(
         store(gaps, at, where(is_present, high - low, 1.0))
 
 
+@helper
+def _among_categories(
+    halves: np.ndarray, n_categories: int, belows: np.ndarray, rises: np.ndarray, gaps: np.ndarray
+) -> None:
+    """Like `_between_knots`, for categories' numbers."""
+    for at in range(0, _TILE, _LANES):
+        number = load(halves, at, _LANES) * 2
+        is_present = number < n_categories
+        store(belows, at, convert(where(is_present, number, np.float64(n_categories - 1)), np.int32))
+        store(rises, at, where(is_present, full(np.float64, 0, _LANES), 1.0))
+        store(gaps, at, full(np.float64, 1, _LANES))
+
+
 @kernel
-def curve_terms(
+def place_on_curves(
     values: np.ndarray,
     starts: np.ndarray,
     row_step: int,
@@ -53,42 +67,82 @@ def curve_terms(
     first_terms: np.ndarray,
     knots: np.ndarray,
     steps: int,
-    out: np.ndarray,
+    lowers: np.ndarray,
+    uppers: np.ndarray,
 ) -> None:
-    """Fills out[row, term], all 0 so far, from values[starts[column] + row × row_step].
+    """A column shares its steps between two terms: the one after lowers[column, row] gets uppers[column, row] of them.
 
-    A category is its number if the values `are_coded`, and otherwise a flag for each. knots[term] is halved, so that
-    no gap overflows, and NaN for a category. A column's last term is "missing".
+    Its value is values[starts[column] + row × row_step]. A category is its number if the values `are_coded`, and
+    otherwise a flag for each. knots[term] is halved, so that no gap overflows, and NaN for a category. A column's last
+    term is "missing".
     """
     halves = aligned(_TILE, np.float64)
     rises = aligned(_TILE, np.float64)
     gaps = aligned(_TILE, np.float64)
     belows = aligned(_TILE, np.int32)
-    uppers = aligned(_TILE, np.int32)
-    for top in range(0, len(out), _TILE):
-        n_rows = min(_TILE, len(out) - top)
+    for top in range(0, lowers.shape[1], _TILE):
+        n_rows = min(_TILE, lowers.shape[1] - top)
         for column in range(len(starts)):
             start = starts[column] + top * row_step
             first = first_terms[column]
             n_knots = first_terms[column + 1] - first - 1
-            if np.isnan(knots[first]):
+            is_category = np.isnan(knots[first])
+            if is_category and not are_coded:
                 for i in range(n_rows):
-                    if are_coded:
-                        code = values[np.uint64(start + i * row_step)]
-                        category = np.int64(code) if code < n_knots else n_knots
-                    else:
-                        category = _first_flag(values, start + i * row_step, n_knots)
-                    out[np.uint64(top + i), np.uint64(first + category)] = steps
-                continue
+                    halves[i] = _first_flag(values, start + i * row_step, n_knots) / 2
+            elif row_step == 1 and n_rows == _TILE:
+                store(halves, 0, convert(load(values, start, _TILE), np.float64) * 0.5)
+            else:
+                for i in range(n_rows):
+                    halves[i] = np.float64(values[np.uint64(start + i * row_step)]) / 2
+            if is_category:
+                _among_categories(halves, n_knots, belows, rises, gaps)
+            else:
+                _between_knots(halves, knots[first : first + n_knots], belows, rises, gaps)
             for i in range(n_rows):
-                halves[i] = np.float64(values[np.uint64(start + i * row_step)]) / 2
-            _between_knots(halves, knots[first : first + n_knots], belows, rises, gaps)
-            for i in range(n_rows):
-                uppers[i] = np.int32(min(max(rises[i] / gaps[i], 0.0), 1.0) * steps + 0.5)
-            for i in range(n_rows):
-                below = np.uint64(first + belows[i])
-                out[np.uint64(top + i), below] = steps - uppers[i]
-                out[np.uint64(top + i), below + np.uint64(1)] = uppers[i]
+                at = np.uint64(column), np.uint64(top + i)
+                lowers[at] = first + belows[i]
+                uppers[at] = np.int32(min(max(rises[i] / gaps[i], 0.0), 1.0) * steps + 0.5)
+
+
+@kernel
+def curve_terms(lowers: np.ndarray, uppers: np.ndarray, steps: int, out: np.ndarray) -> None:
+    """Fills out[row, term], all 0 so far, from what `place_on_curves` found."""
+    for top in range(0, len(out), _TILE):
+        for column in range(len(lowers)):
+            for row in range(np.uint64(top), np.uint64(min(top + _TILE, len(out)))):
+                lower = np.uint64(lowers[column, row])
+                out[row, lower] = steps - uppers[column, row]
+                out[row, lower + np.uint64(1)] = uppers[column, row]
+
+
+@kernel
+def score_curves(lowers: np.ndarray, uppers: np.ndarray, steps: int, weights: np.ndarray, out: np.ndarray) -> None:
+    """out[row, class] += terms[row] @ weights[:, class], with none of the terms that are 0 ever made."""
+    n_terms, n_classes = weights.shape
+    lines = aligned(2 * _CLASS_LANES * n_terms, np.float64)  # each term's score at all steps, and its rise for one
+    sums = aligned(_TILE * _CLASS_LANES, np.float64)
+    for first in range(0, n_classes, _CLASS_LANES):
+        n_labels = min(_CLASS_LANES, n_classes - first)
+        lines[:] = 0
+        for term in range(n_terms - 1):
+            for i in range(n_labels):
+                weight = weights[term, first + i]
+                lines[np.uint64(2 * term * _CLASS_LANES + i)] = steps * weight
+                lines[np.uint64((2 * term + 1) * _CLASS_LANES + i)] = weights[term + 1, first + i] - weight
+        for top in range(0, len(out), _TILE):
+            n_rows = min(_TILE, len(out) - top)
+            sums[:] = 0
+            for column in range(len(lowers)):
+                for row in range(n_rows):
+                    at = np.uint64(column), np.uint64(top + row)
+                    line = 2 * _CLASS_LANES * np.int64(lowers[at])
+                    rise = load(lines, line + _CLASS_LANES, _CLASS_LANES) * np.float64(uppers[at])
+                    score = load(lines, line, _CLASS_LANES) + rise
+                    store(sums, row * _CLASS_LANES, load(sums, row * _CLASS_LANES, _CLASS_LANES) + score)
+            for i in range(n_labels):
+                for row in range(n_rows):
+                    out[np.uint64(top + row), np.uint64(first + i)] += sums[np.uint64(row * _CLASS_LANES + i)]
 
 
 @helper
