@@ -3,6 +3,7 @@
 import csv
 import io
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ import pytest
 import tallyfly as tf
 from tallyfly.errors import TallyflyError
 from tallyfly.tables import sample
+from tallyfly.tables.batches import Batches, gather
 from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.columns.profile import Profile
 from tallyfly.tables.formats import delimited
 from tallyfly.tables.formats.opening import open_table
@@ -139,6 +142,28 @@ def test_any_line_ending_and_encoding_gives_the_same_rows(tmp_path, monkeypatch,
     pieces = open_table(tmp_path / "t.csv", Reading(encoding)).pieces([0, 1])
     found = [zip(*(fields.array.to_pylist() for fields in piece.fields), strict=True) for piece in pieces]
     assert [list(row) for piece in found for row in piece] == rows
+
+
+@pytest.mark.parametrize("policy", [STRICT, LENIENT])
+@pytest.mark.parametrize("decimal", [".", ","])
+def test_no_row_bears_on_how_another_is_read(tmp_path, monkeypatch, policy, decimal):
+    monkeypatch.setattr(delimited, "PIECE_CHARACTERS", 300)
+    columns = {"coded": {"bounds": [0, 100], "missing": ["9,999", "-9.5"]}, "mass": {"bounds": [0, 100]}}
+    plan = tf.make_plan(tf.WiSARDClassifier(), schema={"label": "kind", "classes": ["a", "b"], "columns": columns})
+    path = tmp_path / "t.csv"
+
+    def last_row(*lines):
+        path.write_text("\n".join(["coded;mass;kind", *["1;1;a"] * 60, *lines, ""]), "utf-8")
+        batches = Batches.open(path, plan, Reading(decimal=decimal, infer=False), policy=policy)
+        return gather(batches.unjudged())[0].values[:, -1]
+
+    for field in "9,999", "9.999", "-9,5", "1,234", "1e2", "NA", "0" * 450 + "1":
+        row = f"{field};{field};a"
+        readings = [outcome(partial(last_row, other, row)) for other in ("1;1;a", "<5;<5;a", '1; "1";a')]
+        values = [reading[0] for reading in readings if not isinstance(reading, str)]  # a refusal sends nothing
+        assert len(values) == 3 or policy is STRICT
+        assert len({each.tobytes() for each in map(np.nan_to_num, values)}) <= 1, field
+    assert np.isnan(last_row("9,999;1;a")[0])
 
 
 def test_a_late_byte_that_is_not_utf8_is_refused(tmp_path):

@@ -231,7 +231,7 @@ class Batches(BatchSource):
     def _batches(self) -> Iterator[Batch]:
         if person := self._selection.person:
             self._person_reader.set_aside_doubtful(self._policy.ids_to_vet(self._whole_column(person)))
-        amounts = {i for i, column in enumerate(self.columns) if column.kind == "number"}
+        amounts = {i for i, reader in enumerate(self._readers) if reader.needs_only_numbers}
         # The pieces are unnamed, so that a refusal's traceback keeps no file open.
         for piece in self.table.pieces(self._wanted, amounts.__contains__):
             batch = self._read(piece)

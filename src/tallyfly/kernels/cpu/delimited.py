@@ -22,6 +22,7 @@ _EACH_BYTE = 0x0101_0101_0101_0101
 _ZEROS = ord("0") * _EACH_BYTE
 _TILE = 8  # rows, whose numbers in one column fill a cache line
 _MOST_DIGITS = 18  # that an int64 holds
+_LONGEST_NUMBER = 64  # bytes; the reading of text has a limit too, and the two must never disagree
 _MOST_POWER = 22  # of ten, that a float64 holds exactly
 _TENS = 10 ** np.arange(_MOST_DIGITS + 1)
 _FLOAT_TENS = np.array([float(10**power) for power in range(_MOST_POWER + 1)])
@@ -149,7 +150,7 @@ def _short_amount(word: int, length: int, point: int) -> float:
 @helper
 def _any_amount(data: np.ndarray, words: np.ndarray, first: int, stop: int, point: int) -> float:
     digits, at = _with_digits(words, first, 0)
-    if at == first:
+    if at == first or stop - first > _LONGEST_NUMBER:
         return _DECLINED
     power = 0
     if at < stop and data[np.uint64(at)] == point:

@@ -1,10 +1,12 @@
 """Reads one column by its kind, and keeps count of what it could not use."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
 
 from tallyfly.base.matching import MISSING, USUAL_MISSING, listed, loose, tidy
 from tallyfly.rows.column import Column, date_text
@@ -17,6 +19,7 @@ from tallyfly.tables.columns.policy import Policy
 from tallyfly.tables.columns.report import ColumnReport
 
 FIX_OR_SKIP = "correct it or, if it stands for no value, name it with `missing=`"
+_CODE_FOUND_BY_VALUE = re.compile(r"-?[0-9]+(\.[0-9]+)?|\D*")  # one that is no number at all is never read as one
 
 
 def refuse_mixed_percentages(fields: Fields, values: np.ndarray, policy: Policy) -> None:
@@ -47,6 +50,9 @@ class ColumnReader:
         for code in column.missing:
             with suppress(Unreadable):
                 self._coded_values.append(parse_date(code, None) if self._is_date else parse_number(code, "."))
+        # What "9,999" is worth depends on the decimal mark, so only its text shows that it is the code.
+        self._needs_text = column.kind == "number" and not all(map(_CODE_FOUND_BY_VALUE.fullmatch, self._codes))
+        self.needs_only_numbers = column.kind == "number" and not self._needs_text
         self._known: Categories | None = None
         if column.is_indicator:
             self._known = _categories_of(column)
@@ -66,7 +72,8 @@ class ColumnReader:
         return tidy(text) in usual or (bool(self._codes) and loose(text) in self._codes)
 
     def _amounts(self, fields: Fields) -> np.ndarray:
-        values = self._policy.amounts_at_once(fields, self._is_date)
+        is_read_as_text = self._needs_text and pa.types.is_string(fields.values.type)
+        values = None if is_read_as_text else self._policy.amounts_at_once(fields, self._is_date)
         if values is None:
             values = self._distinct_amounts(fields)[fields.positions]
         return np.where(np.isin(values, self._coded_values), np.nan, values) if self._coded_values else values
