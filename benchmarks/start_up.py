@@ -1,9 +1,10 @@
 """What a short run costs: commands on a small table, compiling on a new machine, and a device's disk and memory."""
 
+import compileall
 import os
 import sys
 import tempfile
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 
 import numpy as np
@@ -105,6 +106,7 @@ if __name__ == "__main__":
     parts = ["first", "commands", "install", "memory"]
     options = arguments(__doc__, only={"choices": parts, "nargs": "+", "default": parts})
     data = options.data and options.data.resolve()
+    compileall.compile_dir(Path(util.find_spec("tallyfly").origin).parent, quiet=1)  # as pip does, unless editable
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         apart(write_long, "small.csv", "numbers", N_ROWS)

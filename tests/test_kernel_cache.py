@@ -79,6 +79,15 @@ def test_what_the_image_lacks_is_kept_in_the_users_own_cache(image):
     assert n_loaded(image, "visitor", "1", "1.5") == 2
 
 
+def test_processes_that_compile_different_types_write_no_file_in_common(image):
+    """Or two that saved at once could leave one's code under the other's types."""
+    names = []
+    for argument in ("1", "1.5"):
+        n_loaded(image, "builder", argument, NUMBA_CACHE_DIR=str(image / argument))
+        names.append({path.name for path in (image / argument).rglob("*.nb?")})
+    assert all(names) and not set.intersection(*names)
+
+
 def test_nothing_is_loaded_from_a_folder_that_others_can_write(image):
     n_loaded(image, "builder", "1")
     (image / "__pycache__").chmod(0o777)

@@ -1,8 +1,9 @@
 """Where compiled kernels are kept.
 
 Numba's own cache will not read a folder that it cannot write, so an image that was warmed and then made read-only
-would compile again in every process. It also runs whatever it finds in a folder that anyone can write. This one has
-Numba's folders and files, and differs in those two things.
+would compile again in every process. It also runs whatever it finds in a folder that anyone can write, and two
+processes that save at once can leave one's code under the other's types. This one has Numba's folders and files, and
+differs in those three things.
 """
 
 import hashlib
@@ -12,7 +13,7 @@ import stat
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,9 +35,16 @@ class KernelCache(caching.NullCache):
     """Loads from the first folder that has the kernel, and saves to the writable one."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        folders = folders_for(Path(inspect.getfile(function)))
-        self._caches = {folder: _cache_class(folder)(function) for folder in folders.readable}
-        self._writable = folders.writable
+        self._function = function
+
+    @cached_property
+    def _folders(self) -> Folders:
+        """Not at import, since a run calls few of the kernels."""
+        return folders_for(Path(inspect.getfile(self._function)))
+
+    @cached_property
+    def _caches(self) -> dict[Path, Any]:
+        return {folder: _cache_class(folder)(self._function) for folder in self._folders.readable}
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # Numba's own cache also imports all that compiling needs, and SciPy with it
@@ -47,9 +55,9 @@ class KernelCache(caching.NullCache):
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if self._writable is not None:
+        if self._folders.writable is not None:
             with suppress(OSError):  # a full disk costs only the next process's time
-                self._caches[self._writable].save_overload(signature, compiled)
+                self._caches[self._folders.writable].save_overload(signature, compiled)
 
 
 @cache
@@ -119,6 +127,25 @@ def _others_can_write(path: Path) -> bool:
     return False
 
 
+class _FilesOfEachKey:
+    """In place of one index for all of a function's types, which numbers their files in the order of saving."""
+
+    def __init__(self, folder: Path, name: str, source_stamp: bytes) -> None:
+        self._folder = folder
+        self._name = name
+        self._source_stamp = source_stamp
+
+    def load(self, key: Any) -> Any:
+        return self._files_of(key).load(key)
+
+    def save(self, key: Any, data: Any) -> None:
+        self._files_of(key).save(key, data)
+
+    def _files_of(self, key: Any) -> caching.IndexDataCacheFile:
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:12]
+        return caching.IndexDataCacheFile(str(self._folder), f"{self._name}-{digest}", self._source_stamp)
+
+
 @cache
 def _cache_class(folder: Path) -> type:
     """Numba's cache of one function, held to this folder. It takes its locator from a class attribute."""
@@ -147,5 +174,9 @@ def _cache_class(folder: Path) -> type:
 
     class FolderCache(caching.FunctionCache):
         _impl_class = Implementation
+
+        def __init__(self, function: Callable[..., Any]) -> None:
+            super().__init__(function)
+            self._cache_file = _FilesOfEachKey(folder, self._impl.filename_base, self._impl.locator.get_source_stamp())
 
     return FolderCache
