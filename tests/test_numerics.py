@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
+from tallyfly.kernels.cpu.purity import left_out_gain
 from tallyfly.plans.additive import link, numerics
 
 
@@ -53,3 +54,15 @@ def test_the_logistic_line_keeps_the_prevalence_and_fits_best(separation, rows):
 
     best = optimize.brentq(rise_at, 0, 1, xtol=1e-300, rtol=1e-9) if rise_at(1) < 0 < rise_at(0) else 1.0
     np.testing.assert_allclose(risks(*link._logistic_line(scores, rows)), risks(best, shift_at(best)), atol=1e-5)
+
+
+@pytest.mark.parametrize("largest", [2, 40, 3000])
+def test_the_gain_of_cells_with_a_row_left_out(largest):
+    rng = np.random.default_rng(largest)
+    table = rng.integers(-1, largest, (200, 3), np.int32) * (rng.random((200, 3)) < 0.5)
+    shares = np.array([0.7, 0.29, 0.01])
+    counts = np.maximum(table, 0)
+    cells, labels = np.nonzero(counts)
+    chances = (counts[cells, labels] - 1 + shares[labels]) / counts.sum(axis=1)[cells]
+    expected = np.average(np.log(chances / shares[labels]), weights=counts[cells, labels])
+    assert left_out_gain(table, shares) == pytest.approx(expected)

@@ -17,25 +17,42 @@ _FAR_BELOW = -20.0  # deviations, a little past which a normal tail rounds to 0
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
     """The inverse of its Cholesky factor, so that root.T @ root is its own inverse. It must be positive definite."""
-    if len(matrix) <= _SMALL_SIDE:
-        return np.linalg.inv(np.linalg.cholesky(matrix))
-    half = len(matrix) // 2
-    first = inverse_root(matrix[:half, :half])
-    across = matrix[half:, :half] @ first.T
-    second = inverse_root(matrix[half:, half:] - across @ across.T)
     root = np.zeros(matrix.shape)
-    root[:half, :half] = first
-    root[half:, :half] = -second @ (across @ first)
-    root[half:, half:] = second
+    _fill_inverse_root(matrix, root)
     return root
 
 
+def _fill_inverse_root(matrix: np.ndarray, root: np.ndarray) -> None:
+    if len(matrix) <= _SMALL_SIDE:
+        root[:] = np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))
+        return
+    half = len(matrix) // 2
+    first = root[:half, :half]
+    second = root[half:, half:]
+    _fill_inverse_root(matrix[:half, :half], first)
+    across = _lower_times(first, matrix[:half, half:])
+    rest = across.T @ across
+    _fill_inverse_root(np.subtract(matrix[half:, half:], rest, out=rest), second)
+    np.negative(_lower_times(second, across.T @ first), out=root[half:, :half])
+
+
+def _lower_times(lower: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """lower @ matrix, passing over most of the zeros above its diagonal."""
+    product = np.empty(matrix.shape)
+    for rows in spans(len(lower), 2 * _SMALL_SIDE):
+        np.matmul(lower[rows, : rows.stop], matrix[: rows.stop], out=product[rows])
+    return product
+
+
 def trace_between(root: np.ndarray, banded: np.ndarray) -> float:
-    """Of root @ banded @ root.T, for the cost of the entries of `banded` that are near its diagonal."""
+    """Of root @ banded @ root.T, for a root that is lower triangular and the cost of the band."""
     trace = 0.0
     for columns in spans(len(banded), _SMALL_SIDE):
         rows = np.flatnonzero(banded[:, columns].any(axis=1))
-        trace += np.vdot(root[:, rows] @ banded[rows, columns], root[:, columns])
+        if len(rows):
+            band = slice(rows[0], rows[-1] + 1)
+            below = root[columns.start :]
+            trace += np.vdot(below[:, band].T @ below[:, columns], banded[band, columns])
     return trace
 
 
