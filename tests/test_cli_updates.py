@@ -87,7 +87,7 @@ def test_a_table_in_another_order_needs_all_the_files_and_new_rows_alone_need_sa
     for batches in [2, 1, 0], [2]:
         assert "as --since or" in refused(*sharing("2.share", batches, *since))
     for batches in [1], [0, 1, 2]:
-        assert "count twice; leave out --only-new" in refused(*sharing("2.share", batches, *since, "--only-new"))
+        assert "whole table with no --only-new" in refused(*sharing("2.share", batches, *since, "--only-new"))
     ok(*sharing("2.share", [2, 1, 0], *since, "--since", "0.share"))
     ok(*sharing("3.share", [3], *CLEAR, "--since", "2.share", "--only-new"))
     ok("merge", "plan.json", *(f"{at}.share" for at in range(4)), "-o", "model.tally")
@@ -139,6 +139,8 @@ def test_sealed_and_signed_updates_with_a_new_class():
 
     ok("merge", "plan.json", *opened(0, "plan.json"), "-o", "0.tally")
     updates = opened(1, "wider.json")
+    ok("envelopes", "wider.json", *updates[:2], "--onto", "0.tally", "-o", "next.envelopes")
+    assert "does not follow" in refused("envelopes", "plan.json", "north0.share", "--onto", "0.tally", "-o", "again")
     assert "as --onto" in refused("merge", "wider.json", "0.tally", *updates, "-o", "1.tally")
     ok("merge", "wider.json", "--onto", "0.tally", *updates, "-o", "1.tally")
     assert_holds("1.tally", [0, 1, 2, JOGGING], "wider.json")

@@ -123,6 +123,44 @@ def test_new_people_among_what_may_be_the_old_rows_are_doubted():
         pooled(PLAN, [0, 1]).share("north", since=first, only_new=True, new_people=True, **REAL)
 
 
+def test_a_batch_that_was_sent_is_never_new():
+    device = Device(PLAN, **REAL)
+    device.send(0)
+    device.send(1, new_people=True)
+    for batch in 0, 1:
+        with pytest.raises(tf.InvalidValueError, match="would count twice"):
+            pooled(PLAN, [batch]).share("north", since=device.last, only_new=True, budget=9, **REAL)
+    with pytest.raises(tf.InvalidValueError, match="are not new"):
+        device.send(1, new_people=True)
+    assert len(tf.Ledger().releases()) == 2
+
+
+def test_people_whose_ids_were_counted_are_not_new():
+    local = PLAN.estimator()
+    last = None
+    for batch, first_id in enumerate([0, ROWS, 2 * ROWS - 1]):
+        local.partial_fit(*Device.rows(batch), groups=first_id + np.arange(ROWS), rows_per_person=2)
+        if batch < 2:
+            last = local.share("north", since=last, new_people=bool(batch), **REAL)
+    with pytest.raises(tf.InvalidValueError, match="are not new"):
+        local.share("north", since=last, new_people=True, **REAL)
+    assert spent() == 1
+
+
+def test_the_ledger_must_have_the_share_that_is_followed(tmp_path):
+    device = Device(PLAN, **REAL)
+    device.send(0)
+    with pytest.raises(tf.BudgetError, match="the one that it used"):
+        device.send(1, ledger=tf.Ledger(tmp_path / "another.json"))
+
+
+def test_clear_rows_in_a_private_model_do_not_pass_for_private():
+    model = PLAN.merge([Device(PLAN, **REAL).send(0)]).partial_fit(*Device.rows(1))
+    model.model_.split = None  # as in the files of 0.1.0
+    with pytest.raises(tf.MergeError, match="since it was merged"):
+        PLAN.merge([model.to_bytes()])
+
+
 def test_with_no_ledger_the_caller_must_say_that_the_rows_are_new():
     first = Device(PLAN, **FAINT).send(0)
     with pytest.raises(tf.InvalidValueError, match="only_new=True"):
@@ -198,6 +236,23 @@ def test_sealed_updates_are_opened_in_a_sum_of_their_own(keys):
         plan.merge(updates)
     with pytest.raises(tf.MergeError, match="cannot be taken out"):
         plan.merge([updated], take_out=firsts[0])
+
+
+def test_a_sealed_gap_is_found_before_the_sum_is_opened(keys):
+    plan = protected(keys, epsilon=1.0, expected_rows=5000)
+    north, south = (Device(plan, name, trust=keys["ethics"].public, budget=3, **REAL) for name in ("north", "south"))
+    first = north.send(0)
+    model = plan.merge(opened(plan, keys, [first]))
+    north.send(1)  # which is lost
+    for share, words in (north.send(2), "version 0, which the model has"), (first, "does not follow"):
+        with pytest.raises(tf.MergeError, match=words):
+            tf.Envelopes.of(plan, [share], onto=model)
+    newcomer = south.send(3)
+    with pytest.raises(tf.MergeError, match="does not have its party"):
+        tf.Envelopes.of(plan, [south.send(4)], onto=model)
+    shares = [north.share(since=first, budget=4), newcomer]
+    assert tf.Envelopes.of(plan, shares, onto=model).parties == ("north", "south")
+    assert [part.version for part in plan.merge([model, *opened(plan, keys, shares)]).contributions_] == [3, 0]
 
 
 def exact_devices(plan, keys, names):

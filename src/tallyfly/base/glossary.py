@@ -153,7 +153,9 @@ _SHARING = {
         "The party's last share or update, or its path or bytes: only the rows learned after it are sent. If the model "
         "does not remember a clear one, give all the party's files so far.",
     ),
-    "only_new": Meaning("bool", "With `since`, says that the model was fitted on just the rows that came after it."),
+    "only_new": Meaning(
+        "bool", "With `since`, declares that the model was fitted on just the rows that came after it."
+    ),
     "new_people": Meaning(
         "bool", "Declares that no one in a private update was in the files that it follows, so that their ε do not add."
     ),
@@ -163,6 +165,11 @@ _SHARING = {
     "onto": Meaning(
         "estimator, path or bytes",
         "A model that you merged yourself, to add to. Under a plan that lists its parties, a saved one must come here.",
+    ),
+    "model so far": Meaning(
+        "estimator",
+        "For `Envelopes.of`, the model that the sum will be added to, which each update must follow.",
+        "onto",
     ),
     "new classes": Meaning(
         "list", "For `with_classes`, the classes to add, of the type of those that it has.", "classes"

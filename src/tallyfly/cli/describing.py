@@ -45,7 +45,14 @@ def kind_of_file(held: Any) -> str:
 
 
 def reveals(held: Any) -> str:
-    """One sentence."""
+    """A sentence or two."""
+    words = _revealed_by_kind(held)
+    if added := getattr(getattr(held, "plan", held), "added_classes", ()):
+        words += f" It also shows, with no noise, that these classes were added to the plan: {listed(added, 30)}."
+    return words
+
+
+def _revealed_by_kind(held: Any) -> str:
     kind = kind_of_file(held)
     if kind in describing_keys.WHAT:
         return describing_keys.reveals(held)

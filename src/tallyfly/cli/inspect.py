@@ -72,15 +72,12 @@ def inspect(
 
 
 def _show_summary(facts: dict[str, Any]) -> None:
-    from tallyfly.base.matching import listed
     from tallyfly.cli.listings import split_in_words
     from tallyfly.cli.talk import show
     from tallyfly.plans.families import FAMILIES
 
     if "fingerprint" in facts and "name" not in facts:
         show(f"Plan: {facts['fingerprint']}")
-    if facts.get("added_classes"):
-        show(f"Classes added to the plan: {listed(facts['added_classes'], 30)}")
     if any(party["follows"] for party in facts.get("parties", ())):
         show("An update: it merges only beside the files that it follows, or their model.")
     if "model" in facts:

@@ -40,14 +40,21 @@ def keygen(
     talk.show(key.public.fingerprint)
 
 
-def envelopes(plan_file: o.PlanFile, shares: SealedFiles, output: o.Output, as_json: o.Json = False) -> None:
+def envelopes(
+    plan_file: o.PlanFile,
+    shares: SealedFiles,
+    output: o.Output,
+    onto: Annotated[Path | None, Option(metavar="MODEL", help="Check that updates follow this model.")] = None,
+    as_json: o.Json = False,
+) -> None:
     """Check sealed shares, and gather the small part that keyholders need."""
     from tallyfly.cli import steps, talk
     from tallyfly.sharing.sealing.envelopes import Envelopes
 
     with talk.showing_notes():
-        steps.check_output(output, [plan_file, *shares])
-        batch = Envelopes.of(steps.open_file(plan_file, "plan"), shares)
+        steps.check_output(output, [plan_file, *shares, onto])
+        model = steps.open_file(onto, "model") if onto else None
+        batch = Envelopes.of(steps.open_file(plan_file, "plan"), shares, model)
         steps.save(batch, output, f"the envelopes of {_shares(len(batch.origins), batch.list_digest)}", as_json)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from tallyfly.jobs.parts import Chunk, Part
 from tallyfly.model.making import new_model
 from tallyfly.model.model import Model
-from tallyfly.model.updating import has_state
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
 from tallyfly.sharing.release import Sender
@@ -40,7 +39,7 @@ def with_sent_rows(
         for part in parts:
             part.feed(plan, lambda chunk: _learn_up_to(n_rows, model, chunk, rows_per_person))
     sums = model.sums()
-    return replace(sender, since=replace(since, recounted=sums)) if has_state(sums, state, plan, since) else sender
+    return replace(sender, since=replace(since, recounted=sums)) if since.names(sums, state, plan) else sender
 
 
 def _learn_up_to(n_rows: int, model: Model, chunk: Chunk, rows_per_person: int | None) -> None:

@@ -30,8 +30,18 @@ class Earlier(NamedTuple):
                 f"{plan.fingerprint[:12]}",
             )
             self.model.require_only_shares()
+            self._require_no_clear_rows()
             self._require_protected(plan)
         return Summand(self.title, self.model.contributions, self.model.sums, is_model=True).widened(narrow, plan)
+
+    def _require_no_clear_rows(self) -> None:
+        """Beside private shares. The oldest files show them only by not being private."""
+        model = self.model
+        could_be_private = model.plan.is_public and all(part.is_private for part in model.contributions)
+        require(
+            model.is_private or not could_be_private or _is_calibrated(model),
+            "it has learned exact rows since it was merged; give the model as it was merged",
+        )
 
     def _require_protected(self, plan: Plan) -> None:
         protection = plan.protection
@@ -59,11 +69,15 @@ def carried_over(earlier: Sequence[Earlier], plan: Plan) -> Settings | None:
     return chosen[0] if chosen and all(settings == chosen[0] for settings in chosen) else None
 
 
+def _is_calibrated(model: Model) -> bool:
+    return bool(model.calibration) or (isinstance(model, NoveltyFilter) and model.threshold is not None)
+
+
 def warn_of_what_is_lost(model: Model, title: str) -> None:
     lost = []
     if isinstance(model, Classifier) and model.is_refined:
         lost.append("refined")
-    if model.calibration or (isinstance(model, NoveltyFilter) and model.threshold is not None):
+    if _is_calibrated(model):
         lost.append("calibrated")
     if lost:
         done = " and ".join(lost)

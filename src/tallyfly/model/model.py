@@ -177,7 +177,7 @@ class Model:
         sums = self.sums()
         change = Change(sums, self._journal.marked(sums, self.plan.payload_kind))
         if sender.since:
-            change = change_since(sender.since, sender, self.plan, sums, change.journal)
+            change = change_since(sender.since, sender, self.plan, sums, change.journal, self._people)
             if sender.is_clear:
                 sender = replace(sender, state=change.state(self.plan, sender.since, sums))
         share = self._released_share(sender, change.sums, sums)

@@ -1,20 +1,17 @@
 """Which of a model's rows an update holds."""
 
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
 from tallyfly.base import records
-from tallyfly.errors import InvalidValueError, TallyflyWarning, require
+from tallyfly.errors import InvalidValueError, require
+from tallyfly.model import declarations
 from tallyfly.model.journal import MOST_MARKS, Journal
 from tallyfly.plans.plan import Plan
+from tallyfly.rows.people import People
 from tallyfly.sharing.history import STATE_DIGITS
-from tallyfly.sharing.parties import is_beyond_chance
 from tallyfly.sharing.release import Sender
-from tallyfly.sharing.share import Share
 from tallyfly.sharing.since import Since
-from tallyfly.sharing.trace import Trace
-from tallyfly.sums.classes import for_classes
 from tallyfly.sums.differences import Learned, difference
 
 _IF_ONLY_NEW = "if they all came after it, say so with `only_new=True`"
@@ -32,8 +29,18 @@ class Change(NamedTuple):
         return records.digest([since.follows.state, kind.digest(self.sums)])[:STATE_DIGITS]
 
 
-def change_since(since: Since, sender: Sender, plan: Plan, sums: Learned, journal: Journal) -> Change:
-    """`journal` is marked at the sums. Refuses rather than guess which rows are new."""
+def change_since(
+    since: Since, sender: Sender, plan: Plan, sums: Learned, journal: Journal, people: People | None
+) -> Change:
+    """`journal` is marked at the sums."""
+    change = _change(since, sender, plan, sums, journal)
+    if since.new_people:
+        declarations.require_new_people(change.sums, since, sender, plan, people)
+    return change
+
+
+def _change(since: Since, sender: Sender, plan: Plan, sums: Learned, journal: Journal) -> Change:
+    """Refuses rather than guess which rows are new."""
     kind = plan.payload_kind
     state = since.follows.state
     trace = sender.followed_trace()
@@ -43,7 +50,7 @@ def change_since(since: Since, sender: Sender, plan: Plan, sums: Learned, journa
         if (learned := journal.learned_since(name, kind)) is not None:
             return Change(learned, journal)
     if since.only_new:
-        _require_may_be_new(sums, since, trace, plan)
+        declarations.require_only_new(sums, since, sender, plan)
         return Change(sums, replace(journal, origin=state))
     if (earlier := since.exact_sums(plan)) is not None:
         return Change(_beyond(earlier, sums, since), replace(journal, origin=None))
@@ -52,32 +59,8 @@ def change_since(since: Since, sender: Sender, plan: Plan, sums: Learned, journa
         f"which of these rows came after {since.title} is unknown, and a private or sealed update is never a "
         "difference from an old file; give just the new rows, and say so with `only_new=True`",
     )
-    require(has_state(sums, state, plan, since), _unknown_update(since))
+    require(since.names(sums, state, plan), _unknown_update(since))
     return Change(difference(sums, sums), replace(journal, origin=None))
-
-
-def _require_may_be_new(sums: Learned, since: Since, trace: Trace | None, plan: Plan) -> None:
-    """The caller says that they are. Sums can show that to be wrong, but never that it is right."""
-    kind = plan.payload_kind
-    states = [since.follows.state, *([trace.state] if trace else [])]
-    if isinstance(since.last, Share):
-        states.append(since.last.contributions[0].digest)
-    sent = sums if any(has_state(sums, state, plan, since) for state in states) else since.recounted
-    require(
-        sent is None or not is_beyond_chance(kind, sent, kind.n_rows(sent)),
-        f"these rows include those of {since.title}, which would count twice; leave out `only_new=True`",
-    )
-    if trace and since.new_people and trace.may_be_in(sums):
-        doubt = f"these rows may include those of {since.title}; if they do, the update understates its epsilon"
-        warnings.warn(doubt, TallyflyWarning, stacklevel=2)
-
-
-def has_state(sums: Learned, state: str, plan: Plan, since: Since) -> bool:
-    """Whether they are the sums that had this name, when the plan had only the classes of `since`."""
-    narrow = since.plan_within(plan)
-    then = for_classes(sums, plan.classes or (), narrow.classes or ())
-    kind = narrow.payload_kind
-    return kind.n_rows(then) == plan.payload_kind.n_rows(sums) and kind.digest(then).startswith(state)
 
 
 def _beyond(earlier: Learned, sums: Learned, since: Since) -> Learned:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import warnings
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -35,6 +36,17 @@ class People:
         self.rows_per_person = rows_per_person
         self.remembered = remembered  # no file carries people's ids
         self.held: dict[str, Person] = {}  # by key
+        self._first_row_of: dict[str, int] = {}
+        self._first_rows = array("q")  # for each counted row, the first of its person's
+
+    def note_counted(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._first_rows.append(self._first_row_of.setdefault(key, len(self._first_rows)))
+
+    def have_returned(self, n_latest: int) -> bool:
+        """Whether anyone in the latest counted rows is in an earlier one too."""
+        start = len(self._first_rows) - n_latest
+        return min(self._first_rows[start:], default=start) < start
 
 
 @dataclass
@@ -45,6 +57,7 @@ class Admission:
     kept: np.ndarray | None = None
     people: People | None = None
     changed: dict[str, Person] = field(default_factory=dict)
+    counted: list[str] = field(default_factory=list)  # each kept row's key
 
     def of(self, labels: np.ndarray) -> np.ndarray:
         return labels if self.kept is None else labels[self.kept]
@@ -53,6 +66,7 @@ class Admission:
         """Call once the rows are counted."""
         if self.people:
             self.people.held.update(self.changed)
+            self.people.note_counted(self.counted)
         return self.people
 
 
@@ -71,15 +85,19 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
     rows = rows.of_persons(ids)
     keep = np.zeros(len(ids), bool)
     changed: dict[str, Person] = {}
+    counted = []
     for row, person in enumerate(ids.tolist()):
         spelling = person_spelling(person)
         if not spelling:
             raise InvalidValueError(f"row {row} has no person in `groups=`, so that person's rows cannot be limited")
         key = person_key(spelling)
         met = changed.get(key) or people.held.get(key, ())
-        keep[row], changed[key] = _with_row(met, spelling, people.rows_per_person)
+        is_counted, changed[key] = _with_row(met, spelling, people.rows_per_person)
+        if is_counted:
+            keep[row] = True
+            counted.append(key)
     kept = np.flatnonzero(keep)
-    return Admission(rows if keep.all() else rows.subset(kept), kept, people, changed)
+    return Admission(rows if keep.all() else rows.subset(kept), kept, people, changed, counted)
 
 
 def with_groups(rows: Rows, groups: Any) -> Rows:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tallyfly.base import limits
-from tallyfly.errors import DrownedError, TallyflyWarning, require
+from tallyfly.errors import BudgetError, DrownedError, TallyflyWarning, require
 from tallyfly.plans.drowning import SIZE_IT, drowning
 from tallyfly.plans.parameters import checked, checked_names
 from tallyfly.plans.plan import Plan
@@ -149,6 +149,11 @@ class Sender:
             self.since.require_like(self.privacy is not None, plan.protection.is_sealed)
         if self.privacy is None:
             return
+        if self.since and self.since.has_spent and self.ledger and not self.followed_release():
+            raise BudgetError(
+                f"the ledger {self.ledger.path} does not have {self.since.title}, so what was spent is unknown; give "
+                "the one that it used, as `ledger=`"
+            )
         plan.payload_kind.noise(self.privacy)
         plan.require_public()
         entries = plan.layout.n_entries + plan.n_moments
@@ -188,7 +193,9 @@ class Sender:
         followed = self.followed_release()
         return replace(wanted, follows=self.follows, parent=followed.key if followed else "")
 
-    def release_of_rows(self, plan: Plan, sums: Learned, split: Split | None, trace: Trace) -> Release:
+    def release_of_rows(
+        self, plan: Plan, sums: Learned, split: Split | None = None, trace: Trace | None = None
+    ) -> Release:
         """Likewise for a model's sums, with what tells the ledger that it has met these rows."""
         kind = plan.payload_kind
         wanted = replace(self.release_of(plan, kind.digest(sums), split), trace=trace)

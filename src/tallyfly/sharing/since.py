@@ -14,6 +14,7 @@ from tallyfly.sharing.sealing.opening import AnyShare, open_share
 from tallyfly.sharing.sealing.sealed_share import SealedShare
 from tallyfly.sharing.share import Share
 from tallyfly.sharing.summand import Summand, plan_of
+from tallyfly.sums.classes import for_classes
 from tallyfly.sums.differences import Learned
 
 
@@ -43,6 +44,12 @@ class Since:
         return _title_of(self.last)
 
     @property
+    def has_spent(self) -> bool:
+        """Whether the last share is private, and no experiment."""
+        last = self.last
+        return last.is_private and (isinstance(last, SealedShare) or not last.contributions[0].experiment)
+
+    @property
     def follows(self) -> Follows:
         last = self.last
         if isinstance(last, SealedShare):
@@ -60,6 +67,13 @@ class Since:
             return last.seal.conditions.plan_within(plan, self.title)
         Summand.under(plan, last)
         return plan_of(self.title, last.fingerprint, last.added_classes, plan)
+
+    def names(self, sums: Learned, state: str, plan: Plan) -> bool:
+        """Whether the sums had this name, when the plan had only the classes of the last share."""
+        narrow = self.plan_within(plan)
+        then = for_classes(sums, plan.classes or (), narrow.classes or ())
+        kind = narrow.payload_kind
+        return kind.n_rows(then) == plan.payload_kind.n_rows(sums) and kind.digest(then).startswith(state)
 
     def require_like(self, is_private: bool, is_sealed: bool) -> None:
         last = self.last

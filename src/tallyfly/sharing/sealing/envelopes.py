@@ -9,6 +9,7 @@ from tallyfly.base.docstrings import documented
 from tallyfly.base.records import Within
 from tallyfly.errors import InvalidFileError, InvalidTypeError, require
 from tallyfly.plans.plan import Plan
+from tallyfly.sharing.contribution import Contribution, party_key
 from tallyfly.sharing.sealing import sealed_share
 from tallyfly.sharing.sealing.conditions import Conditions
 from tallyfly.sharing.sealing.roll import Roll, first_repeat, in_order, list_digest
@@ -47,14 +48,17 @@ class Envelopes:
     name: str = field(default="", compare=False)  # where it came from, for error messages
 
     @classmethod
-    @documented(plan="sealed plan", shares="sealed shares")
-    def of(cls, plan: Plan, shares: Any) -> "Envelopes":
+    @documented(plan="sealed plan", shares="sealed shares", onto="model so far")
+    def of(cls, plan: Plan, shares: Any, onto: Any = None) -> "Envelopes":
         """Checks each share as `merge` will, and keeps its envelopes. A sum may be made of several such batches."""
         roll = Roll(plan)
+        merged = None if onto is None else _parties_in(onto)
         origins = []
         data = bytearray()
         for seal in seals_in(shares):
             roll.add(seal)
+            if merged is not None:
+                _require_next(seal, merged.get(party_key(seal.origin.party)))
             origins.append(seal.origin)
             data += seal.data
         if (twice := first_repeat(roll.party_marks)) is not None:
@@ -89,6 +93,24 @@ class Envelopes:
 
     def __repr__(self) -> str:
         return f"<Envelopes of {len(self.origins):,} share(s) under plan {self.conditions.plan[:12]}>"
+
+
+def _parties_in(model: Any) -> dict[str, Contribution]:
+    parts = getattr(getattr(model, "model_", model), "contributions", ())
+    require(parts, "`onto=` takes a merged model")
+    return {party_key(part.party): part for part in parts}
+
+
+def _require_next(seal: Seal, merged: Contribution | None) -> None:
+    """One share that does not fit the model would lose the whole sum, once that is opened."""
+    follows = seal.origin.follows
+    if merged is None and follows:
+        raise seal.refusal("is an update, and the model does not have its party; leave it out")
+    if merged and not (follows and merged.leads_to(follows)):
+        raise seal.refusal(
+            f"does not follow that party's version {merged.version}, which the model has; leave it out, and have the "
+            "party send its change since that version"
+        )
 
 
 def envelopes_in(opened: container.Container, name: str) -> Envelopes:
