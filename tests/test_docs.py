@@ -77,11 +77,20 @@ def test_sealing(capsys):
     assert float(capsys.readouterr().out) > 0.8
 
 
+def test_updates(capsys):
+    (code,) = blocks("docs/updates.md", "python")
+    exec(code, {})
+    assert capsys.readouterr().out == "25 25 50\n"
+
+
 def test_the_swarm_agrees(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["swarm.py"])
     runpy.run_path(str(ROOT / "examples/swarm.py"), run_name="__main__")
-    *_, accuracy, agreeing = capsys.readouterr().out.split()
-    assert float(accuracy) > 0.8 and agreeing == "8"
+    gossip, exported = capsys.readouterr().out.split("\n\n")
+    *_, accuracy, with_new_class, agreeing = gossip.split()
+    *_, accuracy_in_c, with_same_header = exported.split()
+    assert float(accuracy) > 0.8 and float(accuracy_in_c) == pytest.approx(float(accuracy), abs=0.005)
+    assert with_new_class == agreeing == with_same_header == "8"
 
 
 def anchors(page):

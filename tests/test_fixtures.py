@@ -21,6 +21,7 @@ from tallyfly.sharing.sealing.sealed_sum import SealedSum
 FIXTURES = ROOT / "tests/fixtures"
 BIRDS = FIXTURES / "format-1/birds.csv"
 ROUNDS = FIXTURES / "rounds-1"
+UPDATES = FIXTURES / "updates-1"
 EXPECTED = {
     f"{listing.parent.name}/{name}": answers
     for listing in sorted(FIXTURES.glob("*/expected.json"))
@@ -172,3 +173,25 @@ def test_a_sealed_score_file_gives_its_figures():
     answers = [folder / f"{name}-score.unseal" for name in HOLDERS]
     results = tf.pool_scores(tf.load(folder / "refined.tally"), [folder / "north.score", *answers])
     assert results["roc_auc"] == pytest.approx(0.71202097)
+
+
+@pytest.mark.parametrize("kind", ["clear", "private", "sealed"])
+def test_updates_and_a_new_class_merge_to_their_model(kind):
+    expected = json.loads((UPDATES / "probabilities.json").read_text("utf-8"))
+    plan = tf.load(UPDATES / ("sealed.json" if kind == "sealed" else "wider.json"))
+    sent = sorted(UPDATES.glob(f"{kind}-*"))
+    merged = plan.merge(sent, take_out=sent[:1] if kind == "clear" else ())
+    saved = tf.load(UPDATES / f"{kind}.tally")
+    assert merged.contributions_ == saved.contributions_
+    for model in merged, plan.merge([saved]):
+        np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected[kind], rtol=1e-6, atol=1e-9)
+
+
+def test_a_device_and_its_ledger_go_on_from_their_updates():
+    wider = tf.load(UPDATES / "plan.json").with_classes(["jog"])
+    assert wider == tf.load(UPDATES / "wider.json")
+    device = tf.load(UPDATES / "device.tally").partial_fit([[0, 0, 0, 0]], ["jog"])
+    assert device.share("north", None, version=3, since=UPDATES / "clear-1.share").contributions[0].rows == 41
+    update = device.share("north", None, since=UPDATES / "clear-2.share")
+    assert wider.merge([UPDATES / "clear.tally", update]).class_count_.sum() == 81
+    assert tf.Ledger(UPDATES / "ledger").spent("north") == (8, 0)
