@@ -4,16 +4,19 @@ import csv
 import io
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import tallyfly as tf
+from tallyfly.base.matching import MISSING
 from tallyfly.errors import TallyflyError
 from tallyfly.tables import sample
 from tallyfly.tables.batches import Batches, gather
 from tallyfly.tables.columns.choosing import Choices
+from tallyfly.tables.columns.numbers import parse_result
 from tallyfly.tables.columns.policy import LENIENT, STRICT
 from tallyfly.tables.columns.profile import Profile
 from tallyfly.tables.formats import delimited
@@ -81,6 +84,24 @@ def test_any_lines_are_cut_as_python_cuts_them_or_declined():
     assert 100 < n_regular < 500
 
 
+def test_texts_that_differ_in_one_byte_or_in_length_stay_apart():
+    texts = ["a" * n for n in range(42)] + ["\0" * n for n in range(1, 18)]
+    texts += ["a" * at + "b" + "a" * (n - at - 1) for n in range(42) for at in range(n)]
+    (array,) = RegularLines.of("\n".join([*texts, *texts[::-1], ""]).encode(), ",", 1).read({})[1]
+    assert array.dictionary.to_pylist() == texts and array.to_pylist() == texts + texts[::-1]
+
+
+@pytest.mark.parametrize("point", [".", ",", None])
+def test_every_short_text_that_it_takes_for_a_number_is_that_number(point):
+    texts = ["".join(each) for n in range(6) for each in product("-+01 .,e", repeat=n)]
+    line = RegularLines.of((";".join(texts) + "\n").encode(), ";", len(texts))
+    numbers = line._numbers(dict.fromkeys(range(len(texts)), point), (), 1)
+    assert len(numbers) > 200
+    for at, (number,) in numbers.items():
+        text = texts[at].strip()
+        assert repr(float(number)) == repr(np.nan if text in MISSING else parse_result(text, point))
+
+
 def outcome(work):
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always")
@@ -107,6 +128,9 @@ ODD_FIELDS = [
     "<5",
     "x",
     "-999",
+    "-999.0",
+    "-999,0",
+    "-9.99e2",
     '"4"',
 ]
 ODD_LINES = ["", "||", " | |", '""|""|""', "NA|NA|NA", "1|2", "1|east|a||", "3|Total|", '1|"east|a', "|é|a"]

@@ -27,6 +27,9 @@ _MOST_POWER = 22  # of ten, that a float64 holds exactly
 _TENS = 10 ** np.arange(_MOST_DIGITS + 1)
 _FLOAT_TENS = np.array([float(10**power) for power in range(_MOST_POWER + 1)])
 _FIRST_BYTES = np.array([2 ** (8 * n) - 1 for n in range(9)], np.uint64).view(np.int64)
+_LONGEST_KEY = 15  # bytes, which leave room for their number in two words
+_OWN_BYTES = _FIRST_BYTES[np.clip(np.arange(_LONGEST_KEY + 1)[:, None] - [0, 8], 0, 8)]  # [length, word]
+_HASHED = -1
 _SPREAD = 0x2545_F491_4F6C_DD1D
 _COMPARED = 32  # bytes at once
 _DECLINED = np.inf
@@ -227,18 +230,30 @@ def read_numbers(
 
 
 @helper
-def _hash(words: np.ndarray, start: int, stop: int, salt: int) -> int:
-    """The first and last words are taken with no branch, which is all of most fields."""
-    own_bytes = _FIRST_BYTES[np.uint64(min(stop - start, 8))]
-    mixed = (words[np.uint64(start)] & own_bytes ^ salt) * _SPREAD + stop - start
-    for at in range(start + 8, stop - 8, 8):
-        mixed = (mixed ^ mixed >> 29 ^ words[np.uint64(at)]) * _SPREAD
-    mixed = (mixed ^ mixed >> 29 ^ words[np.uint64(max(start, stop - 8))] & own_bytes) * _SPREAD
-    return (mixed ^ mixed >> 29) * _SPREAD >> 32
+def _mixed(mixed: int, word: int) -> int:
+    return (mixed ^ mixed >> 29 ^ word) * _SPREAD
 
 
 @helper
-def _are_equal(data: np.ndarray, start: int, other: int, length: int) -> bool:
+def _key(words: np.ndarray, start: int, stop: int, salt: int) -> tuple[int, int]:
+    """Two words that are a short text and its length; or else a hash of a long one, and `_HASHED`."""
+    length = stop - start
+    if length <= _LONGEST_KEY:
+        first = words[np.uint64(start)] & _OWN_BYTES[np.uint64(length), 0]
+        return first, words[np.uint64(start + 8)] & _OWN_BYTES[np.uint64(length), 1] | length << 56
+    mixed = salt + length
+    for at in range(start, stop - 8, 8):
+        mixed = _mixed(mixed, words[np.uint64(at)])
+    return _mixed(mixed, words[np.uint64(stop - 8)]), _HASHED
+
+
+@helper
+def _are_equal(data: np.ndarray, marks: np.ndarray, field: int, other_field: int) -> bool:
+    start, stop = _extent(data, marks, field)
+    other, other_stop = _extent(data, marks, other_field)
+    length = stop - start
+    if other_stop - other != length:
+        return False
     for done in range(0, length, _COMPARED):
         own_bytes = (1 << min(length - done, _COMPARED)) - 1
         if own_bytes & ~bitmask(load(data, start + done, _COMPARED) == load(data, other + done, _COMPARED)):
@@ -254,33 +269,40 @@ def number_texts(
     column: int,
     salt: int,
     slots: np.ndarray,
+    keys: np.ndarray,
     positions: np.ndarray,
     firsts: np.ndarray,
 ) -> int:
     """Gives each row its text's position among the column's distinct texts, and returns how many those are.
 
     `firsts` gets the field where each first appears. `slots` is a power of two of -1s, more than there are rows.
+    `keys` is room for two words a row.
     """
     width = (len(marks) - 1) // len(positions)
+    seed = np.int64(salt)
+    for row in range(len(positions)):  # a loop of its own, in which no row waits for another
+        start, stop = _extent(data, marks, row * width + column)
+        low, high = _key(words, start, stop, seed)
+        keys[row, 0] = low
+        keys[row, 1] = high
+        positions[row] = _mixed(_mixed(_mixed(seed, low), high), 0) >> 32 & len(slots) - 1
     n_distinct = 0
     for row in range(len(positions)):
         field = row * width + column
-        start, stop = _extent(data, marks, field)
-        slot = _hash(words, start, stop, np.int64(salt))
+        slot = np.int64(positions[row])
         while True:
-            slot &= len(slots) - 1
-            position = np.int64(slots[np.uint64(slot)])
-            if position < 0:
-                position = n_distinct
-                slots[np.uint64(slot)] = position
-                firsts[position] = field
+            other = np.int64(slots[np.uint64(slot)])
+            if other < 0:
+                slots[np.uint64(slot)] = row
+                firsts[np.uint64(n_distinct)] = field
+                positions[row] = n_distinct
                 n_distinct += 1
                 break
-            other, other_stop = _extent(data, marks, firsts[np.uint64(position)])
-            if other_stop - other == stop - start and _are_equal(data, start, other, stop - start):
+            is_alike = keys[np.uint64(other), 0] == keys[row, 0] and keys[np.uint64(other), 1] == keys[row, 1]
+            if is_alike and (keys[row, 1] != _HASHED or _are_equal(data, marks, field, other * width + column)):
+                positions[row] = positions[np.uint64(other)]
                 break
-            slot += 1
-        positions[row] = position
+            slot = slot + 1 & len(slots) - 1
     return n_distinct
 
 

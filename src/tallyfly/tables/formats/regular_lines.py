@@ -101,8 +101,9 @@ class RegularLines(Sequence[pa.Array]):
         slots = np.full(2 << self.n_rows.bit_length(), -1, np.int32)
         positions = np.empty(self.n_rows, np.int32)
         firsts = np.empty(self.n_rows, np.int64)
+        keys = np.empty((self.n_rows, 2), np.int64)
         n_distinct = kernels.number_texts(
-            self._data, self._words, self._marks, column, secret_salt(), slots, positions, firsts
+            self._data, self._words, self._marks, column, secret_salt(), slots, keys, positions, firsts
         )
         texts = self._texts(firsts[:n_distinct])
         return pa.DictionaryArray.from_arrays(pa.array(positions), texts, safe=False)
