@@ -4,11 +4,12 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.tiles import CACHED_BYTES, aligned
+from tallyfly.kernels.cpu.tiles import CACHE_LINE, CACHED_BYTES, aligned, fetch_next
 from tallyfly.kernels.cpu.vectors import bitmask, convert, lane, load, prefetch
 
 LANES = 8
 AHEAD = 48  # how many places ahead memory is asked for
+_SAMPLED = 128
 
 
 @helper
@@ -20,23 +21,46 @@ def _add(counts: np.ndarray, place: int, step: int, lowest: int) -> int:
     return lowest
 
 
+@helper
+def _extent(cells: np.ndarray, n_classes: int) -> tuple[int, int]:
+    """About where a slot's counts start and stop, by its first cells."""
+    low = 2**31
+    high = 0
+    for i in range(min(len(cells), _SAMPLED)):
+        low = min(low, np.int64(np.uint32(cells[i])))
+        high = max(high, np.int64(cells[i]))
+    return min(low, high) * n_classes, high * n_classes
+
+
 @kernel
 def add_counts(cells: np.ndarray, labels: np.ndarray, step: int, counts: np.ndarray, applied: np.ndarray) -> int:
     """Adds `step` for each row and slot, and marks the slots done. Returns the lowest count written, at most 0."""
-    lowest, flat, n_rows, whole = 0, counts.ravel(), len(labels), len(labels) - len(labels) % LANES
-    far = counts.nbytes > CACHED_BYTES
+    flat = counts.ravel()
+    n_rows = len(labels)
+    n_classes = counts.shape[1]
+    whole = n_rows - n_rows % LANES
+    lowest = 0
     for slot in range(len(cells)):
+        coming = min(slot + 1, len(cells) - 1)
+        start, stop = _extent(cells[coming], n_classes)
+        is_swept = (stop - start) * counts.itemsize <= n_rows * CACHE_LINE // 4
+        is_far = not is_swept and counts.nbytes > CACHED_BYTES
+        row_part = (stop - start) // max(whole, 1) + 1
+        next_counts = start
         for row in range(0, whole, LANES):  # places are read before any store, since a load may wait behind one
             own = convert(load(labels, row, LANES), np.int64)
-            places = convert(load(cells, slot * n_rows + row, LANES), np.int64) * counts.shape[1] + own
-            if far and slot + 1 < len(cells):  # the next slot's counts arrive while these are added
-                coming = convert(load(cells, (slot + 1) * n_rows + row, LANES), np.int64) * counts.shape[1] + own
+            places = convert(load(cells, slot * n_rows + row, LANES), np.int64) * n_classes + own
+            prefetch(cells, (slot + 1) * n_rows + row)
+            if is_swept:  # the next slot's counts arrive while these are added
+                next_counts = fetch_next(flat, next_counts, start + row * row_part)
+            elif is_far:
+                ahead = convert(load(cells, coming * n_rows + row, LANES), np.int64) * n_classes + own
                 for i in range(LANES):
-                    prefetch(flat, lane(coming, i))
+                    prefetch(flat, lane(ahead, i))
             for i in range(LANES):
                 lowest = _add(flat, lane(places, i), step, lowest)
         for row in range(whole, n_rows):
-            lowest = _add(flat, cells[slot, row] * counts.shape[1] + labels[row], step, lowest)
+            lowest = _add(flat, cells[slot, row] * n_classes + labels[row], step, lowest)
         applied[slot] = True
     return lowest
 

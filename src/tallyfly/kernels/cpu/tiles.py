@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.vectors import SQUARE, load, store, transpose_square
+from tallyfly.kernels.cpu.vectors import SQUARE, bits_in, load, prefetch, store, transpose_square
 
 CACHE_LINE = 64
 BYTE_LANES = 64
@@ -31,6 +31,15 @@ def aligned(_: Any, size: Any, dtype: Any) -> Any:
         return array._getvalue()  # noqa: SLF001 (Numba's own way)
 
     return kind(types.intp, dtype), emit
+
+
+@helper
+def fetch_next(array: np.ndarray, at: int, stop: int) -> int:
+    """Asks for the entries from `at` to `stop`, and returns where to go on. A few at a time overlap with the work."""
+    while at < stop:
+        prefetch(array, at)
+        at += 8 * CACHE_LINE // bits_in(array)
+    return at
 
 
 @helper

@@ -1,7 +1,8 @@
 """Readouts, computed from the tally as it stands, so that learning one row costs nothing more at the next predict.
 
-A vector holds one cell's counts for 16 classes. A block of rows visits GROUP RAMs at a time, whose counts stay in
-cache. Every row sums in the same order, so its votes do not depend on the batch.
+A vector holds 16 classes' counts for one row or, if the classes are few, two classes' for each of eight rows. Rows
+visit GROUP RAMs at a time, whose counts stay in cache. Every row sums in the same order, so its votes do not depend on
+the batch.
 """
 
 from typing import Any
@@ -10,11 +11,17 @@ import numpy as np
 
 from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY, GROUP
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.tiles import CACHED_BYTES, aligned
-from tallyfly.kernels.cpu.vectors import convert, full, load, prefetch, reinterpret, store, where
+from tallyfly.kernels.cpu.tiles import CACHE_LINE, CACHED_BYTES, aligned, fetch_next
+from tallyfly.kernels.cpu.vectors import LINES, convert, full, load, load_lines, prefetch, reinterpret, store, where
 
 LANES = CLASS_LANES
 AHEAD = 24  # rows
+_PAIR = LANES // LINES
+_FEW_CLASSES = 4
+_BAND = 192  # rows, whose places in a group's counts stay in the first cache
+_PITCH = _BAND + AHEAD
+_MOST_SWEPT_BYTES = 2**19
+_MOST_TABULATED = 2**16
 _ONE = 1023 << 52  # the bits of 1.0
 _MANTISSA = (1 << 52) - 1
 
@@ -25,36 +32,52 @@ def _start(cell: int, n: int) -> int:
 
 
 @helper
-def _find_starts(cells: np.ndarray, first: int, n: int, starts: np.ndarray) -> None:
-    """starts[probe, ram, row] is where the counts are for a group of RAMs. Those past the last read zeros."""
-    for probe in range(len(starts)):
-        for ram in range(GROUP):
-            slot = (first + ram) * len(starts) + probe
-            line = starts[probe, ram]
-            for row in range(cells.shape[1]):
-                line[row] = _start(cells[np.uint64(slot), row], n) if slot < len(cells) else 0
+def _find_starts(cells: np.ndarray, first_slot: int, top: int, n: int, starts: np.ndarray) -> None:
+    """starts[slot * _PITCH + row] is where a band's counts are. Rows and slots past the last read zeros."""
+    n_rows = min(_PITCH, cells.shape[1] - top)
+    for slot in range(first_slot, first_slot + len(starts) // _PITCH):
+        at = (slot - first_slot) * _PITCH
+        n_real = n_rows if slot < len(cells) else 0
+        row = 0
+        while row + LINES <= n_real:
+            own = convert(load(cells, slot * cells.shape[1] + top + row, LINES), np.int64)
+            store(starts, at + row, max(own + 1, 0) * n)
+            row += LINES
+        for blank in range(row, n_rows, LINES):
+            store(starts, at + blank, full(np.int64, 0, LINES))
+        while row < n_real:
+            starts[np.uint64(at + row)] = _start(cells[np.uint64(slot), np.uint64(top + row)], n)
+            row += 1
 
 
 @helper
-def _ask_for(starts: np.ndarray, row: int, buffer: np.ndarray) -> None:
-    for probe in range(len(starts)):
-        for ram in range(GROUP):
-            start = starts[np.uint64(probe), ram, np.uint64(row)]
-            prefetch(buffer, start)
-            prefetch(buffer, start + LANES - 1)  # a vector mostly straddles two lines
+def _ask_for(starts: np.ndarray, row: int, n_rows: int, n: int, buffer: np.ndarray) -> None:
+    for first in range(row, len(starts), _PITCH):
+        for at in range(first, first + n_rows):
+            prefetch(buffer, np.int64(starts[np.uint64(at)]))
+            prefetch(buffer, np.int64(starts[np.uint64(at)]) + n - 1)  # they often straddle two lines
 
 
 @helper
-def _counts(starts: np.ndarray, row: int, buffer: np.ndarray, at: int, cap: Any) -> Any:
-    """For each RAM of the group, the least of its probes, for 16 classes from `at`."""
-    a = b = c = d = e = f = g = h = cap
-    for probe in range(len(starts)):
-        found = starts[probe, :, np.uint64(row)]
-        a, b = min(a, load(buffer, found[0] + at, LANES)), min(b, load(buffer, found[1] + at, LANES))
-        c, d = min(c, load(buffer, found[2] + at, LANES)), min(d, load(buffer, found[3] + at, LANES))
-        e, f = min(e, load(buffer, found[4] + at, LANES)), min(f, load(buffer, found[5] + at, LANES))
-        g, h = min(g, load(buffer, found[6] + at, LANES)), min(h, load(buffer, found[7] + at, LANES))
-    return a, b, c, d, e, f, g, h
+def _find_counts(reading: Any, row: int, label: int, found: np.ndarray) -> None:
+    """found[ram * LANES] is a vector of the least of each RAM's probes. Noise makes some counts negative."""
+    starts, depth, buffer, most, is_paired = reading
+    for probe in range(depth):
+        first = probe * _PITCH + row
+        if is_paired:
+            for ram in range(GROUP):
+                counts = load_lines(buffer, label, starts, first + ram * depth * _PITCH, 1, _PAIR)
+                _keep_least(counts, probe, most, found, ram)
+        else:
+            for ram in range(GROUP):
+                start = np.int64(starts[np.uint64(first + ram * depth * _PITCH)])
+                _keep_least(load(buffer, start + label, LANES), probe, most, found, ram)
+
+
+@helper
+def _keep_least(counts: Any, probe: int, most: int, found: np.ndarray, ram: int) -> None:
+    cap = load(found, ram * LANES, LANES) if probe else full(found.dtype, most, LANES)
+    store(found, ram * LANES, min(max(counts, 0), cap))
 
 
 @kernel
@@ -87,6 +110,37 @@ def respond(rule: Any, cells: np.ndarray, depth: int, buffer: np.ndarray, out: n
         break_ties(cells, depth, buffer, rule.most, rule.fall_back, out)
 
 
+@helper
+def _add_decayed(found: np.ndarray, powers: np.ndarray, vote_of: np.ndarray, sums: np.ndarray, at: int, n: int) -> None:
+    for i in range(n):
+        vote = sums[np.uint64(at + i)]
+        if len(vote_of):
+            for ram in range(GROUP):
+                vote += vote_of[np.uint32(found[np.uint64(ram * LANES + i)])]
+        else:
+            for ram in range(GROUP):
+                vote += 1 - power(np.int64(found[np.uint64(ram * LANES + i)]), powers)
+        sums[np.uint64(at + i)] = vote
+
+
+@helper
+def _add_bleached(found: np.ndarray, bleach: int, sums: np.ndarray, at: int) -> None:
+    votes = full(found.dtype, 0, LANES)
+    for ram in range(GROUP):
+        votes = where(load(found, ram * LANES, LANES) >= bleach, votes + 1, votes)
+    store(sums, at, load(sums, at, LANES) + convert(votes, np.float64))
+
+
+@helper
+def _multiply_bayes(found: np.ndarray, gains: Any, sums: np.ndarray, products: np.ndarray, at: int) -> None:
+    product = load(products, at, LANES)
+    for ram in range(GROUP):
+        product = product * (convert(load(found, ram * LANES, LANES), np.float64) * gains + 1)
+    bits = reinterpret(product, np.int64)
+    store(products, at, reinterpret((bits & _MANTISSA) | _ONE, np.float64))
+    store(sums, at, load(sums, at, LANES) + convert(convert((bits - _ONE) >> 52, np.int32), np.float64))
+
+
 @kernel
 def sum_votes(
     kind: int, terms: np.ndarray, cells: np.ndarray, depth: int, buffer: np.ndarray, most: int, out: np.ndarray
@@ -97,53 +151,57 @@ def sum_votes(
     whose exponent is moved aside after each group, so that one logarithm serves all RAMs.
     """
     n_rows, n = out.shape
-    cap = full(buffer.dtype, most, LANES)
-    padded = -(-n // LANES) * LANES
-    far = buffer.nbytes > CACHED_BYTES
-    sums = aligned(n_rows * padded, np.float64)
+    is_paired = n <= _FEW_CLASSES and n_rows > 1
+    height = LINES if is_paired else 1  # a vector's rows
+    width = LANES // height  # and its classes
+    n_vectors = -(-n // width)
+    padded = n_vectors * width
+    sums = aligned((n_rows + -n_rows % height) * padded, np.float64)
     products = aligned(len(sums) if kind == BAYES else 0, np.float64)
+    gains = aligned(height * padded if kind == BAYES else 0, np.float64)
     sums[:] = 0.0
     products[:] = 1.0
+    for at in range(len(gains)):
+        gains[at] = terms[at // LANES * width + (at & width - 1)]
     powers = tabulate_powers(terms if kind == DECAY else terms[:0])
+    vote_of = aligned(most + 1 if kind == DECAY and most < min(cells.size * n, _MOST_TABULATED) else 0, np.float64)
+    for count in range(len(vote_of)):
+        vote_of[count] = 1 - power(count, powers)
+
     found = aligned(GROUP * LANES, buffer.dtype)
-    starts = np.empty((depth, GROUP, (n_rows + AHEAD) | 8), np.int64)  # lines a power of two apart would collide
-    starts.ravel()[:] = 0
-    for first in range(0, len(cells) // depth, GROUP):
-        _find_starts(cells, first, n, starts)
-        for row in range(n_rows):
-            if far:
-                _ask_for(starts, row + AHEAD, buffer)
-            for at in range(0, n, LANES):
-                total = load(sums, row * padded + at, LANES)
-                counts = _counts(starts, row, buffer, at, cap)
-                if kind == BLEACH:
-                    votes = full(buffer.dtype, 0, LANES)
-                    for ram in range(GROUP):
-                        votes = where(counts[ram] >= np.int64(terms[0]), votes + 1, votes)
-                    total = total + convert(votes, np.float64)
-                elif kind == BAYES:
-                    product = load(products, row * padded + at, LANES)
-                    gain = load(terms, at, LANES)
-                    for ram in range(GROUP):  # noise makes some counts negative
-                        product = product * (convert(max(counts[ram], 0), np.float64) * gain + 1)
-                    bits = reinterpret(product, np.int64)
-                    store(products, row * padded + at, reinterpret((bits & _MANTISSA) | _ONE, np.float64))
-                    total = total + convert(convert((bits - _ONE) >> 52, np.int32), np.float64)
-                else:
-                    for ram in range(GROUP):
-                        store(found, ram * LANES, max(counts[ram], 0))
-                    for label in range(min(LANES, n - at)):
-                        vote = sums[np.uint64(row * padded + at + label)]
-                        for ram in range(GROUP):
-                            vote += 1 - power(found[np.uint64(ram * LANES + label)], powers)
-                        sums[np.uint64(row * padded + at + label)] = vote
-                    continue
-                store(sums, row * padded + at, total)
+    starts = aligned(GROUP * depth * _PITCH, np.uint64)
+    reading = starts, depth, buffer, most, is_paired
+    part = len(buffer) * GROUP * depth // max(len(cells), 1)  # about a group's counts, as slots own cells in turn
+    is_swept = part * buffer.itemsize <= min(_MOST_SWEPT_BYTES, GROUP * n_rows * CACHE_LINE // 4)
+    is_far = not is_swept and buffer.nbytes > CACHED_BYTES
+    row_part = part // max(n_rows, 1) + 1
+    for group in range(-(-len(cells) // (GROUP * depth))):
+        next_counts = (group + 1) * part
+        next_cells = (group + 1) * GROUP * depth * n_rows
+        for top in range(0, n_rows, _BAND):
+            _find_starts(cells, group * GROUP * depth, top, n, starts)
+            for row in range(top, min(top + _BAND, n_rows), height):
+                next_cells = fetch_next(cells, next_cells, (group + 1) * GROUP * depth * n_rows + row * GROUP)
+                if is_swept:
+                    next_counts = fetch_next(buffer, next_counts, (group + 1) * part + row * row_part)
+                if is_far and row + AHEAD < n_rows:
+                    _ask_for(starts, row - top + AHEAD, height, padded, buffer)
+                for vector in range(n_vectors):
+                    label = vector * width
+                    at = row * padded + label * height
+                    _find_counts(reading, row - top, label, found)
+                    if kind == BLEACH:
+                        _add_bleached(found, np.int64(terms[0]), sums, at)
+                    elif kind == BAYES:
+                        _multiply_bayes(found, load(gains, label * height, LANES), sums, products, at)
+                    else:
+                        n_lanes = LANES if is_paired else min(LANES, n - label)
+                        _add_decayed(found, powers, vote_of, sums, at, n_lanes)
+
     for row in range(n_rows):
         for label in range(n):
-            out[row, label] = sums[row * padded + label]
-            if kind == BAYES:
-                out[row, label] = out[row, label] * np.log(2) + np.log(products[row * padded + label])
+            at = (row & -height) * padded + (label & -width) * height + (row & height - 1) * width + (label & width - 1)
+            out[row, label] = sums[at] * np.log(2) + np.log(products[at]) if kind == BAYES else sums[at]
 
 
 @helper
