@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import naive
 import numpy as np
 import pytest
@@ -86,7 +88,7 @@ def test_what_a_memory_cannot_do_is_refused(digits):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n_rams", [4, 200])  # with many wires, values are ranked first
+@pytest.mark.parametrize("n_rams", [4, 200])
 def test_missing_values_fall_in_the_naive_cells(dtype, n_rams):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((150, 3)).astype(dtype)
@@ -96,3 +98,18 @@ def test_missing_values_fall_in_the_naive_cells(dtype, n_rams):
     model = tf.WiSARDClassifier(6, 8, n_rams=n_rams, additive=False).fit(X, y)
     assert model.plan_.circuit.asks_missing.any() and model.plan_.encoder.missing_levels != (0,)
     np.testing.assert_array_equal(model.tally_.export().dense(), naive.Model(model.plan_, X, y).table())
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_hundreds_of_thresholds_in_any_order_give_the_naive_cells(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 256, (1100, 2)).astype(dtype)
+    if dtype != np.uint8:
+        X[rng.random(X.shape) < 0.1] = np.nan
+    y = np.arange(len(X)) % 2
+    plan = tf.make_plan(tf.WiSARDClassifier(9, 400, n_rams=70, width=16, additive=False), X, y)
+    thresholds = tuple(map(tuple, rng.uniform(-9, 265, (2, 400)).round(1).tolist()))
+    for own in (thresholds, tuple(tuple(sorted(each)) for each in thresholds)):
+        changed = replace(plan, encoder=replace(plan.encoder, thresholds=own))
+        table = changed.estimator().fit(X, y).tally_.export().dense()
+        np.testing.assert_array_equal(table, naive.Model(changed, X, y).table())

@@ -11,16 +11,16 @@ from tallyfly.base.records import Within
 from tallyfly.encoders import draws, wiring
 from tallyfly.encoders.base import Circuit, Encoder, Positive, require_image_shape
 from tallyfly.encoders.draws import Purpose
+from tallyfly.encoders.ladders import LadderedTuples
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cells import IGNORED
-from tallyfly.kernels.cpu.tuples import CUT_LANES, levels_reached, tuple_codes
+from tallyfly.kernels.cpu.tuples import Addressing
 
 MemoryName = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
 Position = Annotated[int, Within(least=0)]
 Weight = Annotated[int, Within(least=1, most=wiring.MAX_WEIGHT)]
 ALL_WIRES = 64  # the unit of `missing_wires`
 Part = Annotated[int, Within(least=0, most=ALL_WIRES)]
-_NO_LEVEL = 255  # a byte above all levels, which stands for a missing value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,14 +110,12 @@ class TupleCircuit(Circuit):
         self.bits = np.where(self.asks_missing, -1, wired)
         lit_by_missing = levels < _of_features(encoder.missing_levels, features)
         self.if_missing = self.asks_missing | (wired >= 0) & lit_by_missing
-        self._reads_missing = bool(self.if_missing.any())
         self.n_rams = len(self.bits)
         self.n_words = -(-encoder.tuple_size // 32)
         self.n_slots = self.n_rams * (encoder.depth if encoder.width else self.n_words)
         self.owners = None if encoder.owners is None else np.repeat(encoder.owners, encoder.depth)  # for each slot
         self.cost = 1 + self.bits.size // 64 + (self.n_slots + encoder.n_features) // 8  # nanoseconds a row, roughly
         self.kept = _bits_kept(encoder)
-        self._n_cuts = -(-encoder.resolution // CUT_LANES) * CUT_LANES
         n_probes = encoder.depth if encoder.width else 0
         self.salts = draws.words(encoder.random_state, Purpose.SALTS, self.n_rams, n_probes).astype(np.uint32)
 
@@ -130,26 +128,9 @@ class TupleCircuit(Circuit):
         self.columns = columns.astype(np.uint32)
 
     @cached_property
-    def _byte_thresholds(self) -> np.ndarray:
-        return np.floor(np.clip(self.thresholds, -1, 255)).astype(np.int16)
-
-    @cached_property
-    def _float32_thresholds(self) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            nearest = self.thresholds.astype(np.float32)
-            return np.where(nearest > self.thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-
-    @cached_property
-    def _ranking(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each used feature's thresholds, and for each wire, the number of them that a value must pass, less 1."""
-        cuts = np.full((self.encoder.n_features, self._n_cuts), np.inf)
-        cuts[:, : self.encoder.resolution] = self.encoder.thresholds
-        if self.used_features is not None:
-            cuts = cuts[self.used_features]
-        levels = (cuts[:, :, None] >= cuts[:, None, :]).sum(axis=2) - 1
-        wired = levels[self.columns, np.maximum(self.bits, 0) % self.encoder.resolution]
-        unlit = np.where(self.asks_missing, _NO_LEVEL - 1, _NO_LEVEL)
-        return cuts, np.where(self.bits < 0, unlit, wired).astype(np.int16)
+    def laddered(self) -> LadderedTuples:
+        addressing = Addressing(self.salts, self.encoder.width or 1, self.kept, self.encoder.ignore_zero)
+        return LadderedTuples(self.columns, self.thresholds, self.if_missing, addressing)
 
     @property
     def slot_classes(self) -> np.ndarray:
@@ -167,29 +148,9 @@ class TupleCircuit(Circuit):
             return (cells != IGNORED).sum(axis=0)[:, None]
         return len(cells)
 
-    def thresholds_for(self, dtype: np.dtype) -> np.ndarray:
-        """Rounded down to the rows' own type, which leaves every comparison as it is in float64."""
-        if dtype == np.uint8:
-            return self._byte_thresholds
-        return self._float32_thresholds if dtype == np.float32 else self.thresholds
-
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]: cells or, for a dict memory, address words. X has the used features."""
-        has_missing = self._reads_missing and X.dtype != np.uint8 and np.isnan(X.max(initial=0))
-        is_missing = np.isnan(X) if has_missing else None
-        # Bytes compare several times as fast as floats, which repays ranking where many wires read each feature.
-        many_wires = self.bits.size > 4 * X.shape[1] * self._n_cuts
-        if X.dtype != np.uint8 and self.encoder.resolution < _NO_LEVEL and many_wires:
-            cuts, thresholds = self._ranking
-            X = _ranked(X, cuts)
-        else:
-            thresholds = self.thresholds_for(X.dtype)
-        columns = self.columns
-        if is_missing is not None:
-            columns = columns + np.uint32(X.shape[1]) * self.if_missing
-            X = _beside_raised(X, is_missing)
-        width = self.encoder.width or 1
-        tuple_codes(X, columns, thresholds, self.salts, width, self.kept, self.encoder.ignore_zero, out, first)
+        self.laddered.encode(X, out, first)
 
 
 def _of_features(values: tuple[int, ...], features: np.ndarray) -> np.ndarray:
@@ -201,21 +162,6 @@ def _asks_missing(encoder: TupleEncoder, features: np.ndarray) -> np.ndarray:
         return np.zeros(features.shape, bool)
     lots = draws.below(ALL_WIRES, encoder.random_state, Purpose.MISSING, *features.shape)
     return lots < _of_features(encoder.missing_wires, features)
-
-
-def _beside_raised(X: np.ndarray, is_missing: np.ndarray) -> np.ndarray:
-    """The columns, in which a missing value is below all thresholds, and then a copy in which it is above them."""
-    highest = X.dtype.type(_NO_LEVEL if X.dtype == np.uint8 else np.inf)
-    both = np.hstack([X, np.where(is_missing, highest, X)])
-    both.flags.writeable = False
-    return both
-
-
-def _ranked(X: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    levels = np.empty(X.shape, np.uint8)
-    levels_reached(X, cuts, levels)
-    levels.flags.writeable = False
-    return levels
 
 
 def _wire(encoder: TupleEncoder) -> np.ndarray:

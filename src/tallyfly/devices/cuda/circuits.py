@@ -9,6 +9,7 @@ from tallyfly.devices.cuda.arrays import current_gpu, upload
 from tallyfly.devices.cuda.streams import Workspace
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
+from tallyfly.encoders.ladders import rounded_down
 from tallyfly.encoders.tuples import TupleCircuit
 from tallyfly.kernels.cuda import fly
 from tallyfly.kernels.cuda.columns import standardise
@@ -56,7 +57,7 @@ class TuplesOnGpu:
         if used is not None:  # only these are sent from the host
             self._columns[len(used)] = upload(columns)
         kinds = map(np.dtype, (np.uint8, np.float32, np.float64))
-        self._thresholds = {dtype: upload(circuit.thresholds_for(dtype)) for dtype in kinds}
+        self._thresholds = {dtype: upload(rounded_down(circuit.thresholds, dtype)) for dtype in kinds}
         self._if_missing = upload(circuit.if_missing)
         salts = upload(circuit.salts.ravel())
         depth = circuit.salts.shape[1]

@@ -1,30 +1,98 @@
 """WiSARD addresses and cells, straight from the values: the thermometer's bits are never stored.
 
-Bit i of a RAM's address is X[row, columns[ram, i]] > thresholds[ram, i], taken for 64 rows at a time on a
-transposed tile. Addresses are 32-bit words, lowest first. Results are laid out [slot, row].
+Rows are taken in tiles of 64. A *ladder* is some rising thresholds of one column, and a value's level on it is how
+many of them it is above. Levels are bytes, laid out [tile, ladder * LANES + row], so that a wire reads a whole tile
+with one comparison. Addresses are 32-bit words, lowest first. Results are laid out [slot, row].
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from tallyfly.kernels.cells import IGNORED, MIX_1, MIX_2
 from tallyfly.kernels.cpu.jit import helper, kernel
-from tallyfly.kernels.cpu.tiles import aligned, fill_tile
-from tallyfly.kernels.cpu.vectors import bitmask, convert, count_bits, full, load, reinterpret, store, where
+from tallyfly.kernels.cpu.tiles import aligned, fetch_next, fill_tile
+from tallyfly.kernels.cpu.vectors import convert, full, lane, load, opaque, reinterpret, store, where
 
 LANES = 64
-CUT_LANES = 32
+TOP_LEVEL = 127  # levels are signed, which more CPUs can compare
+BYTE_WIRES = 8
+_BAND = 16 * LANES  # rows that one RAM takes in turn, so that its wires stay in registers
+
+
+class Ladders(NamedTuple):
+    columns: np.ndarray
+    starts: np.ndarray  # of each one's thresholds, and then their number
+    thresholds: np.ndarray  # in the type that values are compared in
+    missing_levels: np.ndarray
+
+
+class Wires(NamedTuple):
+    """Bit i of a RAM's address is set if the level at places[ram, i] in a tile is above rungs[ram, i].
+
+    Both are padded to a multiple of BYTE_WIRES.
+    """
+
+    places: np.ndarray
+    rungs: np.ndarray
+
+
+class Addressing(NamedTuple):
+    """A slot owns `width` cells. An address's low `kept` bits stay as they are, and a hash of it gives the rest."""
+
+    salts: np.ndarray  # [ram, probe]
+    width: int
+    kept: int
+    ignore_zero: bool
 
 
 @helper
-def _half_word(tile: np.ndarray, columns: np.ndarray, thresholds: np.ndarray, ram: int, first: int) -> Any:
-    bits = full(np.uint16, 0, LANES)
-    for i in range(min(first + 16, columns.shape[1]) - 1, first - 1, -1):
-        at = np.uint64(ram), np.uint64(i)
-        bits = bits + bits
-        bits = where(load(tile, columns[at] * LANES, LANES) > thresholds[at], bits + 1, bits)
-    return convert(bits, np.uint32)
+def climb(values: Any, ladders: Ladders, ladder: int) -> Any:
+    """The levels of a vector of LANES values."""
+    kind = ladders.thresholds.dtype
+    level = full(kind, 0, LANES)
+    one = opaque(1)
+    for at in range(ladders.starts[ladder], ladders.starts[ladder + 1]):
+        level = where(values > ladders.thresholds[np.uint64(at)], level + one, level)
+    return where(values == values, level, ladders.missing_levels[ladder])
+
+
+@kernel
+def find_levels(X: np.ndarray, ladders: Ladders, levels: np.ndarray) -> None:
+    tile = aligned(X.shape[1] * LANES, ladders.thresholds.dtype)
+    for first in range(0, len(X), LANES):
+        fill_tile(X, first, tile, LANES)
+        for ladder in range(len(ladders.columns)):
+            values = load(tile, ladders.columns[ladder] * LANES, LANES)
+            store(levels, first * len(ladders.columns) + ladder * LANES, climb(values, ladders, ladder))
+
+
+@helper
+def _read_wires(levels: np.ndarray, tiles: Any, wires: Wires, ram: int, planes: np.ndarray) -> None:
+    """planes[byte * _BAND + row] is a byte of the RAM's address, for the rows of these tiles."""
+    places, rungs = wires
+    one = opaque(1)
+    none = full(np.uint8, 0, LANES)
+    for byte in range(places.shape[1] // BYTE_WIRES):
+        first = ram * places.shape[1] + byte * BYTE_WIRES
+        own_places = load(places, first, BYTE_WIRES)
+        own_rungs = load(rungs, first, BYTE_WIRES)
+        for tile in range(tiles[0], tiles[1]):
+            bits = none
+            for i in range(BYTE_WIRES):
+                is_lit = load(levels, tile * levels.shape[1] + lane(own_places, i), LANES) > lane(own_rungs, i)
+                bits = where(is_lit, bits + (one << i), bits)
+            store(planes, byte * _BAND + (tile - tiles[0]) * LANES, bits)
+
+
+@helper
+def _word(planes: np.ndarray, word: int, row: int) -> Any:
+    at = 4 * word * _BAND + row
+    value = full(np.uint32, 0, LANES)
+    for byte in range(4):
+        value = value | (convert(load(planes, at + byte * _BAND, LANES), np.uint32) << 8 * byte)
+    return value
 
 
 @helper
@@ -35,72 +103,64 @@ def _mix(h: Any) -> Any:
 
 
 @helper
-def _put(out: np.ndarray, slot: int, first: int, rows: int, values: Any, spare: np.ndarray) -> None:
-    if rows == LANES:
-        store(out, slot * out.shape[1] + first, values)
-    else:
-        store(spare, 0, values)
-        for row in range(rows):
-            out[slot, first + row] = spare[row]
+def _bucket(h: Any, n_buckets: int) -> Any:
+    """h × n_buckets / 2³²."""
+    if n_buckets & (n_buckets - 1):
+        return convert((convert(h, np.uint64) * n_buckets) >> 32, np.uint32)
+    return h >> (32 - trailing_zeros(n_buckets))
 
 
-@kernel
-def levels_reached(X: np.ndarray, cuts: np.ndarray, out: np.ndarray) -> None:
-    """out[row, column] = how many of cuts[column] the value is above. Their number is a multiple of CUT_LANES."""
-    for row in range(len(X)):
-        for column in range(X.shape[1]):
-            value = full(np.float64, X[row, column], CUT_LANES)
-            n = 0
-            for at in range(column * cuts.shape[1], (column + 1) * cuts.shape[1], CUT_LANES):
-                n += count_bits(bitmask(value > load(cuts, at, CUT_LANES)))
-            out[row, column] = n
+@helper
+def _cells(planes: np.ndarray, row: int, addressing: Addressing, slot: int, salt: int) -> Any:
+    _, width, kept, ignore_zero = addressing
+    lit = _word(planes, np.int64(0), row)
+    cells = (lit & ((1 << kept) - 1)) + slot * width
+    h = _mix(lit ^ salt)
+    for word in range(1, len(planes) // (4 * _BAND)):
+        more = _word(planes, word, row)
+        h = _mix(h ^ more)
+        lit = lit | more
+    if width >> kept > 1:
+        cells = cells + (_bucket(h, width >> kept) << kept)
+    signed = reinterpret(cells, np.int32)
+    return where(lit > 0, signed, IGNORED) if ignore_zero else signed
+
+
+@helper
+def _put(out: np.ndarray, at: int, n_rows: int, values: Any, spare: np.ndarray) -> None:
+    if n_rows >= LANES:
+        store(out, at, values)
+        return
+    store(spare, 0, values)
+    for row in range(n_rows):
+        store(out, at + row, load(spare, row, 1))
 
 
 @kernel
 def tuple_codes(
-    X: np.ndarray,
-    columns: np.ndarray,
-    thresholds: np.ndarray,
-    salts: np.ndarray,
-    width: int,
-    kept: int,
-    ignore_zero: bool,
-    out: np.ndarray,
-    out_first: int,
+    levels: np.ndarray, n_rows: int, wires: Wires, addressing: Addressing, out: np.ndarray, out_first: int
 ) -> None:
     """Writes the cell of each probe to out[ram * depth + probe, out_first + row], with depth = salts.shape[1].
 
-    A slot owns `width` cells. The address's low `kept` bits stay as they are, and a hash of it gives the rest. With
-    no salts, the addresses themselves go to out[word * n_rams + ram, out_first + row].
+    With no salts, the addresses themselves go to out[word * n_rams + ram, out_first + row].
     """
-    n_rams, depth = salts.shape
-    n_words = -(-columns.shape[1] // 32)
-    buckets = width >> kept
-    tile = aligned(X.shape[1] * LANES, thresholds.dtype)
-    words = aligned(n_words * LANES, np.uint32)
+    n_rams, depth = addressing.salts.shape
+    n_words = -(-wires.places.shape[1] // 32)
+    planes = aligned(4 * n_words * _BAND, np.uint8)
+    planes[:] = 0
     spare = aligned(LANES, np.int32)
-    for first in range(0, len(X), LANES):
-        rows = fill_tile(X, first, tile, LANES)
+    for top in range(0, n_rows, _BAND):
+        height = min(_BAND, n_rows - top)
         for ram in range(n_rams):
-            lit = full(np.uint32, 0, LANES)
-            for w in range(n_words):
-                word = _half_word(tile, columns, thresholds, ram, 32 * w)
-                if 32 * w + 16 < columns.shape[1]:
-                    word = word | (_half_word(tile, columns, thresholds, ram, 32 * w + 16) << 16)
-                if depth:
-                    store(words, w * LANES, word)
-                    lit = lit | word
-                else:
-                    _put(out, w * n_rams + ram, out_first + first, rows, word, spare)
-            for probe in range(depth):
-                slot = ram * depth + probe
-                cell = (load(words, 0, LANES) & ((1 << kept) - 1)) + slot * width
-                if buckets > 1:
-                    h = full(np.uint32, salts[ram, probe], LANES)
-                    for w in range(n_words):
-                        h = _mix(h ^ load(words, w * LANES, LANES))
-                    cell = cell + (convert((convert(h, np.uint64) * buckets) >> 32, np.uint32) << kept)
-                signed = reinterpret(cell, np.int32)
-                if ignore_zero:
-                    signed = where(lit > 0, signed, IGNORED)
-                _put(out, slot, out_first + first, rows, signed, spare)
+            _read_wires(levels, (top // LANES, -(-(top + height) // LANES)), wires, ram, planes)
+            for i in range(depth or n_words):
+                slot = ram * depth + i if depth else i * n_rams + ram
+                first = slot * out.shape[1] + out_first + top
+                for row in range(0, height, LANES):
+                    if depth:
+                        codes = _cells(planes, row, addressing, slot, addressing.salts[ram, i])
+                    else:
+                        codes = reinterpret(_word(planes, i, row), np.int32)
+                    below = first + row + out.shape[1]
+                    fetch_next(out, below, below + LANES)
+                    _put(out, first + row, height - row, codes, spare)
