@@ -13,6 +13,7 @@ from tallyfly.kernels.cpu.votes import respond
 from tallyfly.plans.readout import Rule
 from tallyfly.plans.voting import Voting
 from tallyfly.sums.counts import Counts
+from tallyfly.sums.tally import type_for
 
 FINEST = 2**15 - 1  # steps, to which refined weights are rounded even with no budget
 _WORD_BITS = 64
@@ -37,7 +38,8 @@ def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
 def votes_under(rule: Rule, counts: np.ndarray) -> np.ndarray:
     """[row, class] from counts[unit, row, class], by the model's own kernel."""
     n_units, n_rows, n_classes = counts.shape
-    buffer = np.concatenate([np.zeros(n_classes, np.int64), counts.ravel(), np.zeros(CLASS_LANES, np.int64)])
+    dtype = type_for(np.array([rule.most]))  # the tally's, for which the kernel is compiled already
+    buffer = np.pad(counts.ravel().astype(dtype), (n_classes, CLASS_LANES))
     cells = np.arange(n_units * n_rows, dtype=np.int32).reshape(n_units, n_rows)
     votes = np.empty((n_rows, n_classes))
     respond(rule, cells, 1, buffer, votes)
