@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallyfly as tf
+from tallyfly.base import limits
 from tallyfly.tables.columns.histogram import Histogram
 
 families = pytest.mark.parametrize("make", [tf.WiSARDClassifier, tf.FlyNNClassifier, tf.FlyBloomFilter])
@@ -191,3 +192,10 @@ def test_boolean_labels_from_csv_and_parquet_are_two_classes(words, tmp_path):
     plan = tf.make_plan(tf.WiSARDClassifier(), surveys=[tf.survey(path, label="y") for path in paths])
     assert repr(plan.classes) == "(False, True)"
     assert [tf.read_table(path, plan)[1].sum() for path in paths] == [10, 48]
+
+
+def test_a_survey_may_be_larger_than_a_header(tmp_path, monkeypatch):
+    X = np.random.default_rng(0).random((500, 4))
+    tf.survey(X).save(tmp_path / "north.survey")
+    monkeypatch.setattr(limits, "MAX_HEADER_BYTES", (tmp_path / "north.survey").stat().st_size // 2)
+    assert tf.make_plan(tf.FlyBloomFilter(64), surveys=[tmp_path / "north.survey"]).encoder.n_features == 4

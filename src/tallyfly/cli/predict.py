@@ -36,12 +36,11 @@ def predict(
     from tallyfly.cli.sources import Sources
     from tallyfly.errors import require
     from tallyfly.model.novelty_filter import NoveltyFilter
-    from tallyfly.tables.formats.opening import TABLE_SUFFIXES
     from tallyfly.tables.selection import Selection
 
     with talk.showing_notes():
         suffix = output.suffix.lower() if output else ""
-        is_another_format = suffix in (".gz", *TABLE_SUFFIXES) and suffix not in (".csv", ".tsv")
+        is_another_format = output and steps.is_table(output) and suffix not in (".csv", ".tsv")
         require(not is_another_format, f"predict writes CSV or TSV, not {suffix}")
         selection = Selection(carry=ids or (), allow_unknown=allow_unknown or ())
         sources = Sources(data, scheduler, reading, selection, label, needs_labels=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallyfly.base import threads
 from tallyfly.devices import batching
-from tallyfly.devices.device import Emit, LabelsOf
+from tallyfly.devices.device import EmitVotes, LabelsOf
 from tallyfly.devices.ranking import comparable, rankable_matrix, refuse_nan
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
@@ -95,7 +95,7 @@ class Cpu:
         tally.change(step * class_rows, write, self.n_threads, undoable)
         return tally
 
-    def respond(self, circuit: Circuit, tally: CountTable, rows: Rows, rule: Rule, emit: Emit) -> None:
+    def respond(self, circuit: Circuit, tally: CountTable, rows: Rows, rule: Rule, emit: EmitVotes) -> None:
         n_classes = tally.layout.n_classes
 
         def answer(span: slice) -> None:

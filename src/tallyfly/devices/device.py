@@ -12,7 +12,7 @@ from tallyfly.rows.blocks import Rows
 from tallyfly.sums.count_table import CountTable
 
 LabelsOf = Callable[[slice], np.ndarray]  # the class numbers of a span of rows
-Emit = Callable[[slice, np.ndarray, np.ndarray], None]
+EmitVotes = Callable[[slice, np.ndarray, np.ndarray], None]
 
 
 class Device(Protocol):
@@ -35,5 +35,5 @@ class Device(Protocol):
     def count(self, circuit: Circuit, tally: CountTable, rows: Rows, labels_of: LabelsOf, step: int) -> CountTable:
         """The tally with the rows added or subtracted: the same object, or a new one. A failure changes nothing."""
 
-    def respond(self, circuit: Circuit, tally: CountTable, rows: Rows, rule: Rule, emit: Emit) -> None:
+    def respond(self, circuit: Circuit, tally: CountTable, rows: Rows, rule: Rule, emit: EmitVotes) -> None:
         """Calls emit(span, votes[row, class], cells[slot, row]) for each span of rows, from any thread."""

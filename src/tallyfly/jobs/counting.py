@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallyfly.base.progress import Progress
 from tallyfly.devices.cpu import Cpu
 from tallyfly.errors import require
 from tallyfly.jobs.parts import Chunk, Part, Take
-from tallyfly.jobs.runners import Here, Progress, Runner, settings_for_tasks
+from tallyfly.jobs.runners import Here, Runner, settings_for_tasks
 from tallyfly.jobs.splits import split_of
 from tallyfly.model import bounds
 from tallyfly.model.making import new_model

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallyfly.base.progress import Progress
 from tallyfly.errors import TallyflyWarning
 from tallyfly.jobs.answering import Respondent
 from tallyfly.jobs.counting import count, read
 from tallyfly.jobs.parts import TablePart
 from tallyfly.jobs.recounting import with_sent_rows
-from tallyfly.jobs.runners import Here, Progress, Runner
+from tallyfly.jobs.runners import Here, Runner
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.refinement.protocol import Problem
@@ -25,7 +26,7 @@ from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 
 
-class Sent(NamedTuple):
+class Shared(NamedTuple):
     share: AnyShare
     report: Report
     n_counted: int  # fewer than the report's rows, if each person's were limited
@@ -60,12 +61,12 @@ class PartyJob:
         report.judge(self.title)
         require_one_row_each(report.repeated_people, self.title)
 
-    def share(self) -> Sent:
+    def share(self) -> Shared:
         """For a party whose own people see any refusal."""
         model, report = self.count()
         sender = with_sent_rows(self.sender, self._parts_to_read, self.plan, model.settings, self.rows_per_person)
         share = model.share(sender)
-        return Sent(share, report, model.n_rows, _rows_in(share, sender, model))
+        return Shared(share, report, model.n_rows, _rows_in(share, sender, model))
 
     def share_on_request(self, expected_rows: int) -> AnyShare:
         """For a party that answers others, who see every refusal. So none may depend on rows that it hides.

@@ -9,12 +9,12 @@ from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
 from tallyfly.base import container
+from tallyfly.base.progress import Progress
 from tallyfly.model.making import opened_model
 from tallyfly.model.model import Model
 from tallyfly.plans.settings import Settings
 
 Result = TypeVar("Result")
-Progress = Callable[[float], None]  # hears the part of the work that is done
 
 
 class Runner(Protocol):

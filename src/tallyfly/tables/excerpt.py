@@ -1,10 +1,10 @@
 """What planning needs of a table, in memory that does not grow with its rows."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from tallyfly.base.progress import Progress
 from tallyfly.encoders.draws import mix
 from tallyfly.rows.column import Column
 from tallyfly.rows.column_rows import ColumnRows
@@ -30,7 +30,7 @@ class Excerpt(NamedTuple):
         return len(self.rows) == self.n_rows
 
 
-def excerpt_of(batches: Batches, progress: Callable[[float], None] = lambda _: None) -> Excerpt:
+def excerpt_of(batches: Batches, progress: Progress = lambda _: None) -> Excerpt:
     """Each row draws a lot by its number, and those with the lowest are kept. So a sorted table is sampled fairly."""
     most = max(LEAST_ROWS, MOST_VALUES // len(batches.columns))
     kept: list[Batch] = []

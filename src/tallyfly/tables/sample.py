@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tallyfly.base.progress import Progress
 from tallyfly.rows.arrays import is_frame, is_numeric
 from tallyfly.rows.column import Column, ranked
 from tallyfly.rows.column_rows import ColumnRows
@@ -19,7 +20,7 @@ from tallyfly.tables.formats.opening import open_table
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Table
 from tallyfly.tables.selection import Selection
-from tallyfly.tables.surveys import Progress, profile_table
+from tallyfly.tables.surveys import profile_table
 
 
 def sample_batches(

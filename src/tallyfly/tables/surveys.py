@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Literal
@@ -14,6 +14,7 @@ import pyarrow as pa
 from tallyfly.base import container, files
 from tallyfly.base.docstrings import documented
 from tallyfly.base.matching import MISSING, canonical, name_key, tidy
+from tallyfly.base.progress import Progress
 from tallyfly.errors import InvalidValueError, MergeError, TallyflyWarning, require
 from tallyfly.rows.arrays import array_rows, is_frame
 from tallyfly.rows.column import MAX_CATEGORIES
@@ -39,7 +40,6 @@ from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.formats.table import Piece, Table
 from tallyfly.tables.report import no_rows_in_words, warn_unlabelled
 
-Progress = Callable[[float], None]
 LabelKind = Literal["text", "boolean"]
 _LABEL_KINDS: dict[pa.DataType, LabelKind] = {pa.string(): "text", pa.bool_(): "boolean"}
 _MOST_LABELS = 256  # with more, columns are not counted by class
@@ -293,9 +293,8 @@ def add_surveys(sources: Iterable[Survey | files.Source]) -> Survey:
 
 
 def _open(source: files.Source) -> Survey:
-    data = files.read(source)
-    with files.blame(files.name_of(source)):
-        return Survey.from_container(container.unwrap(data))
+    with container.opening(source) as opened:
+        return Survey.from_container(opened)
 
 
 def _keyed(profiles: Sequence[Profile]) -> dict[str, Profile]:

@@ -10,7 +10,7 @@ from tallyfly.devices import batching
 from tallyfly.devices.cuda.arrays import DeviceRows, device_view, indices_like, upload
 from tallyfly.devices.cuda.circuits import on_gpu
 from tallyfly.devices.cuda.streams import Finish, Workspace, each_chunk, refusing_what_does_not_fit
-from tallyfly.devices.device import Emit, LabelsOf
+from tallyfly.devices.device import EmitVotes, LabelsOf
 from tallyfly.devices.ranking import comparable, rankable_matrix, refuse_nan, require_rankable
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
@@ -168,7 +168,7 @@ class Cuda:
         return tally
 
     @refusing_what_does_not_fit()
-    def respond(self, circuit: Circuit, tally: CountTable, rows: Rows, rule: Rule, emit: Emit) -> None:
+    def respond(self, circuit: Circuit, tally: CountTable, rows: Rows, rule: Rule, emit: EmitVotes) -> None:
         n_classes = tally.layout.n_classes
         terms = upload(rule.terms)
         reading = circuit.depth, upload(tally.buffer), int(rule.most)
