@@ -1,7 +1,5 @@
 """The `tallyfly` command. Commands import what they need when they run, so that `--help` is quick."""
 
-import atexit
-import gc
 import os
 import signal
 import sys
@@ -29,6 +27,7 @@ from tallyfly.cli import (
     widen,
 )
 from tallyfly.cli.flags import with_flags
+from tallyfly.cli.garbage import collect_rarely
 from tallyfly.cli.options import Command
 from tallyfly.cli.without_pandas import without_pandas
 from tallyfly.errors import TallyflyError
@@ -74,9 +73,7 @@ app.add_typer(flower.app, name="flower")
 
 
 def main() -> None:
-    # Numba and scikit-learn make many objects and little garbage; searching them is a third of a short run.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
     for name in ("SIGTERM", "SIGHUP"):  # leave as for Ctrl-C, so that drafts are removed
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))

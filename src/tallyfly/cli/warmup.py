@@ -10,13 +10,14 @@ from joblib import Parallel, delayed
 
 from tallyfly.base import threads
 from tallyfly.cli import talk
+from tallyfly.cli.garbage import collect_rarely
 from tallyfly.cli.kernel_calls import CALLS
 from tallyfly.errors import FileAccessError, TallyflyWarning
 from tallyfly.kernels.cpu import jit
 from tallyfly.kernels.cpu.cache import folders_for
 
 _MOST_PROCESSES = 4  # more would mostly compile the same kernels at once
-_PROCESS_BYTES = 2**29
+_PROCESS_BYTES = 800_000_000
 
 
 def run() -> None:
@@ -27,8 +28,9 @@ def run() -> None:
         )
     start = time.perf_counter()
     processes = Parallel(_n_processes(), return_as="generator_unordered", batch_size=1)
-    with talk.progress("Compiling") as advance:
-        for n_done, _ in enumerate(processes(map(delayed(_without_notes), CALLS)), 1):
+    with talk.progress("Compiling") as advance, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A worker stopped")  # joblib replaces one that has grown, and loses no call
+        for n_done, _ in enumerate(processes(map(delayed(_in_a_process), CALLS)), 1):
             advance(n_done / len(CALLS))
     talk.say(f"The kernels are ready in {folder} ({time.perf_counter() - start:.0f} s).")
 
@@ -39,7 +41,8 @@ def _n_processes() -> int:
     return max(1, min(threads.thread_count(None), _MOST_PROCESSES, n_that_fit))
 
 
-def _without_notes(call: Callable[[], None]) -> None:
+def _in_a_process(call: Callable[[], None]) -> None:
+    collect_rarely()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TallyflyWarning)  # they are about made-up rows
         call()

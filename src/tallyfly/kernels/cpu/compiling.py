@@ -11,6 +11,9 @@ from numba import _dynfunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+# They search every function for inner functions, comprehensions and array expressions, which kernels do without.
+_IDLE_PASSES = ("inline_closure_likes", "nopython_rewrites")
+
 
 class _KernelCode(JITCodeLibrary):
     """Optimised as a whole, and not first a function at a time."""
@@ -31,6 +34,12 @@ class _HelperCode(_KernelCode):
 
 class KernelCompiler(Compiler):
     code_class = _KernelCode
+
+    def define_pipelines(self) -> list[Any]:
+        pipelines = super().define_pipelines()
+        for pipeline in pipelines:
+            pipeline.passes = [(step, about) for step, about in pipeline.passes if step.name() not in _IDLE_PASSES]
+        return pipelines
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.code_class(self.state.targetctx.codegen(), function.__qualname__)
