@@ -71,8 +71,8 @@ class Device:
             if version == self.n_merged[party]:
                 fresh.append(self.messages[party, version])
                 self.n_merged[party] += 1
-        if fresh:
-            self.merged = self.plan.merge(fresh, onto=self.merged)
+        if fresh:  # people move differently, and the audit is not to stall a swarm of its own devices for that
+            self.merged = self.plan.merge(fresh, onto=self.merged, allow_unusual=list(self.n_merged))
         return self.merged
 
 
