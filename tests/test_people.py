@@ -67,6 +67,23 @@ def test_a_person_moves_at_most_their_rows_whichever_spellings_are_theirs(policy
             assert len(whole ^ without) <= most
 
 
+@given(ids=st.lists(st.sampled_from(SPELLINGS), min_size=1, max_size=12), most=st.integers(1, 4))
+def test_a_run_of_rows_is_admitted_as_its_rows_are_one_by_one(ids, most):
+    def outcome(batches):
+        people = None
+        counted = []
+        for batch in batches:
+            try:
+                admission = admit(people, True, batch, most, array_rows(np.zeros((len(batch), 1))))
+            except tf.InvalidValueError as error:
+                return str(error)
+            counted += [row in admission.kept for row in range(len(batch))]
+            people = admission.commit()
+        return counted, people.held
+
+    assert outcome([ids]) == outcome([[person] for person in ids])
+
+
 def test_doubtful_ids_are_refused_and_leave_the_model_as_it_was():
     model = PLAN.estimator().fit([[1], [2]], [0, 1], groups=["aB3", "c"], rows_per_person=1)
     with pytest.raises(tf.TallyflyError, match="'aB3' and 'Ab3'"):

@@ -83,21 +83,28 @@ def admit(people: People | None, fresh: bool, groups: Any, rows_per_person: int 
     )
     ids = _ids_of(groups, len(rows))
     rows = rows.of_persons(ids)
-    keep = np.zeros(len(ids), bool)
+    starts, lengths = _runs(ids)
+    admitted = []  # how many of each run's first rows
     changed: dict[str, Person] = {}
-    counted = []
-    for row, person in enumerate(ids.tolist()):
+    counted: list[str] = []
+    for row, person, n_rows in zip(starts.tolist(), ids[starts].tolist(), lengths.tolist(), strict=True):
         spelling = person_spelling(person)
         if not spelling:
             raise InvalidValueError(f"row {row} has no person in `groups=`, so that person's rows cannot be limited")
         key = person_key(spelling)
         met = changed.get(key) or people.held.get(key, ())
-        is_counted, changed[key] = _with_row(met, spelling, people.rows_per_person)
-        if is_counted:
-            keep[row] = True
-            counted.append(key)
-    kept = np.flatnonzero(keep)
-    return Admission(rows if keep.all() else rows.subset(kept), kept, people, changed, counted)
+        n_admitted, changed[key] = _with_rows(met, spelling, n_rows, people.rows_per_person)
+        admitted.append(n_admitted)
+        counted += [key] * n_admitted
+    kept = np.flatnonzero(np.arange(len(ids)) < np.repeat(starts + admitted, lengths))
+    return Admission(rows if len(kept) == len(ids) else rows.subset(kept), kept, people, changed, counted)
+
+
+def _runs(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The start and length of each run of one object. A table's reader gives one object for all the rows of an id."""
+    addresses = np.fromiter(map(id, ids), np.int64, len(ids))
+    starts = np.flatnonzero(np.diff(addresses, prepend=0))
+    return starts, np.diff(starts, append=len(ids))
 
 
 def with_groups(rows: Rows, groups: Any) -> Rows:
@@ -120,24 +127,22 @@ def warn_of_rows_left_out(n_rows: int, n_counted: int) -> None:
         warnings.warn(message, TallyflyWarning, stacklevel=3)
 
 
-def _with_row(met: Person, spelling: str, rows_per_person: int) -> tuple[bool, Person]:
-    """Whether one more row is counted, and what has then been met."""
-    if not met:
-        return True, (Spelled(spelling, 1),)
-    n_counted = n_left_out = n_counted_in_all = 0
+def _with_rows(met: Person, spelling: str, n_rows: int, rows_per_person: int) -> tuple[int, Person]:
+    """How many of some more rows are counted, and what has then been met."""
+    n_counted = n_left_out = 0
+    room = rows_per_person
     others = []
     for each in met:
-        n_counted_in_all += each.n_counted
+        room -= each.n_counted
         if each.spelling == spelling:
             _, n_counted, n_left_out = each
         else:
             others.append(each)
-    if n_counted_in_all < rows_per_person:
-        return True, (*others, Spelled(spelling, n_counted + 1, n_left_out))
-    ours = Spelled(spelling, n_counted, n_left_out + 1)
-    if others:
+    n_admitted = min(n_rows, room)
+    ours = Spelled(spelling, n_counted + n_admitted, n_left_out + n_rows - n_admitted)
+    if others and n_admitted < n_rows:
         _require_limit_holds(ours, others, rows_per_person)
-    return False, (*others, ours)
+    return n_admitted, (*others, ours)
 
 
 def _require_limit_holds(ours: Spelled, others: list[Spelled], rows_per_person: int) -> None:
