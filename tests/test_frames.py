@@ -234,3 +234,12 @@ def test_a_far_value_among_many_rows_is_named():
     frame.loc[2999, "age"] = 9000
     with pytest.warns(tf.TallyflyWarning, match="'age' has the value 9000, far outside"):
         model.predict(frame)
+
+
+@pytest.mark.parametrize("nothing", [np.nan, pd.NA, pd.NaT])
+def test_one_row_of_another_type_does_not_turn_no_value_into_a_category(nothing):
+    columns = {"dish": {"categories": ["rice", "1", str(nothing)]}}
+    plan = tf.make_plan(tf.WiSARDClassifier(), schema={"label": "y", "classes": [0, 1], "columns": columns})
+    for last in "1", 1:
+        frame = pd.DataFrame({"dish": pd.Series([nothing, *["rice"] * 30, last], dtype=object)})
+        assert np.isnan(batches.rows_in_memory(frame, plan.columns).values[0, 0])

@@ -1,5 +1,6 @@
 """Tables that are in memory already: pandas and Polars frames, and arrays."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress
@@ -54,7 +55,13 @@ def _is_mixed(values: Any, array: pa.Array) -> bool:
 
 
 def as_text(values: Any) -> pa.Array:
-    return pa.array([text and text.encode(errors="replace") for text in map(text_of, values)], pa.string())
+    texts = (None if _is_null(value) else text_of(value) for value in values)
+    return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+
+
+def _is_null(value: Any) -> bool:
+    """As in a column of one type. Spelled out, it could be a category, and only because another row's type differs."""
+    return type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and math.isnan(value))
 
 
 def _stored(values: Any) -> Stored:
