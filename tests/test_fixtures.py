@@ -75,6 +75,31 @@ def test_a_share_keeps_its_signature_and_its_privacy():
     assert (privacy.epsilon, privacy.delta, privacy.rows_per_person) == (20, 0, 2)
 
 
+def test_a_partys_own_model_gives_the_private_share_that_it_gave():
+    folder = FIXTURES / "moments-1"
+    model = tf.load(folder / "own.tally")
+    assert model.class_count_.sum() == 40
+    again = model.share("north", 20, ledger=False)
+    assert again.contributions == tf.load(folder / "own-private.share").contributions
+    assert again.contributions[0].privacy.rows_per_person == 2
+
+
+def test_a_sum_of_shares_keeps_each_partys_part():
+    folder = FIXTURES / "moments-1"
+    model = tf.load(folder / "curves.json").merge([folder / "sum.share"])
+    parts = [(part.party, part.version, part.rows, part.split.fraction) for part in model.contributions_]
+    assert parts == [("north", 0, 63, 0.25), ("south", 3, 80, 0)]
+    assert model.class_count_.tolist() == [41, 50, 52]
+
+
+def test_a_score_file_keeps_its_groups():
+    folder = FIXTURES / "moments-1"
+    (division,) = tf.pool_scores(tf.load(folder / "curves.tally"), folder / "by-island.score")["divisions"]
+    groups = division["groups"]
+    assert [groups[name]["rows"] for name in ("Mull", "Skye", "Île")] == [26, 26, 28]
+    assert groups["Île"]["accuracy"] == pytest.approx(27 / 28)
+
+
 @pytest.mark.parametrize(("folder", "by_class"), [("format-1", False), ("moments-1", True)])
 def test_a_survey_still_plans(folder, by_class):
     survey = tf.load(FIXTURES / folder / "birds.survey")
