@@ -11,9 +11,11 @@ from tallyfly.devices.device import EmitVotes, LabelsOf
 from tallyfly.devices.ranking import comparable, rankable_matrix, refuse_nan
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
+from tallyfly.encoders.tuples import TupleCircuit
 from tallyfly.kernels.cpu import select, votes
 from tallyfly.plans.readout import Rule
 from tallyfly.rows.blocks import Rows
+from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.sums.count_table import CountTable
 from tallyfly.sums.stripes import Stripes
 
@@ -136,4 +138,7 @@ def _encode(circuit: Circuit, rows: Rows, span: slice, codes: np.ndarray, first:
         if circuit.sparse.is_quicker(block):
             codes[:, first : first + block.shape[0]] = circuit.sparse.winners(block).T
             return
+    if isinstance(rows, ColumnRows) and isinstance(circuit, TupleCircuit):
+        circuit.encode_columns(rows.values, rows.layout, span, codes, first)
+        return
     circuit.encode(rows.used_block(span, circuit.used_features), codes, first)

@@ -1,8 +1,11 @@
 """A tuple circuit's wires as the CPU reads them: each threshold is compared once, as a rung of a ladder."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tallyfly.base import threads
+from tallyfly.kernels.cpu.column_levels import NO_CATEGORY, Sources, find_column_levels
 from tallyfly.kernels.cpu.tiles import aligned_array
 from tallyfly.kernels.cpu.tuples import (
     BYTE_WIRES,
@@ -54,19 +57,35 @@ class LadderedTuples:
             self._ladders[dtype] = self._exact._replace(thresholds=rounded_down(self._exact.thresholds, dtype))
         return self._ladders[dtype]
 
-    def empty_levels(self, n_rows: int) -> np.ndarray:
-        return aligned_array((-(-n_rows // LANES), len(self._exact.columns) * LANES), np.int8)
-
-    def encode_levels(self, levels: np.ndarray, n_rows: int, out: np.ndarray, first: int) -> None:
-        tuple_codes(levels, n_rows, self._wires, self._addressing, out, first)
-
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         ladders = self.ladders_for(X.dtype)
-        height = max(1, _LEVEL_BYTES // (len(ladders.columns) * LANES)) * LANES
-        levels = self.empty_levels(min(height, len(X)))
-        for span in threads.spans(len(X), height):
-            find_levels(X[span], ladders, levels)
-            self.encode_levels(levels, span.stop - span.start, out, first + span.start)
+        self._encode(lambda span, levels: find_levels(X[span], ladders, levels), len(X), out, first)
+
+    def sources_in(self, layout: np.ndarray, used_features: np.ndarray | None) -> Sources:
+        """For rows of this `ColumnRows.layout`."""
+        ladders = self._exact
+        features = ladders.columns if used_features is None else used_features[ladders.columns]
+        columns, firsts, n_categories = layout[np.searchsorted(layout[:, 1], features, "right") - 1].T
+        categories = np.where(n_categories > 0, features - firsts, NO_CATEGORY)
+        is_passed = ladders.thresholds[:, None] < [0, 1]
+        return Sources(columns.copy(), categories, np.add.reduceat(is_passed, ladders.starts[:-1], dtype=np.int64))
+
+    def encode_columns(self, values: np.ndarray, sources: Sources, rows: slice, out: np.ndarray, first: int) -> None:
+        ladders = self.ladders_for(values.dtype)
+
+        def fill(span: slice, levels: np.ndarray) -> None:
+            find_column_levels(values, rows.start + span.start, span.stop - span.start, ladders, sources, levels)
+
+        self._encode(fill, rows.stop - rows.start, out, first)
+
+    def _encode(self, fill: Callable[[slice, np.ndarray], None], n_rows: int, out: np.ndarray, first: int) -> None:
+        """`fill` writes a span's levels."""
+        tile_size = len(self._exact.columns) * LANES
+        n_tiles = max(1, min(_LEVEL_BYTES // tile_size, -(-n_rows // LANES)))
+        levels = aligned_array((n_tiles, tile_size), np.int8)
+        for span in threads.spans(n_rows, n_tiles * LANES):
+            fill(span, levels)
+            tuple_codes(levels, span.stop - span.start, self._wires, self._addressing, out, first + span.start)
 
 
 def _changes(values: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from tallyfly.encoders.draws import Purpose
 from tallyfly.encoders.ladders import LadderedTuples
 from tallyfly.errors import require, require_at_most
 from tallyfly.kernels.cells import IGNORED
+from tallyfly.kernels.cpu.column_levels import Sources
 from tallyfly.kernels.cpu.tuples import Addressing
 
 MemoryName = Literal["table", "dict", "bloom", "counting-bloom", "count-min"]
@@ -126,6 +127,7 @@ class TupleCircuit(Circuit):
         self.used_features = used if 2 * len(used) < encoder.n_features else None  # else copying them out costs more
         columns = features if self.used_features is None else np.searchsorted(used, features)
         self.columns = columns.astype(np.uint32)
+        self._sources: dict[bytes, Sources] = {}
 
     @cached_property
     def laddered(self) -> LadderedTuples:
@@ -151,6 +153,13 @@ class TupleCircuit(Circuit):
     def encode(self, X: np.ndarray, out: np.ndarray, first: int) -> None:
         """Writes out[slot, first + row]: cells or, for a dict memory, address words. X has the used features."""
         self.laddered.encode(X, out, first)
+
+    def encode_columns(self, values: np.ndarray, layout: np.ndarray, span: slice, out: np.ndarray, first: int) -> None:
+        """The same for a span of `ColumnRows`."""
+        key = layout.tobytes()
+        if key not in self._sources:
+            self._sources[key] = self.laddered.sources_in(layout, self.used_features)
+        self.laddered.encode_columns(values, self._sources[key], span, out, first)
 
 
 def _of_features(values: tuple[int, ...], features: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from tallyfly.rows.blocks import Rows, SparseRows
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "shape") and hasattr(X, "columns") and hasattr(X, "dtypes")
+    has_types = hasattr(type(X), "dtypes") or hasattr(X, "dtypes")  # the first spares listing them
+    return has_types and hasattr(X, "shape") and hasattr(X, "columns")
 
 
 def is_categorical(dtype: Any) -> bool:

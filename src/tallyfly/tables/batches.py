@@ -256,7 +256,9 @@ class Batches(BatchSource):
             numbers = found[is_labelled].astype(np.int32)
             y = self.classes[numbers]
         remaining = iter(piece.fields)
-        values = np.array([reader.read(next(remaining)) for reader in self._readers])
+        values = np.empty((len(self._readers), len(piece.row_numbers)))
+        for own, reader in zip(values, self._readers, strict=True):
+            own[:] = reader.read(next(remaining))
         X = ColumnRows(values, self.columns, self.table.has_guessed)
         carried = np.array([_carried(next(remaining)) for _ in self._selection.carry], object).reshape(-1, len(X))
         persons = self._persons(next(remaining)) if self._selection.person else None

@@ -44,7 +44,7 @@ def in_order_met(listed: pa.Array, codes: np.ndarray) -> Stored:
     met = pc.unique(pa.array(codes)).to_numpy()
     in_order = np.arange(len(met))
     if len(met) == len(values) and np.array_equal(met, in_order):
-        return Stored(values, codes)
+        return Stored(values, codes.astype(np.intp))
     place_of = np.empty(len(values) + 1, np.intp)
     place_of[met] = in_order
     return Stored(values.take(pa.array(met, mask=met < 0)), place_of.take(codes))
