@@ -94,6 +94,15 @@ def test_a_table_in_another_order_needs_all_the_files_and_new_rows_alone_need_sa
     assert_holds("model.tally", range(4))
 
 
+def test_an_update_holds_out_as_its_share_did():
+    held = *CLEAR, "--holdout", 0.3
+    ok(*sharing("0.share", [0], *held))
+    assert "held out other rows" in refused(*sharing("1.share", [0, 1], *CLEAR, "--since", "0.share"))
+    ok(*sharing("1.share", [0, 1], *held, "--since", "0.share"))
+    ok(*sharing("whole.share", [0, 1], *held))
+    assert (tf.load("0.share") + tf.load("1.share")).payload == tf.load("whole.share").payload
+
+
 def test_a_private_update_counts_the_rows_that_were_added():
     ok(*sharing("0.share", [0], *PRIVATE))
     since = *PRIVATE, "--since", "0.share"

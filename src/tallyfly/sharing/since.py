@@ -13,6 +13,7 @@ from tallyfly.sharing.parties import all_contributions, each_party_once
 from tallyfly.sharing.sealing.opening import AnyShare, open_share
 from tallyfly.sharing.sealing.sealed_share import SealedShare
 from tallyfly.sharing.share import Share
+from tallyfly.sharing.split import Split
 from tallyfly.sharing.summand import Summand, plan_of
 from tallyfly.sums.classes import for_classes
 from tallyfly.sums.differences import Learned
@@ -88,6 +89,16 @@ class Since:
             )
         require(
             is_private or not part.privacy, f"{self.title} is private, and an update to it must be too; give `epsilon=`"
+        )
+
+    def require_same_split(self, split: Split | None) -> None:
+        """A model records one for each party, and scoring by it must meet no row that was learned."""
+        last = self.last
+        earlier = last.seal.origin.split if isinstance(last, SealedShare) else last.contributions[0].split
+        require(
+            split is None or earlier in (None, split),
+            f"{self.title} held out other rows than its update would; give the `holdout=`, `person=` and `missing=` "
+            "that it had, or send a whole share, with a higher `version=` and no `since=`",
         )
 
     @property
