@@ -70,10 +70,11 @@ def test_only_the_given_decimal_mark_is_taken():
 
 def test_any_lines_are_cut_as_python_cuts_them_or_declined():
     rng = np.random.default_rng(0)
-    fields = ["", "a", "é", '""', '"a,b"', "long" * 9, "long" * 9 + "er", '"a"', 'a"', '"a""b"', '"a\nb"', "a,", '"a"b']
+    fields = ["", "a", "é", '""', '"a,b"', "long" * 9, "long" * 9 + "er", '"a"', '"a""b"', '""""', '"a"","""']
+    fields += ['a"', 'a""b', '"a\nb"', "a,", '"a"b', '"a""']
     n_regular = 0
     for _ in range(600):
-        rows = rng.choice(fields, (8, 3), p=[0.12] * 8 + [0.008] * 5)
+        rows = rng.choice(fields, (8, 3), p=[0.088] * 11 + [0.032 / 6] * 6)
         lines = "".join(",".join(row) + "\n" for row in rows)
         if (regular := RegularLines.of(lines.encode(), ",", 3)) is not None:
             n_regular += 1
@@ -132,8 +133,21 @@ ODD_FIELDS = [
     "-999,0",
     "-9.99e2",
     '"4"',
+    '"4"""',
 ]
-ODD_LINES = ["", "||", " | |", '""|""|""', "NA|NA|NA", "1|2", "1|east|a||", "3|Total|", '1|"east|a', "|é|a"]
+ODD_LINES = [
+    "",
+    "||",
+    " | |",
+    '""|""|""',
+    "NA|NA|NA",
+    "1|2",
+    "1|east|a||",
+    "3|Total|",
+    '1|"east|a',
+    "|é|a",
+    '1|"ea""st, ""b"""|a',
+]
 
 
 @pytest.mark.parametrize("separator, point", [(",", "."), (";", ","), ("\t", ".")])

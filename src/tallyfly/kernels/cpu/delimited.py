@@ -51,7 +51,7 @@ def _odd_so_far(bits: int) -> int:
 
 @kernel
 def find_marks(data: np.ndarray, separator: int, marks: np.ndarray) -> tuple[int, int]:
-    """Returns how many fields and lines there are; or no lines, unless each pair of quotes is around a whole field."""
+    """Returns how many fields and lines there are; or no lines, unless each quote bounds a field or is doubled."""
     marks[0] = -1
     n_fields = 0
     n_lines = 0
@@ -67,8 +67,9 @@ def find_marks(data: np.ndarray, separator: int, marks: np.ndarray) -> tuple[int
         found = bitmask(block == separator) & ~inside | newlines
         closing = quotes & ~inside
         faults |= newlines & inside
-        faults |= quotes & inside & ~(found << 1 | was_mark)
-        faults |= (closing << 1 | was_closing) & ~found
+        after_closing = closing << 1 | was_closing
+        faults |= quotes & inside & ~(found << 1 | was_mark | after_closing)
+        faults |= after_closing & ~(found | quotes)
         was_inside = inside >> 63 & 1
         was_mark = found >> 63 & 1
         was_closing = closing >> 63 & 1
@@ -308,12 +309,14 @@ def number_texts(
 
 @kernel
 def copy_texts(data: np.ndarray, marks: np.ndarray, fields: np.ndarray, ends: np.ndarray, out: np.ndarray) -> None:
-    """Puts the fields end to end, as Arrow holds text."""
+    """Puts the fields end to end, as Arrow holds text, with one quote for each two."""
     end = 0
     ends[0] = 0
     for i in range(len(fields)):
         start, stop = _extent(data, marks, fields[i])
-        for at in range(start, stop):
-            out[np.uint64(end)] = data[np.uint64(at)]
+        while start < stop:
+            byte = data[np.uint64(start)]
+            out[np.uint64(end)] = byte
             end += 1
+            start += 1 + (byte == QUOTE)
         ends[i + 1] = end

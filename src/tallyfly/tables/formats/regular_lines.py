@@ -29,7 +29,7 @@ class RegularLines(Sequence[pa.Array]):
 
     @classmethod
     def of(cls, lines: bytes, separator: str, width: int) -> "RegularLines | None":
-        """None unless every line has `width` fields, and quotes stand only around whole fields within a line."""
+        """None unless every line has `width` fields, and a quote is around a whole field within a line, or doubled."""
         if not lines.endswith(b"\n") or separator == "\0":
             return None
         data = np.concatenate([np.frombuffer(lines, np.uint8), np.zeros(kernels.PADDING, np.uint8)])
