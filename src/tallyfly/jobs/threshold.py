@@ -16,7 +16,7 @@ _N_BINS = 2**17
 def threshold_over(runner: Runner, parts: Sequence[Part], model: NoveltyFilter) -> float:
     """Exactly `calibrate`'s, without gathering the scores: one pass finds its bins, and another the values in them."""
     sent = SentModel.of(model, runner.n_jobs)
-    up_to = np.cumsum(runner.total(_score_bins, parts, sum, sent)[::-1])  # the most novel first
+    up_to = np.cumsum(runner.total(_score_bins, parts, _add_bins, sent)[::-1])  # the most novel first
     rank = (up_to[-1] - 1) * model.settings["contamination"]
     ranks = np.minimum([int(rank), int(rank) + 1], up_to[-1] - 1)
     bins = np.searchsorted(up_to, ranks, "right")
@@ -39,6 +39,10 @@ def _score_bins(part: Part, sent: SentModel) -> np.ndarray:
     counts = np.zeros(_N_BINS, np.int64)
     part.feed(model.plan, lambda chunk: np.add.at(counts, _bins(_scores_of(model, chunk)), 1))
     return counts
+
+
+def _add_bins(counts: list[np.ndarray]) -> np.ndarray:
+    return np.sum(counts, axis=0)
 
 
 def _scores_in(part: Part, sent: SentModel, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

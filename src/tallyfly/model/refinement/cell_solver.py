@@ -16,7 +16,7 @@ from tallyfly.model.refinement import cell_sums
 from tallyfly.model.refinement.cell_sums import Notes
 from tallyfly.model.refinement.protocol import Asked, Request, Solver
 from tallyfly.model.refinement.support import Support
-from tallyfly.model.refinement.weights import CellWeights, Outcome
+from tallyfly.model.refinement.weights import CellCorrections, Outcome
 from tallyfly.sums.round_payload import RoundSums
 
 _LEAST_VARIANCE = 0.1  # of the prior, for the sum of a row's weights
@@ -190,12 +190,12 @@ class CellSolver(Solver):
     def _ask(self, weights: np.ndarray, holds_out: bool) -> None:
         self.request = Request.near(weights[:, :-1], self._progress.n_done + 1, holds_out)
 
-    def weights(self) -> CellWeights:
+    def weights(self) -> CellCorrections:
         progress = self._progress
         outcome = Outcome(
             start=self._start, n_rounds=progress.n_done, variance=progress.best_variance, gain=progress.best_gain
         )
-        return CellWeights(self._support.padded(self._weights, np.float32), outcome, self._support)
+        return CellCorrections(self._support.padded(self._weights, np.float32), outcome, self._support)
 
     def to_bytes(self) -> bytes:
         tables = [self._weights, self._slopes, self._best, *self._moves, *self._turns]

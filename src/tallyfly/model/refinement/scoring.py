@@ -10,21 +10,21 @@ from tallyfly.base import threads
 from tallyfly.devices.device import Device
 from tallyfly.model.blending import BlendScorer
 from tallyfly.model.refinement.support import Support, tasks_of, within
-from tallyfly.model.refinement.weights import CellWeights, RidgeWeights, TermWeights, Weights
+from tallyfly.model.refinement.weights import CellCorrections, RidgeWeights, TermCorrections, Weights
 from tallyfly.model.scorers import CellScorer, Emit, Scorer
 from tallyfly.plans.readout import prior_offsets
 from tallyfly.rows.blocks import Rows
 
 
 def corrected(one_file: Scorer, weights: Weights) -> Scorer:
-    if isinstance(weights, TermWeights):
+    if isinstance(weights, TermCorrections):
         assert isinstance(one_file, BlendScorer)
         blend = one_file.blend
         part = blend.part.plus(weights.values[:-1], weights.values[-1], blend.circuit)
         return replace(
             one_file, offsets=one_file.offsets + part.offsets - blend.part.offsets, blend=replace(blend, part=part)
         )
-    if not isinstance(weights, CellWeights) or not weights.helps:
+    if not isinstance(weights, CellCorrections) or not weights.helps:
         return one_file
     if isinstance(one_file, CellScorer):
         return CorrectedScorer.of(one_file, 1.0, weights)
@@ -39,10 +39,10 @@ class CorrectedScorer(Scorer):
 
     votes: CellScorer
     votes_weight: float
-    weights: CellWeights
+    weights: CellCorrections
 
     @classmethod
-    def of(cls, votes: CellScorer, votes_weight: float, weights: CellWeights) -> "CorrectedScorer":
+    def of(cls, votes: CellScorer, votes_weight: float, weights: CellCorrections) -> "CorrectedScorer":
         return cls(1.0, votes_weight * votes.offsets, votes, votes_weight, weights)
 
     def responses(self, device: Device, rows: Rows, emit: Emit) -> None:

@@ -16,7 +16,7 @@ from tallyfly.devices import terms
 from tallyfly.devices.device import Device, LabelsOf
 from tallyfly.model.blending import BlendScorer
 from tallyfly.model.refinement.protocol import KEPT_BYTES, Participant, Problem, Request, Solver
-from tallyfly.model.refinement.weights import Outcome, TermWeights
+from tallyfly.model.refinement.weights import Outcome, TermCorrections
 from tallyfly.model.refinement.whitening import Whitening
 from tallyfly.model.scorers import softmax
 from tallyfly.plans.plan import Plan
@@ -138,9 +138,9 @@ class _TermSolver(Solver):
         momentum = self._kept * self._momentum + slopes
         self._go_on(self._n_done + 1, self._weights - self._rate * momentum, momentum)
 
-    def weights(self) -> TermWeights:
+    def weights(self) -> TermCorrections:
         values = self._problem.whitening.on_terms(self._weights).astype(np.float32)
-        return TermWeights(values, Outcome(start=self._problem.start, n_rounds=self._n_done))
+        return TermCorrections(values, Outcome(start=self._problem.start, n_rounds=self._n_done))
 
     def to_bytes(self) -> bytes:
         tables = np.stack([self._weights, self._momentum])

@@ -77,7 +77,7 @@ class Corrections(Weights):
 
 
 @dataclass(frozen=True)
-class CellWeights(Corrections):
+class CellCorrections(Corrections):
     support: Support
 
     @property
@@ -86,7 +86,7 @@ class CellWeights(Corrections):
 
 
 @dataclass(frozen=True)
-class TermWeights(Corrections):
+class TermCorrections(Corrections):
     """From private rounds. The last row is the baseline's."""
 
     array_name = "term_corrections"
@@ -102,11 +102,13 @@ def weights_in(extras: container.Arrays, plan: Plan, tally: CountTable) -> Weigh
     outcome = records.decode(container.array(extras, "refinement", np.uint8, None).tobytes(), Outcome)
     start = Settings.from_file(plan.family, outcome.start)
     require(start_of(start) == outcome.start, "its refinement starts from settings that none can")
-    if plan.additive and TermWeights.array_name in extras:
+    if plan.additive and TermCorrections.array_name in extras:
         require(start.wants_blend, "its refinement is of an additive part that it does not use")
-        return TermWeights(_values(extras, TermWeights.array_name, plan.additive.terms.n_terms + 1, plan), outcome)
+        return TermCorrections(
+            _values(extras, TermCorrections.array_name, plan.additive.terms.n_terms + 1, plan), outcome
+        )
     support = Support(plan, tally)
-    return CellWeights(_table(extras, CellWeights.array_name, support), outcome, support)
+    return CellCorrections(_table(extras, CellCorrections.array_name, support), outcome, support)
 
 
 def _table(extras: container.Arrays, name: str, support: Support) -> np.ndarray:
