@@ -14,6 +14,7 @@ from tallyfly.errors import require, require_at_most
 
 Kind = Literal["number", "category", "boolean", "date", "label"]
 MAX_CATEGORIES = 2**12
+USUAL_CATEGORIES = 2**8  # a column with more is used only if asked for
 MAX_COLUMNS = 2**16
 
 

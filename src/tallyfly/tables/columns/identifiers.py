@@ -2,12 +2,16 @@
 
 import re
 from collections import Counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tallyfly.base.matching import TRUTH, loose, merge_spellings
+from tallyfly.rows.column import USUAL_CATEGORIES
 from tallyfly.tables.columns.histogram import Histogram
-from tallyfly.tables.columns.profile import USUAL_CATEGORIES, Profile
+
+if TYPE_CHECKING:  # it imports Arrow, and a device that has none still judges names
+    from tallyfly.tables.columns.profile import Profile
 
 IDENTIFIER = "it looks like an identifier"
 _FREE_TEXT = "it looks like an identifier or free text"
@@ -83,12 +87,12 @@ def reason_in_name(name: str) -> str:
     return IDENTIFIER if _PERSONAL.fullmatch(_words(name)) else ""
 
 
-def _n_distinct(profile: Profile) -> int:
+def _n_distinct(profile: "Profile") -> int:
     """A lower bound, once there are too many to keep."""
     return USUAL_CATEGORIES + 1 if profile.texts is None else len(merge_spellings(profile.texts))
 
 
-def _name_and_variety_tell(profile: Profile, words: str, n_distinct: int) -> bool:
+def _name_and_variety_tell(profile: "Profile", words: str, n_distinct: int) -> bool:
     """A name such as `telephone` or `site_name` is innocent above a few values that keep recurring."""
     if _SOMEONE.fullmatch(words) and n_distinct > 5:
         return True
@@ -104,7 +108,7 @@ def _name_and_variety_tell(profile: Profile, words: str, n_distinct: int) -> boo
     return n_distinct > 2 and bool(_ID_WORD.fullmatch(words) or _SOMEONE.fullmatch(words))
 
 
-def _values_tell(profile: Profile) -> bool:
+def _values_tell(profile: "Profile") -> bool:
     """Whether they are e-mail addresses, telephone numbers or full names, whatever the column is called."""
     texts = profile.texts
     if not texts or 2 * profile.n_text <= profile.n_present:
@@ -116,7 +120,7 @@ def _values_tell(profile: Profile) -> bool:
     return n_names >= max(5, 0.9 * profile.n_present)
 
 
-def plain_reason(profile: Profile) -> str:
+def plain_reason(profile: "Profile") -> str:
     """Why to leave the column out, where one party's rows show it and more rows would not change it."""
     n = profile.n_present
     n_distinct = _n_distinct(profile)
@@ -135,7 +139,7 @@ def plain_reason(profile: Profile) -> str:
     return _FREE_TEXT if seldom_repeats or is_wordy or _NOTES.fullmatch(words) else ""
 
 
-def reason(profile: Profile, kind: str, n_rows: int) -> str:
+def reason(profile: "Profile", kind: str, n_rows: int) -> str:
     """Why to leave the column out, given every party's rows; empty to keep it."""
     if plain := plain_reason(profile):
         return plain
@@ -158,7 +162,7 @@ def may_name_an_id(name: str) -> bool:
     return any(pattern.fullmatch(words) for pattern in (_SOMEONE, _SUGGESTIVE, _PHONE_WORD, _ID_WORD, _COUNTER))
 
 
-def cannot_be_serial(profile: Profile) -> bool:
+def cannot_be_serial(profile: "Profile") -> bool:
     """Whatever other numbers come. No bucket is ever wider than the numbers in it are large."""
     numbers = profile.numbers
     return not profile.whole or numbers.low < 0 or bool((numbers.counts > np.maximum(numbers.edges[1], 1)).any())

@@ -9,7 +9,7 @@ import numpy as np
 
 from tallyfly.base.matching import MISSING, canonical, tidy
 from tallyfly.errors import InvalidValueError
-from tallyfly.rows.column import MAX_CATEGORIES, date_text
+from tallyfly.rows.column import MAX_CATEGORIES, USUAL_CATEGORIES, date_text
 from tallyfly.tables.columns.by_class import ByClass, RowLabels
 from tallyfly.tables.columns.dates import date_readings, parse_date
 from tallyfly.tables.columns.faults import Ambiguous, Unreadable
@@ -19,7 +19,6 @@ from tallyfly.tables.columns.numbers import parse_result
 from tallyfly.tables.columns.policy import STRICT
 from tallyfly.tables.columns.reader import refuse_mixed_percentages
 
-USUAL_CATEGORIES = 2**8  # a column with more is used only if asked for
 _WITH_UNIT = re.compile(r"[+-]?\d+([.,]\d+)?( [^\d\s]{1,6}|[a-zµ°]{1,3}|°[CF])")
 
 
