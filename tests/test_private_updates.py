@@ -161,6 +161,18 @@ def test_clear_rows_in_a_private_model_do_not_pass_for_private():
         PLAN.merge([model.to_bytes()])
 
 
+def test_a_threshold_does_not_hide_clear_rows():
+    plan = plan_for("novelty")
+    X, _ = Device.rows(1)
+    share = Device(plan, **FAINT | {"epsilon": 20.0}).send(0)
+    with pytest.warns(tf.TallyflyWarning, match="calibrated again"):
+        assert plan.merge([plan.merge([share]).calibrate(X)]).is_private_
+    model = plan.merge([share]).partial_fit(X).calibrate(X)
+    model.model_.split = None
+    with pytest.raises(tf.MergeError, match="since it was merged"):
+        plan.merge([model.to_bytes()])
+
+
 def test_with_no_ledger_the_caller_must_say_that_the_rows_are_new():
     first = Device(PLAN, **FAINT).send(0)
     with pytest.raises(tf.InvalidValueError, match="only_new=True"):

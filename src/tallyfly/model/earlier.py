@@ -12,6 +12,7 @@ from tallyfly.model.novelty_filter import NoveltyFilter
 from tallyfly.plans.new_classes import settings_for
 from tallyfly.plans.plan import Plan
 from tallyfly.plans.settings import Settings
+from tallyfly.sharing.contribution import stated_rows
 from tallyfly.sharing.summand import Summand, plan_of
 
 
@@ -38,8 +39,12 @@ class Earlier(NamedTuple):
         """Beside private shares. The oldest files show them only by not being private."""
         model = self.model
         could_be_private = model.plan.is_public and all(part.is_private for part in model.contributions)
+        if model.is_private or not could_be_private:
+            return
+        n_estimates = sum(len(part.all_draws) for part in model.contributions)  # each was rounded
+        has_more_rows = model.plan.payload_kind.n_rows(model.sums()) > stated_rows(model.contributions) + n_estimates
         require(
-            model.is_private or not could_be_private or _is_calibrated(model),
+            _is_calibrated(model) and not has_more_rows,
             "it has learned exact rows since it was merged; give the model as it was merged",
         )
 
