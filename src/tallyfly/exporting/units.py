@@ -22,7 +22,7 @@ from tallyfly.sums.counts import Counts
 
 _HIGHEST = np.finfo(np.float64).max
 _TUPLE_CODE_BYTES = 700
-_FLY_CODE_BYTES = 1500
+_FLY_CODE_BYTES = 1700
 
 
 class Units(ABC):
@@ -105,7 +105,6 @@ class FlyUnits(Units):
             fly_constant=circuit.constants,
             fly_input=circuit.inputs,
             fly_n_added=circuit.n_added,
-            fly_run_start=np.append(0, circuit.ends),
         )
         facts = {"circuit": circuit, "encoder": encoder, "block": BLOCK, "n_alarms": N_ALARMS, "follows_drift": False}
         return Piece("fly.c", _FLY_CODE_BYTES, found, facts)

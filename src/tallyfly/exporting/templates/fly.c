@@ -1,4 +1,5 @@
 {% set fan_in = circuit.inputs.shape[1] %}
+{% set n_trunk = circuit.ends[0] %}
 static inline double model_fly_scaled(const model_value *row, int32_t at) {
     const int32_t feature = model_fly_feature(at);
 {% if follows_drift %}
@@ -34,70 +35,63 @@ static inline void model_fly_features(const model_value *row, float *features) {
     }
 }
 
-/* Run 0 of a cluster's wires is its trunk, and the others are its branches. */
-static inline float model_fly_run_sum(const float *features, int32_t cluster, int32_t run) {
-    const int32_t start = cluster * {{ fan_in }} + model_fly_run_start(run);
-    const int32_t turn = start + model_fly_n_added(cluster / {{ block }} * {{ encoder.branches + 1 }} + run);
-    const int32_t stop = cluster * {{ fan_in }} + model_fly_run_start(run + 1);
+/* In float, in the order of the wires. Every cluster's loops are as long, so that no jump is a surprise. */
+static inline float model_fly_run_sum(const float *features, int32_t first, int32_t n_wires, int32_t n_added) {
+    static const float signs[] = {1, -1};
     float sum = 0;
-    for (int32_t wire = start; wire < turn; wire++) sum += features[model_fly_input(wire)];
-    for (int32_t wire = turn; wire < stop; wire++) sum -= features[model_fly_input(wire)];
+    for (int32_t wire = 0; wire < n_wires; wire++) sum += features[model_fly_input(first + wire)] * signs[wire >= n_added];
     return sum;
 }
 
-/* Of equal sums, the earlier cell wins. */
-static inline int model_loses(float sum, int32_t cell, float other_sum, int32_t other_cell) {
-    return sum < other_sum || (sum <= other_sum && cell > other_cell);
+/* A cluster's sum and its largest cell, as one number that rises with the sum. Of equal sums, the earlier cell wins. */
+static inline uint64_t model_fly_key(const float *features, int32_t cluster) {
+    const int32_t first = cluster * {{ fan_in }};
+    const int32_t run = cluster / {{ block }} * {{ encoder.branches + 1 }};
+    uint32_t cell = (uint32_t)cluster << {{ encoder.branches }};
+    union {
+        float value;
+        uint32_t bits;
+    } sum;
+    sum.value = model_fly_run_sum(features, first, {{ n_trunk }}, model_fly_n_added(run));
+{% if encoder.branches %}
+{% set size = encoder.fan_in // encoder.branches %}
+    for (int32_t branch = 0; branch < {{ encoder.branches }}; branch++) {
+        const int32_t start = first + {{ n_trunk }} + branch * {{ size }};
+        const float part = model_fly_run_sum(features, start, {{ size }}, model_fly_n_added(run + 1 + branch));
+        sum.value += part > -part ? part : -part;
+        cell |= (uint32_t)(part < 0) << branch;
+    }
+{% endif %}
+    if (sum.value < -FLT_MAX) sum.value = -FLT_MAX;
+    const uint32_t rising = sum.bits ^ ((0u - (sum.bits >> 31)) | 0x80000000u);
+    return (uint64_t)rising << 32 | ~cell;
 }
 
-/* The winners so far are a heap of n, with the weakest on top. This puts a cell in place of that one. */
-static inline void model_replace_top(float *sums, int32_t *cells, int32_t n, float sum, int32_t cell) {
-    int32_t at = 0;
-    for (int32_t child = 1; child < n; child = 2 * at + 1) {
-        if (child + 1 < n) child += model_loses(sums[child + 1], cells[child + 1], sums[child], cells[child]);
-        if (!model_loses(sums[child], cells[child], sum, cell)) break;
-        sums[at] = sums[child];
-        cells[at] = cells[child];
+/* In a heap of n with the least on top, puts a key in place of the one at `at`. */
+static inline void model_sink(uint64_t *heap, int32_t n, int32_t at, uint64_t key) {
+    for (int32_t child = 2 * at + 1; child < n; child = 2 * at + 1) {
+        child += child + 1 < n && heap[child + 1] < heap[child];
+        if (key <= heap[child]) break;
+        heap[at] = heap[child];
         at = child;
     }
-    sums[at] = sum;
-    cells[at] = cell;
+    heap[at] = key;
 }
 
-/* Writes cells[MODEL_N_SLOTS], ascending. Each sum is taken in float, in the order of its wires. */
+/* Writes cells[MODEL_N_SLOTS], ascending. */
 static inline void model_cells(const model_value *row, int32_t *cells) {
     float features[{{ circuit.n_columns }}];
-    float sums[MODEL_N_SLOTS];
+    uint64_t winners[MODEL_N_SLOTS];
+    MODEL_CLEAR(winners);
     model_fly_features(row, features);
-    for (int32_t slot = 0; slot < MODEL_N_SLOTS; slot++) {
-        sums[slot] = -FLT_MAX;
-        cells[slot] = {{ encoder.n_cells }};
-    }
     for (int32_t cluster = 0; cluster < {{ encoder.n_clusters }}; cluster++) {
-        int32_t cell = cluster << {{ encoder.branches }};
-        float sum = model_fly_run_sum(features, cluster, 0);
-{% if encoder.branches %}
-        /* The branches' signs pick the cluster's largest cell. */
-        for (int32_t branch = 0; branch < {{ encoder.branches }}; branch++) {
-            const float part = model_fly_run_sum(features, cluster, branch + 1);
-            sum += part > -part ? part : -part;
-            cell |= (part < 0) << branch;
-        }
-{% endif %}
-        if (sum < -FLT_MAX) sum = -FLT_MAX;
-        if (model_loses(sums[0], cells[0], sum, cell)) model_replace_top(sums, cells, MODEL_N_SLOTS, sum, cell);
+        const uint64_t key = model_fly_key(features, cluster);
+        if (key > winners[0]) model_sink(winners, MODEL_N_SLOTS, 0, key);
     }
-    /* A heapsort by number. With the sums alike, the last cell is the weakest. */
-    for (int32_t n = 0; n < MODEL_N_SLOTS; n++) {
-        const int32_t cell = cells[n];
-        int32_t at = n;
-        for (; at && cells[(at - 1) / 2] < cell; at = (at - 1) / 2) cells[at] = cells[(at - 1) / 2];
-        cells[at] = cell;
-        sums[n] = 0;
-    }
-    for (int32_t n = MODEL_N_SLOTS - 1; n > 0; n--) {
-        const int32_t cell = cells[n];
-        cells[n] = cells[0];
-        model_replace_top(sums, cells, n, 0, cell);
+    /* A heapsort, by the cells' numbers alone. */
+    for (int32_t at = MODEL_N_SLOTS - 1; at >= 0; at--) model_sink(winners, MODEL_N_SLOTS, at, ~(uint32_t)winners[at]);
+    for (int32_t n = MODEL_N_SLOTS - 1; n >= 0; n--) {
+        *cells++ = (int32_t)winners[0];
+        model_sink(winners, n, 0, winners[n]);
     }
 }
