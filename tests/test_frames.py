@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallyfly as tf
-from tallyfly.devices import terms
+from tallyfly.devices import Cpu, terms
 from tallyfly.planning.summary import SampleSummary
 from tallyfly.planning.terms import table_terms
 from tallyfly.rows.blocks import Rows
@@ -98,7 +98,7 @@ def test_fields_that_are_kept_coded_are_read_as_if_written_out(table):
     coded = outcome(lambda: batches.rows_in_memory(frame, columns))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(frames, "_MANY_OBJECTS", 1)
+        patch.setattr(frames, "_objects_recur", lambda objects: True)
         assert outcome(lambda: batches.rows_in_memory(frame, columns)) == coded
         patch.setattr(frames, "_stored", lambda values: plain(frames.array_of(values)))
         assert outcome(lambda: batches.rows_in_memory(frame, columns)) == coded
@@ -187,6 +187,26 @@ def test_columns_count_and_score_as_their_features_do(seed, family):
     assert counts_of(by_columns) == counts_of(by_features)
     equal(by_columns.decision_function(rows), by_columns.decision_function(listed))
     np.testing.assert_allclose(by_columns.explain(rows), by_columns.explain(listed), atol=1e-12)
+
+
+WIRINGS = [
+    {"n_rams": 1, "tuple_size": 2},
+    {"n_rams": 40, "tuple_size": 35, "memory": "dict"},
+    {"n_rams": None, "resolution": 300, "thermometer": "linear"},
+    {"n_rams": 9, "memory": "count-min", "ignore_zero": True},
+]
+
+
+@given(seeds, st.sampled_from(WIRINGS))
+def test_columns_get_the_cells_of_their_features(seed, wiring):
+    rows, _ = random_rows(seed, 200)
+    if rows.are_all_alike():
+        return
+    model = tf.WiSARDClassifier(random_state=seed, additive=False, **wiring)
+    circuit = model.fit(rows, np.arange(200) % 2).plan_.circuit
+    spread = Rows(rows.block(slice(0, 200)), rows.dtype)
+    for span in (slice(0, 200), slice(7, 135), slice(199, 200)):
+        equal(Cpu(2).encode(circuit, rows, span), Cpu(2).encode(circuit, spread, span))
 
 
 @given(seeds, st.sampled_from([1, 64, 150]), st.sampled_from([1, 2, 4, 9]))

@@ -40,9 +40,11 @@ class ColumnRows(Rows):
         return bool(self.layout[:, 2].any())
 
     def extremes(self) -> "ColumnRows":
-        """Two rows, of each column's lowest and highest value."""
-        ends = np.fmin.reduce(self.values, axis=1), np.fmax.reduce(self.values, axis=1)
-        return ColumnRows(np.column_stack(ends), self.columns)
+        """Two rows, of each column's lowest and highest value. Categories have no order, and are missing there."""
+        ends = np.full((len(self.values), 2), np.nan)
+        for place in self.layout[self.layout[:, 2] == 0, 0].tolist():
+            ends[place] = np.fmin.reduce(self.values[place]), np.fmax.reduce(self.values[place])
+        return ColumnRows(ends, self.columns)
 
     def _cut(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:
         numbers = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else np.array(rows, np.int64)

@@ -22,6 +22,7 @@ from tallyfly.tables.formats.table import PIECE_FIELDS, Item, RawPiece, Table
 
 _LEAST_TASK = 2**13  # fields of a column: fewer are not worth waking a thread for
 _MANY_OBJECTS = 2**11  # fewer are as soon converted one by one
+_PROBED_OBJECTS = 256
 
 
 def text_of(value: Any) -> str | None:
@@ -69,11 +70,19 @@ def _stored(values: Any) -> Stored:
     dtype = getattr(values, "dtype", None)
     if hasattr(dtype, "ordered") and is_categorical(dtype):  # of pandas, whose codes Arrow is slow to take
         return in_order_met(array_of(dtype.categories), values.array.codes)
-    if isinstance(dtype, np.dtype) and dtype.hasobject and len(values) >= _MANY_OBJECTS:
+    if isinstance(dtype, np.dtype) and dtype.hasobject and _objects_recur(np.asarray(values)):
         objects, repeats = distinct_objects(np.asarray(values))
         distinct, picks = _coded(array_of(objects))
         return Stored(distinct, repeats if picks is None else picks.take(repeats))
     return _coded(array_of(values))
+
+
+def _objects_recur(objects: np.ndarray) -> bool:
+    """Whether it pays to convert each only once. Some ways of making a column give every row an object of its own."""
+    if len(objects) < _MANY_OBJECTS:
+        return False
+    first = objects[:_PROBED_OBJECTS]
+    return 2 * len(set(map(id, first))) <= len(first)
 
 
 def _coded(array: pa.Array) -> Stored:
