@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import subprocess
 import sys
 import tempfile
 from importlib import metadata, util
@@ -26,6 +27,15 @@ COMMANDS = {
 N_ROWS = 400
 N_REPEATS = 3
 ONE_ROW = "import numpy as np, tallyfly as tf; tf.load('model.tally'{}).predict(np.load('row.npy'))"
+MODELS_OWN = """
+import tracemalloc, numpy as np, tallyfly as tf
+for is_measured in (False, True):  # the first time loads modules and kernels
+    if is_measured:
+        tracemalloc.start()
+    model = tf.load("model.tally")
+    model.predict(np.load("row.npy"))
+print(f"{tracemalloc.get_traced_memory()[0] / 1e6:.0f} ({model.tally_.table.nbytes / 1e6:.0f})")
+"""
 
 
 def command_line(command, family):
@@ -96,6 +106,7 @@ def one_row(folder):
     for name in ("letter", "mnist"):
         apart(save_model, name, folder)
         found = [name, f"{os.path.getsize('model.tally') / 1e6:.1f}"]
+        found.append(subprocess.check_output([sys.executable, "-c", MODELS_OWN], text=True).strip())
         for code in ("import numba", ONE_ROW.format(", tf.PlainModel"), ONE_ROW.format("")):
             seconds, megabytes = median_of([sys.executable, "-c", code])
             found.append(f"{megabytes:.0f} MB, {seconds:.2f} s")
@@ -118,5 +129,6 @@ if __name__ == "__main__":
         if "install" in options.only:
             table(["install", "packages", "their MB"], installs())
         if "memory" in options.only:
-            header = ["load a WiSARD, predict one row", "file MB", "`import numba` alone", "`PlainModel`", "estimator"]
+            header = ["load a WiSARD, predict one row", "file MB", "MB that it holds (its full table)"]
+            header += ["peak of `import numba` alone", "of `PlainModel`", "of an estimator"]
             table(header, one_row(data))

@@ -1,6 +1,7 @@
 """An opened model keeps its counts compactly while it only predicts, and is otherwise the model that was saved."""
 
 import copy
+import gc
 import pickle
 import tracemalloc
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import tallyfly as tf
+from tallyfly.base.container import Container
 from tallyfly.sums.compact_tally import CompactTally
 
 SETTINGS = {
@@ -52,6 +54,19 @@ def test_it_holds_a_small_part_of_the_full_table():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < model.tally_.table.nbytes / 4
+
+
+def test_what_was_unpacked_is_freed_without_waiting_for_the_collector():
+    X, y = rows(200)
+    data = tf.WiSARDClassifier(image_shape=(6, 4)).fit(np.tile(X, 3), y).to_bytes()
+    tf.load(data)
+    gc.collect()
+    gc.disable()
+    try:
+        tf.load(data)
+        assert not [each for each in gc.get_objects() if isinstance(each, Container)]
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("through", [lambda model: model, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

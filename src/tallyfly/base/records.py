@@ -227,12 +227,15 @@ def _any_of(kinds: tuple[Any, ...]) -> Check:
     checks = [_check_of(kind) for kind in sorted(kinds, key=lambda kind: kind is float)]  # an integer stays one
 
     def check(value: Any) -> Any:
-        errors = []
+        errors: list[MismatchError] = []
         for each in checks:
             try:
-                return each(value)
+                checked = each(value)
             except MismatchError as error:
                 errors.append(error)
+            else:
+                errors.clear()  # their tracebacks lead back to this list, and would keep every caller's arrays alive
+                return checked
         raise _closest(errors)
 
     return check
