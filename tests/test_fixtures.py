@@ -8,6 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
+from birds import ok, refused
 from conftest import ROOT
 
 import tallyfly as tf
@@ -108,6 +109,18 @@ def test_a_survey_still_plans(folder, by_class):
     assert survey.by_class == by_class
     if by_class:
         assert plan == tf.make_plan(tf.WiSARDClassifier(), surveys=[tf.survey(BIRDS, label="species")])
+
+
+@pytest.mark.parametrize("suffix", ["tally", "share", "survey", "score", "answer", "unseal", "envelopes", "pub"])
+def test_inspect_describes_every_file(suffix):
+    paths = list(FIXTURES.rglob(f"*.{suffix}"))
+    assert paths
+    for path in paths:
+        assert json.loads(ok("inspect", path, "--json").out)["reveals"] in ok("inspect", path).out
+
+
+def test_inspect_names_the_files_that_only_a_refinement_reads():
+    assert "a request in a round of refinement" in refused("inspect", ROUNDS / "exact/round-2.request")
 
 
 def test_a_ledger_remembers():

@@ -23,7 +23,14 @@ _CHECKSUM_SIZE = 32
 _ARRAYS_HEADER_BYTES = 2**12  # room for safetensors' list of names and shapes
 Header = TypeVar("Header")
 Arrays = dict[str, np.ndarray]
-_IN_WORDS = {"sealed": "a sealed share", "unseal": "a keyholder's answer", "envelope": "a batch of envelopes"}
+_IN_WORDS = {
+    "sealed": "a sealed share",
+    "unseal": "a keyholder's answer",
+    "envelope": "a batch of envelopes",
+    "request": "a request in a round of refinement",
+    "finished": "the mark of a finished refinement",
+    "state": "the saved state of a refinement",
+}
 
 
 class Container(NamedTuple):
