@@ -17,7 +17,7 @@ from tallyfly.rows.column_rows import ColumnRows
 from tallyfly.sums import moment_checks
 from tallyfly.sums.moments import MomentLayout, Moments
 from tallyfly.sums.noisy_tally import NOISY_CANNOT_FORGET
-from tallyfly.sums.tally import NOT_LEARNED
+from tallyfly.sums.stripes import NOT_LEARNED
 
 _BLOCK_TERMS = 2**20
 _LEAST_TASK = 2**18  # terms: fewer are not worth waking a thread for

@@ -1,4 +1,4 @@
-"""What both classifiers do with labels and scores."""
+"""What every classifier does with labels and scores."""
 
 import copy
 from typing import TYPE_CHECKING, Any, Literal, Self

@@ -17,7 +17,7 @@ def require_only_new(sums: Learned, since: Since, sender: Sender, plan: Plan) ->
     """Of a model that does not know the share which it follows."""
     trace = sender.followed_trace()
     states = [since.follows.state, *([trace.state] if trace else [])]
-    is_sent = any(since.names(sums, state, plan) for state in states) or _is_a_file_s(sums, since, sender, plan)
+    is_sent = any(since.names(sums, state, plan) for state in states) or _were_sent(sums, since, sender, plan)
     sent = sums if is_sent else since.recounted
     require(
         sent is None or not _is_no_chance(sent, plan),
@@ -32,13 +32,13 @@ def require_only_new(sums: Learned, since: Since, sender: Sender, plan: Plan) ->
 def require_new_people(change: Learned, since: Since, sender: Sender, plan: Plan, people: People | None) -> None:
     have_returned = people and people.have_returned(plan.payload_kind.n_rows(change))
     require(
-        not (have_returned or (_is_a_file_s(change, since, sender, plan) and _is_no_chance(change, plan))),
+        not (have_returned or (_were_sent(change, since, sender, plan) and _is_no_chance(change, plan))),
         f"some of this update's people were counted up to {since.title}, so they are not new; leave out "
         "`new_people=True`, and give a `budget=`",
     )
 
 
-def _is_a_file_s(sums: Learned, since: Since, sender: Sender, plan: Plan) -> bool:
+def _were_sent(sums: Learned, since: Since, sender: Sender, plan: Plan) -> bool:
     """Whether one of the party's earlier files had just these sums, by the files at hand or by the ledger."""
     if sender.is_clear:
         digests = [share.contributions[0].digest for share in since.shares if isinstance(share, Share)]

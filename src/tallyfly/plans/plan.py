@@ -328,7 +328,7 @@ class Plan:
 
         Returns
         -------
-        WiSARDClassifier, FlyNNClassifier or FlyBloomFilter
+        WiSARDClassifier, FlyNNClassifier, AdditiveClassifier or FlyBloomFilter
             Without noise, the one that pooled rows would give.
         """
         from tallyfly.estimators import entry
