@@ -149,7 +149,7 @@ class Amounts(Fields):
         return len(self._numbers)
 
     @cached_property
-    def values(self) -> pa.Array:  # type: ignore[override]
+    def values(self) -> pa.Array:
         return pa.array(self._numbers)
 
     def where(self, wanted: np.ndarray, row_numbers: np.ndarray) -> "Amounts":

@@ -90,7 +90,7 @@ class Table(ABC):
 
         If `is_amount(i)`, nothing but the numbers in the i-th of them is needed, so it may come as `Amounts`.
         """
-        conventions = None
+        conventions: Conventions | None = None
         for raw in self._raw_pieces(wanted):
             if not len(raw.row_numbers):
                 continue
