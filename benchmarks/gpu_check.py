@@ -38,8 +38,9 @@ def main():
         raise SystemExit(str(error)) from None
     if options.only != "timings":
         import gpu_equality
+        import gpu_features
 
-        checks = list(gpu_equality.checks())
+        checks = [*gpu_equality.checks(), *gpu_features.checks()]
         results["equality"] = {"checks": len(checks), "failed": failures_among(checks)}
     if options.only != "equality":
         import gpu_speed

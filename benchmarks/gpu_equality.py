@@ -8,7 +8,10 @@ import scipy.sparse
 from numba import cuda
 
 import tallyfly as tf
+from tallyfly.devices import open_device
 from tallyfly.devices.cuda import streams
+from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
+from tallyfly.rows.arrays import array_rows
 
 equal = np.testing.assert_array_equal
 
@@ -23,6 +26,14 @@ VALUES = {
 # (features, cells, fan-in, k). The last three outgrow shared memory in the tile, the pools, and both.
 HASHES = [(1, 1, 1, 1), (5, 257, 2, 257), (16, 8192, 4, 32), (50, 2000, 6, 100), (784, 16384, 20, 32)]
 HASHES += [(3000, 1003, 30, 7), (40, 9000, 3, 2500), (2500, 5000, 9, 1200)]
+# (features, clusters, branches, fan-in, k). The last two outgrow shared memory.
+CLUSTERS = [
+    (3, 1, 1, 1, 1),
+    (20, 2048, 4, 8, 128),
+    (784, 4001, 4, 20, 160),
+    (2500, 999, 7, 21, 9),
+    (40, 4000, 2, 6, 1200),
+]
 RANKINGS = [(1, 1), (33, 32), (255, 1), (2000, 100), (16385, 32), (9000, 5000), (200_000, 300)]  # (columns, k)
 MEMORIES = [
     {"memory": "table", "tuple_size": 8},
@@ -32,6 +43,7 @@ MEMORIES = [
     {"memory": "bloom", "tuple_size": 12, "fpr": 0.05, "capacity": 100},
 ]
 CLASSIFIERS = [tf.WiSARDClassifier(n_rams=70, **memory) for memory in MEMORIES] + [
+    tf.FlyNNClassifier(),
     tf.FlyNNClassifier(n_cells=1500, n_active=20, center="rows", signed="balanced"),
     tf.FlyNNClassifier(n_cells=1500, n_active=20, center="columns", scale=True, offset=1.0),
 ]
@@ -70,6 +82,14 @@ def flyhash(kind, n_features, n_cells, fan_in, k):
     expected = hasher.transform(X).indices
     for given in (X, cuda.to_device(X)):
         equal(hasher.set_params(device="cuda").transform(given).indices, expected)
+
+
+def clusters(kind, n_features, n_clusters, branches, fan_in, k):
+    rows = array_rows(VALUES[kind](generator(), (67, n_features)))
+    sizes = {"n_cells": n_clusters << branches, "branches": branches, "fan_in": fan_in, "n_active": k}
+    encoder = FlyEncoder(n_features=n_features, random_state=0, signed=True, offset=0.5, activation=1.0, **sizes)
+    circuit = FlyCircuit(encoder)
+    equal(*(open_device(name, None).encode(circuit, rows, slice(0, len(rows))) for name in ("cuda", "cpu")))
 
 
 def classifier(estimator, dtype):
@@ -147,6 +167,8 @@ def checks():
         yield f"winner_take_all, {np.dtype(dtype)}", partial(winners_of_type, dtype)
     for kind, shape in product(VALUES, HASHES):
         yield f"FlyHash, {kind}, {shape}", partial(flyhash, kind, *shape)
+    for kind, shape in product(VALUES, CLUSTERS):
+        yield f"clusters, {kind}, {shape}", partial(clusters, kind, *shape)
     for estimator, dtype in product(CLASSIFIERS, ("uint8", "float32", "float64")):
         yield f"{' '.join(repr(estimator).split())}, {dtype}", partial(classifier, estimator, dtype)
     for check in (bloom_filter, many_chunks, refusals, pytorch):

@@ -1,5 +1,8 @@
 """FlyHash and winner-take-all against PyTorch, with the rows on the GPU. Every time is wall-clock, in seconds."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import torch
 from common import seconds, table
@@ -10,6 +13,8 @@ from tallyfly.devices import open_device
 from tallyfly.rows.arrays import array_rows
 
 RANKINGS = [(16384, 32), (16384, 64), (8192, 32), (2560, 32), (2000, 100)]  # (columns, k)
+N_FEATURES = 20
+CLASSIFIERS = list(product((tf.WiSARDClassifier, tf.FlyNNClassifier), (True, False)))
 PEERS = {"topk": "matmul + topk", "tf32": "the same in TF32", "bisection": "matmul + 64 rounds"}
 TARGETS = {"topk": 3, "bisection": 10, "winner_take_all": 2}
 BLOCK_BYTES = (2**25, 2**28, 2**31)  # the peers take whichever size of block suits them; the first fits in L2
@@ -66,6 +71,18 @@ def winner_take_all(n_rows, n_columns, k):
     return {"shape": [n_columns, k], "tallyfly": ours, "topk": timed(lambda: top_k(A, k)), "bytes_per_second": traffic}
 
 
+def classifier(n_rows, kind, additive):
+    """Whole calls under one plan, each device with the rows in its own memory."""
+    X = torch.randn(n_rows, N_FEATURES)
+    y = (X[:, 0] * X[:, 1] + X[:, 2] > 0).numpy()
+    plan = tf.make_plan(kind(additive=additive), X.numpy(), y)
+    times = {}
+    for device, rows in (("cuda", X.cuda()), ("cpu", X.numpy())):
+        model = plan.estimator(device=device)
+        times[device] = [timed(partial(model.fit, rows, y), 3), timed(partial(model.predict_proba, rows), 3)]
+    return {"model": f"{kind.__name__}(additive={additive})", **times}
+
+
 def copy_bandwidth():
     """Bytes read and written in a second by a plain copy."""
     source = torch.ones(2**28, device="cuda")
@@ -88,6 +105,7 @@ def measure(n_rows):
         "copy_bytes_per_second": copy_bandwidth(),
         "flyhash": hashes,
         "winner_take_all": rankings,
+        "classifiers": [classifier(n_rows, *each) for each in CLASSIFIERS],
         "geometric_mean_gains": gains,
         "targets_met": {name: gains[name] >= target for name, target in TARGETS.items()},
     }
@@ -114,3 +132,11 @@ def show(timings):
     ]
     header = ["columns, k", "winner_take_all", "torch.topk", "share of a copy's bandwidth"]
     table(header, [*rows, ["geometric mean", "", mean("winner_take_all"), ""]])
+    rows = [
+        [
+            result["model"],
+            *(f"{own * 1e3:.1f} ({cpu / own:.1f}×)" for own, cpu in zip(result["cuda"], result["cpu"], strict=True)),
+        ]
+        for result in timings["classifiers"]
+    ]
+    table([f"{N_FEATURES} features, against the CPU", "fit", "predict_proba"], rows)

@@ -18,6 +18,7 @@ import tallyfly as tf
 from tallyfly.devices import open_device
 from tallyfly.encoders.fly import FlyCircuit, FlyEncoder
 from tallyfly.rows.arrays import array_rows
+from tallyfly.sums.compact_tally import CompactTally
 
 pytestmark = pytest.mark.skipif(not find_spec("numba_cuda"), reason="numba-cuda is not installed")
 equal = np.testing.assert_array_equal
@@ -349,3 +350,14 @@ def test_the_host_does_the_terms_of_rows_that_are_on_the_gpu(cuda, estimator):
     gpu = cpu.plan_.estimator(device="cuda").fit(cuda.to_device(X), y)
     assert counts_of(gpu) == counts_of(cpu)
     np.testing.assert_allclose(gpu.explain(cuda.to_device(X)), cpu.explain(X), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:the plan is fixed by a sample")
+def test_an_opened_model_between_two_readouts_scores_as_on_the_cpu():
+    X = np.random.default_rng(0).standard_normal((150, 6))
+    y = np.arange(150) % 10
+    plan = tf.make_plan(tf.WiSARDClassifier(16, n_rams=2, width=2**14, additive=False), X[:21], y[:21])
+    opened = tf.load(plan.estimator().fit(X, y).to_bytes())
+    assert isinstance(opened.tally_, CompactTally) and 0 < plan.readouts[0].weight_at(150) < 1
+    expected = opened.predict_proba(X[:2])
+    np.testing.assert_allclose(opened.set_params(device="cuda").predict_proba(X[:2]), expected)

@@ -45,8 +45,9 @@ class CompactTally(Tally):
     def for_votes(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._distinct is None:
             return super().for_votes(cells)
+        cells = np.ascontiguousarray(cells)  # a GPU's are copied only now
         rows = np.empty(cells.shape, np.int32)
-        find_rows(np.ascontiguousarray(cells), self._distinct.row_of_cell, rows)
+        find_rows(cells, self._distinct.row_of_cell, rows)
         return rows, self._distinct.buffer
 
     def occupied(self) -> np.ndarray:
