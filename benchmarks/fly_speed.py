@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from common import arguments, seconds, table
@@ -44,6 +45,18 @@ def flyhash(rng, n_rows):
     table(header, rows)
 
 
+def pixels(rng, n_rows):
+    """Four fifths of them are 0, as in MNIST."""
+    X = rng.integers(0, 256, (n_rows, 784), np.uint8) * (rng.random((n_rows, 784)) < 0.2)
+    rows = []
+    for shape in SHAPES[:2]:
+        hasher = tf.FlyHash(n_cells=shape[1], fan_in=shape[2], n_active=shape[3]).fit(X)
+        as_bytes, as_floats = (seconds(partial(hasher.transform, each)) for each in (X, X.astype(np.float32)))
+        times = (f"{each / n_rows * 1e6:.2f}" for each in (as_bytes, as_floats))
+        rows.append([shape, *times, f"{as_floats / as_bytes:.2f}×"])
+    table(["pixels", "uint8, µs a row", "the same as float32", "ratio"], rows)
+
+
 def winner_take_all(rng):
     A = rng.standard_normal((2000, 16384), np.float32)
     ours, peer = seconds(lambda: tf.winner_take_all(A, 32)), seconds(lambda: np.argpartition(A, -32, axis=1)[:, -32:])
@@ -54,4 +67,5 @@ def winner_take_all(rng):
 if __name__ == "__main__":
     options = arguments(__doc__, rows={"type": int, "default": 8192})
     flyhash(np.random.default_rng(0), options.rows)
+    pixels(np.random.default_rng(0), options.rows)
     winner_take_all(np.random.default_rng(0))

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+import tallyfly as tf
 from tallyfly.kernels.cells import BAYES, BLEACH, CLASS_LANES, DECAY
+from tallyfly.kernels.cpu.decay_table import sum_tabulated, table_for
 from tallyfly.kernels.cpu.votes import sum_votes
 
 MOST = 300
@@ -35,3 +37,15 @@ def test_a_rows_votes_are_the_same_in_any_batch(n_classes, n_rams, depth, width)
             alone = np.empty_like(votes[batch])
             sum_votes(kind, terms, cells[:, batch].copy(), depth, buffer, MOST, alone)
             np.testing.assert_array_equal(alone, votes[batch])
+        if kind == DECAY and depth == 1 and n_classes <= 2:
+            tabulated = table_for(terms, buffer, n_classes, MOST, 2)
+            from_table = np.empty_like(votes)
+            sum_tabulated(cells, tabulated, from_table)
+            np.testing.assert_array_equal(from_table, votes)
+
+
+@pytest.mark.parametrize("memory", ["table", "dict"])
+def test_rows_enough_for_a_table_of_votes_get_the_votes_of_a_few(memory):
+    X = np.random.default_rng(0).standard_normal((3000, 4))
+    model = tf.WiSARDClassifier(5, n_rams=7, memory=memory, decay=0.9).fit(X[:200], X[:200, 0] > 0)
+    np.testing.assert_array_equal(model.responses(X)[-40:], model.responses(X[-40:]))

@@ -114,6 +114,13 @@ def _open_models() -> None:
         tf.load(model.to_bytes()).novelty(X[:9])
 
 
+def _predict_many_rows() -> None:
+    """They repay a table of votes."""
+    for n_rows in (_FEW_ROWS, _FEW_ROWS + _MANY_ROWS):
+        X, y = _rows(n_rows)
+        tf.WiSARDClassifier(1, n_rams=8, decay=0.5).fit(X, y).predict(_rows(_MANY_ROWS)[0])
+
+
 def _read_columns() -> None:
     """As a table with categories gives them."""
     X, y = _rows()
@@ -144,4 +151,5 @@ CALLS: list[Callable[[], None]] = [
     _refine,
     _open_models,
     _read_columns,
+    _predict_many_rows,
 ]

@@ -12,7 +12,7 @@ from tallyfly.devices.ranking import comparable, rankable_matrix, refuse_nan
 from tallyfly.encoders.base import Circuit
 from tallyfly.encoders.fly import FlyCircuit
 from tallyfly.encoders.tuples import TupleCircuit
-from tallyfly.kernels.cpu import select, votes
+from tallyfly.kernels.cpu import decay_table, select, votes
 from tallyfly.plans.readout import Rule
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.column_rows import ColumnRows
@@ -99,12 +99,16 @@ class Cpu:
 
     def respond(self, circuit: Circuit, tally: CountTable, rows: Rows, rule: Rule, emit: EmitVotes) -> None:
         n_classes = tally.layout.n_classes
+        tabulated = self._tabulated(circuit, tally, len(rows), rule)
 
         def answer(span: slice) -> None:
             cells = tally.cells_of(_codes(circuit, rows, span))
             out = np.empty((span.stop - span.start, n_classes))
             places, buffer = tally.for_votes(cells)
-            votes.respond(rule, places, circuit.depth, buffer, out)
+            if tabulated is None:
+                votes.respond(rule, places, circuit.depth, buffer, out)
+            else:
+                decay_table.sum_tabulated(places, tabulated, out)
             emit(span, out, cells)
 
         n_vectors = -(-n_classes // 16)
@@ -112,6 +116,15 @@ class Cpu:
         row_bytes = slot_bytes * circuit.n_slots + 640 * n_vectors
         most = min(8192, _SCRATCH_BYTES // (self.n_threads * row_bytes))
         self._each_span(answer, len(rows), circuit.cost + 3 * circuit.n_slots * n_vectors, most)
+
+    def _tabulated(self, circuit: Circuit, tally: CountTable, n_rows: int, rule: Rule) -> np.ndarray | None:
+        """The vote of each count, where so many rows repay that."""
+        n_classes = tally.layout.n_classes
+        n_entries = tally.n_cells * n_classes
+        if not decay_table.is_repaid(rule.kind, circuit.depth, n_classes, n_entries, n_rows * circuit.n_slots):
+            return None
+        _, buffer = tally.for_votes(np.empty((0, 0), np.int32))
+        return decay_table.table_for(rule.terms, buffer, n_classes, rule.most, self.n_threads)
 
 
 def _all_labels(labels_of: LabelsOf, n_rows: int, n_classes: int) -> tuple[np.ndarray, np.ndarray]:

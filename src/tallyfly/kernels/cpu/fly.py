@@ -15,9 +15,17 @@ import numpy as np
 from tallyfly.kernels.cpu import lanewise
 from tallyfly.kernels.cpu.jit import helper, kernel, routine
 from tallyfly.kernels.cpu.lanewise import LANES, WORD
-from tallyfly.kernels.cpu.projection import BLOCK, IN_DOUBT, exact_sum, project, project_branches, project_bytes
+from tallyfly.kernels.cpu.projection import (
+    BLOCK,
+    IN_DOUBT,
+    MOST_BRANCHES,
+    exact_sum,
+    project,
+    project_branches,
+    project_bytes,
+)
 from tallyfly.kernels.cpu.select import HIGHEST_KEY, LOWEST_KEY, keep_largest, order_key
-from tallyfly.kernels.cpu.tiles import aligned, transpose
+from tallyfly.kernels.cpu.tiles import aligned, fetch_next, transpose
 from tallyfly.kernels.cpu.vectors import full, lane, load, store, where
 
 _CHUNK = 8192  # clusters, whose sums stay in the second cache
@@ -111,16 +119,21 @@ def _write_winners(found: Any, own: int, least: int, winners: np.ndarray) -> Non
         i += 1
 
 
-@helper
-def _name_cells(patterns: np.ndarray, own: int, source: Any, winners: np.ndarray) -> None:
+@routine
+def _name_cells(patterns: np.ndarray, own: int, source: Any, winners: np.ndarray, doubtful: np.ndarray) -> None:
+    """Patterns that are in doubt are put right afterwards, so that the first loop has no branch."""
     features, row, wiring = source
     n_branches = len(wiring[2]) - 1
-    for i in range(len(winners) if n_branches else 0):
+    n_doubtful = 0
+    for i in range(len(winners)):
         cluster = np.int64(winners[i])
         pattern = np.int64(patterns[np.uint64(cluster * LANES + own)])
-        if pattern & IN_DOUBT:
-            pattern = exact_sum(features, row, wiring, cluster)[1]
-        winners[i] = cluster << n_branches | pattern
+        winners[i] = cluster << n_branches | pattern & ~IN_DOUBT
+        doubtful[np.uint64(n_doubtful)] = i
+        n_doubtful += pattern >> MOST_BRANCHES
+    for i in doubtful[:n_doubtful]:
+        cluster = np.int64(winners[np.uint64(i)] >> n_branches)
+        winners[np.uint64(i)] = cluster << n_branches | exact_sum(features, row, wiring, cluster)[1]
 
 
 @helper
@@ -148,8 +161,9 @@ def _find_candidates(tiles: Tiles, number: int, wiring: Any, sifting: Sifting, s
 
 
 @helper
-def _choose(tiles: Tiles, number: int, wiring: Any, k: int, scratch: Any, winners: np.ndarray) -> None:
-    """Writes winners[row in the tile]."""
+def _choose(tiles: Tiles, number: int, wiring: Any, k: int, scratch: Any, winners: np.ndarray, target: Any) -> None:
+    """Writes winners[row in the tile]. Meanwhile it fetches out[slot, at + row], where they are to go."""
+    out, at = target
     parts, marks, patterns, spare = scratch
     n_parts = tiles.rows_in_lane
     margin = load(tiles.margins, number * LANES, LANES)
@@ -169,7 +183,10 @@ def _choose(tiles: Tiles, number: int, wiring: Any, k: int, scratch: Any, winner
                 n_close = lanewise.list_marked(marks, longest, own, zero, np.bool_(False), spare[0], zero)
                 _settle(found, own, n_close, np.int64(lane(n_losers, own)), lane(margin, own) == 0, source, spare)
             _write_winners(found, own, np.int64(lane(level - margin, own)), winners[row])
-            _name_cells(patterns, own, source, winners[row])
+            if len(wiring[2]) > 1:
+                _name_cells(patterns, own, source, winners[row], spare[0])
+            for slot in range(row, len(out), LANES):
+                fetch_next(out, slot * out.shape[1] + at, slot * out.shape[1] + at + LANES)
 
 
 @kernel
@@ -197,6 +214,6 @@ def fly_winners(tiles: Tiles, wiring: Any, sifting: Sifting, winners: np.ndarray
         start = 0 if len(out) else first
         own = winners[start : start + min(n_parts * LANES, tiles.n_rows - first)]
         _find_candidates(tiles, number, wiring, sifting, scratch)
-        _choose(tiles, number, wiring, sifting.k, scratch, own)
+        _choose(tiles, number, wiring, sifting.k, scratch, own, (out, at + first))
         if len(out):
             transpose(own, np.int64(0), len(own), out, at + first, out.shape[1])
