@@ -67,7 +67,9 @@ def _is_null(value: Any) -> bool:
 
 def _stored(values: Any) -> Stored:
     """A frame's text is mostly categories, so all that follows is done once for each distinct value."""
-    dtype = getattr(values, "dtype", None)
+    dtype: Any = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and hasattr(values, "iloc"):
+        values = values.to_numpy()  # Arrow takes longer to look a Series over than to convert it
     if hasattr(dtype, "ordered") and is_categorical(dtype):  # of pandas, whose codes Arrow is slow to take
         return in_order_met(array_of(dtype.categories), values.array.codes)
     if isinstance(dtype, np.dtype) and dtype.hasobject and _objects_recur(np.asarray(values)):
