@@ -111,7 +111,7 @@ def _open_models() -> None:
         y[:20] = np.arange(20)
         y[20:] = 0
         model = tf.WiSARDClassifier(14, n_rams=8, width=2**14).fit(X, y)
-        tf.load(model.to_bytes()).novelty(X[:9])
+        tf.load(model.to_bytes(), tf.PlainModel).novelty(X[:9])
 
 
 def _predict_many_rows() -> None:
