@@ -39,7 +39,7 @@ def votes_under(rule: Rule, counts: np.ndarray) -> np.ndarray:
     """[row, class] from counts[unit, row, class], by the model's own kernel."""
     n_units, n_rows, n_classes = counts.shape
     dtype = type_for(np.array([rule.most]))  # the tally's, for which the kernel is compiled already
-    buffer = np.pad(counts.ravel().astype(dtype), (n_classes, CLASS_LANES))
+    buffer: np.ndarray = np.pad(counts.ravel().astype(dtype), (n_classes, CLASS_LANES))
     cells = np.arange(n_units * n_rows, dtype=np.int32).reshape(n_units, n_rows)
     votes = np.empty((n_rows, n_classes))
     respond(rule, cells, 1, buffer, votes)
