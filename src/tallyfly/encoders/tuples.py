@@ -126,7 +126,7 @@ class TupleCircuit(Circuit):
         used = np.flatnonzero(np.bincount(features.ravel(), minlength=encoder.n_features))
         self.used_features = used if 2 * len(used) < encoder.n_features else None  # else copying them out costs more
         columns = features if self.used_features is None else np.searchsorted(used, features)
-        self.columns: np.ndarray = columns.astype(np.uint32)
+        self.columns = np.array(columns, np.uint32)
         self._sources: dict[bytes, Sources] = {}
 
     @cached_property
