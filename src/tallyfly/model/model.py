@@ -367,9 +367,8 @@ class Model:
         self._only_private_shares &= "has_clear_rows" not in extras
         self.has_guessed_rows = "has_guessed_rows" in extras
         if "repeated_ids" in extras:
-            self.repeated_ids = (
-                container.array(extras, "repeated_ids", np.uint8, None).tobytes().decode(errors="replace")
-            )
+            name = container.array(extras, "repeated_ids", np.uint8, None)
+            self.repeated_ids = name.tobytes().decode(errors="replace")
         if fences := self.plan.fences:  # with no record, the rows were inside, and a few more must not outvote them
             self.outside = np.outer([self.n_rows, 0], np.ones(len(fences.names), np.int64))
             if "outside" in extras:

@@ -48,7 +48,8 @@ class _Company(NamedTuple):
 
     def chances_of_any(self, kept: np.ndarray) -> np.ndarray:
         """[part kept, size] chances that one of the others is left, if only such a part of the rows is kept."""
-        return 1 - (1 - kept[:, None]) ** self.others
+        with np.errstate(under="ignore"):  # some libraries make every underflow an error
+            return 1 - (1 - kept[:, None]) ** self.others
 
     def decay_votes(self, losses: np.ndarray) -> np.ndarray:
         """The mean vote under each decay of 1 - loss. Keeping a part of the rows is the same as that part of a loss."""
