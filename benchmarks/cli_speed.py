@@ -11,11 +11,10 @@ import numpy as np
 from common import arguments, table
 
 TALLYFLY = [sys.executable, "-m", "tallyfly"]
+# The better of two, since the first may take twice as long to be given its memory.
 READ_CSV = """
-import sys, time, pandas
-start = time.perf_counter()
-pandas.read_csv(sys.argv[1])
-print(time.perf_counter() - start)
+import sys, timeit, pandas
+print(min(timeit.repeat(lambda: pandas.read_csv(sys.argv[1]), repeat=2, number=1)))
 """
 KINDS = {
     "numbers": "17 numbers of 4 decimals, 3 texts",
