@@ -21,10 +21,19 @@ def peer_times(X, M, k):
     def winners(block):
         return np.argpartition(block @ M, -k, axis=1)[:, -k:].copy()
 
-    cuts = [np.split(X, range(size, len(X), size)) for size in BLOCKS]
-    plain = min(seconds(lambda blocks=blocks: list(map(winners, blocks)), 3) for blocks in cuts)
+    def best_time(each):
+        """The size of block is chosen on a few rows."""
+
+        def time_with(size, rows, repeats):
+            blocks = np.split(rows, range(size, len(rows), size))
+            return seconds(lambda: list(each(winners, blocks)), repeats) / len(rows)
+
+        size = min(BLOCKS, key=lambda size: time_with(size, X[: max(256, size * cpu_count())], 1))
+        return time_with(size, X, 3) * len(X)
+
+    plain = best_time(map)
     with ThreadPoolExecutor(cpu_count()) as pool, threadpool_limits(1):
-        threaded = min(seconds(lambda blocks=blocks: list(pool.map(winners, blocks)), 3) for blocks in cuts)
+        threaded = best_time(pool.map)
     time.sleep(0.5)  # BLAS's threads spin for a while after their last job
     return plain, threaded
 
