@@ -1,5 +1,7 @@
 """Counting. `cells` is laid out [slot, row], so that one RAM's counts stay in cache for a block of rows."""
 
+from typing import Any
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -24,8 +26,8 @@ def _add(counts: np.ndarray, place: int, step: int, lowest: int) -> int:
 @helper
 def _extent(cells: np.ndarray, n_classes: int) -> tuple[int, int]:
     """About where a slot's counts start and stop, by its first cells."""
-    low = 2**31
-    high = 0
+    low: Any = 2**31
+    high: Any = 0
     for i in range(min(len(cells), _SAMPLED)):
         low = min(low, np.int64(np.uint32(cells[i])))
         high = max(high, np.int64(cells[i]))

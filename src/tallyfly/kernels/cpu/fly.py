@@ -124,7 +124,7 @@ def _name_cells(patterns: np.ndarray, own: int, source: Any, winners: np.ndarray
     """Patterns that are in doubt are put right afterwards, so that the first loop has no branch."""
     features, row, wiring = source
     n_branches = len(wiring[2]) - 1
-    n_doubtful = 0
+    n_doubtful = np.int64(0)
     for i in range(len(winners)):
         cluster = np.int64(winners[i])
         pattern = np.int64(patterns[np.uint64(cluster * LANES + own)])

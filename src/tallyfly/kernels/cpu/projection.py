@@ -122,7 +122,7 @@ def exact_sum(features: np.ndarray, row: int, wiring: Any, cluster: int) -> tupl
     block = np.uint64(cluster) // np.uint64(BLOCK)
     j = np.uint64(cluster) % np.uint64(BLOCK)
     total = np.float32(0)
-    pattern = 0
+    pattern: Any = 0
     t = 0
     for run in range(len(ends)):
         part = np.float32(0)
