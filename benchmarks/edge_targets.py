@@ -32,7 +32,7 @@ def measure():
     for family, kind in ("WiSARD", tf.WiSARDClassifier), ("FlyNN", tf.FlyNNClassifier):
         model = tf.make_plan(kind(), bounds=(np.full(128, -3), 3), classes=range(10)).estimator()
         works[f"{family} fit"] = lambda model=model: model.fit(X, y).tally_.buffer
-        works[f"{family} predict"] = lambda model=model: model.predict(X)
+        works[f"{family} votes"] = lambda model=model: model.responses(X)
     for name, work in works.items():
         results[name] = seconds(work, 5), hashlib.sha256(np.ascontiguousarray(work())).hexdigest()
     return results
