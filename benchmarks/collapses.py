@@ -12,6 +12,7 @@ import tallyfly as tf
 
 FAMILIES = {"WiSARD": tf.WiSARDClassifier, "FlyNN": tf.FlyNNClassifier}
 PRIVATE = {"epsilon": 1.0, "delta": 1e-6}
+N_DRAWS = 10
 
 
 def fitted(make, X, y, **source):
@@ -32,10 +33,13 @@ def a_private_rare_class(make, options):
     X, y, X_test, y_test = X[:20_000], y[:20_000], X[20_000:], y[20_000:]
     sizes = {"expected_rows": len(X), "expected_parties": 5}
     plan = tf.make_plan(make(), bounds=(X.min(axis=0), X.max(axis=0)), classes=[0, 1], **PRIVATE, **sizes)
-    parties = [plan.estimator().fit(X[i::5], y[i::5]) for i in range(5)]
-    merged = plan.merge([party.share(f"party {i}", **PRIVATE, ledger=False) for i, party in enumerate(parties)])
+    recalls = []
+    for _ in range(N_DRAWS):
+        parties = [plan.estimator().fit(X[i::5], y[i::5]) for i in range(5)]
+        merged = plan.merge([party.share(f"party {i}", **PRIVATE, ledger=False) for i, party in enumerate(parties)])
+        recalls.append(recall(merged, X_test, y_test, [1]))
     clear = recall(plan.estimator().fit(X, y), X_test, y_test, [1])
-    yield "a 10% class, five private parties: recall", "no noise", recall(merged, X_test, y_test, [1]), clear
+    yield "a 10% class, five private parties: recall", "no noise", np.mean(recalls), clear
 
 
 def rare_and_late_classes(make, options):

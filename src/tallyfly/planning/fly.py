@@ -21,6 +21,7 @@ _CELLS = 2**15
 _FEW_FEATURES = 40
 _MANY_FEATURES = 80
 _BRANCHES = 4
+_LONGEST_BRANCH = 8  # features, which bounds the cost
 _CLUSTERS_PER_WINNER = 8  # at least, or winning would say too little about a row
 _PUBLISHED_CHOICES = ("fan_in", "signed", *READOUT_PARAMETERS)
 _FAR = 2  # times as far from the centre as any value that the plan has seen
@@ -47,6 +48,14 @@ def _varied_features(spreads: np.ndarray, dull_part: float) -> np.ndarray | None
     is_dull = (np.cumsum(variances) <= variances.sum() * dull_part) & (variances < variances.mean() / 2)
     varied = np.flatnonzero(spreads**2 >= variances[is_dull.sum()])
     return varied if len(varied) < len(spreads) else None
+
+
+def _features_for_one_strong(spreads: np.ndarray) -> float:
+    """Their number over their effective number: 1 if their spreads are all alike."""
+    if not spreads.any():
+        return 1.0
+    variances = (spreads / spreads.max()) ** 2
+    return float(np.mean(variances**2) / np.mean(variances) ** 2)
 
 
 def _wideness(n_features: int) -> float:
@@ -203,11 +212,14 @@ class FlyDesign(Design):
         n_clusters, n_left = divmod(n_cells, 2**_BRANCHES)
         return _BRANCHES if not n_left and n_clusters >= _CLUSTERS_PER_WINNER * n_active else 0
 
-    def _fan_in(self, shape: Shape, n_wired: int, branches: int) -> int:
-        most = 20 if n_wired == self.summary.n_features else 12
-        fan_in = shape.fan_in or 8 + (most - 8) * _wideness(n_wired)
+    def _fan_in(self, shape: Shape, spreads: np.ndarray, branches: int) -> int:
+        """`spreads` are those of the wired features."""
+        most = 20 if len(spreads) == self.summary.n_features else 12
+        fan_in = shape.fan_in or 8 + (most - 8) * _wideness(len(spreads))
         if not branches:
             return round(fan_in)
+        # The sign of a branch with only faint features would split a cell's rows at random.
+        fan_in = max(fan_in, branches * min(_features_for_one_strong(spreads), _LONGEST_BRANCH))
         step = 2 * branches if self._balance else branches  # only an even branch can be balanced
         return step * round(fan_in / step)
 
@@ -230,7 +242,7 @@ class FlyDesign(Design):
         if self.is_auto("fan_in") and self.family == "fly":
             wired = _varied_features(scaling.spreads, self._by_width(0.01, 0.05))
         spreads = scaling.spreads if wired is None else scaling.spreads[wired]
-        fan_in = self.either("fan_in", self._fan_in(shape, len(spreads), branches))
+        fan_in = self.either("fan_in", self._fan_in(shape, spreads, branches))
         offset = float(self.either("offset", shape.offset) or 0)
         balance = self._balance
         center = self.params["center"]
