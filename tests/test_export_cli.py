@@ -223,6 +223,18 @@ def test_a_merged_filter_gets_its_threshold_from_rows(tmp_path):
     assert "is_outlier" in (tmp_path / "model.h").read_text("utf-8") and "part flagged" in told.out
 
 
+def test_a_shrunk_filter_warns_of_its_threshold_or_gets_its_own():
+    birds().to_csv("birds.csv", index=False)
+    ok("fit", "birds.csv", "--label", "species", "--model", "novelty", "-o", "filter.tally")
+    exporting = "export", "filter.tally", "birds.csv", "--json", "-o", "model.h"
+    assert "threshold" not in ok(*exporting).err
+    kept = ok(*exporting, "--max-bytes", 30_000)
+    own = ok(*exporting, "--max-bytes", 30_000, "--calibrate", "birds.csv")
+    assert "--calibrate" in kept.err and "--calibrate" not in own.err
+    flagged = [json.loads(told.out)["cost"]["flagged"][1] for told in (kept, own)]
+    assert flagged[0] > 0.07 and flagged[1] == pytest.approx(0.05, abs=0.01)
+
+
 def test_the_manual(tmp_path):
     page = (ROOT / "docs/export.md").read_text("utf-8")
     exec(re.search(r"(?s)```python\n(.*?)```", page)[1], {})

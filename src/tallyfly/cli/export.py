@@ -42,12 +42,11 @@ def export(
     with talk.showing_notes():
         steps.check_output(output, [model_file, data, calibrate])
         model = settings.apply(steps.open_file(model_file, "model"), assignments, bool(calibrate))
-        if calibrate:
-            steps.calibrate(model, calibrate, reading)
+        ordinary = steps.calibrate(model, calibrate, reading) if calibrate else None
         parts = None
         if data:
             parts = scoring.ScoredTable(model, data, reading, label, fraction, person, party, allow_unknown).any_rows()
-        facts = export_model(model, output, name, max_bytes, parts)
+        facts = export_model(model, output, name, max_bytes, parts, ordinary)
         _say_what(facts, output)
         if isinstance(model, NoveltyFilter) and model.threshold is None:
             talk.say("note: this merged model has no threshold, so it flags no row; --calibrate DATA sets one")

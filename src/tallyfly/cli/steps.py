@@ -13,6 +13,7 @@ from tallyfly.jobs.loading import open_any
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
 from tallyfly.plans.settings import Settings
+from tallyfly.rows.blocks import Rows
 from tallyfly.tables.batches import Batches, gather
 from tallyfly.tables.columns.choosing import Choices
 from tallyfly.tables.excerpt import Excerpt, excerpt_of
@@ -90,11 +91,13 @@ def say_held_out(report: Report) -> None:
         talk.say(f"{report.n_other_side:,} rows are held out; score with the same --holdout uses just those.")
 
 
-def calibrate(model: Model, data: Path, reading: Reading) -> None:
+def calibrate(model: Model, data: Path, reading: Reading) -> Rows:
+    """Returns the rows."""
     if not isinstance(model, NoveltyFilter):
         raise InvalidValueError("--calibrate is for novelty models")
     rows, _ = gather(talk.watched(Batches.open(data, model.plan, reading), f"Reading {data}"))
     model.calibrate(rows)
+    return rows
 
 
 def save(held: Any, output: Path, what: str, as_json: bool) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tallyfly.base import threads
 from tallyfly.exporting.program import Program
+from tallyfly.exporting.watching import Watching
 from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
@@ -22,6 +23,7 @@ _LEAST_LOG = np.log(1e-15)  # of a probability, or one row of a class that is ru
 def cost_of(model: Model, program: Program, parts: Iterable[Part]) -> Cost:
     """Each figure but `rows` and `agreement` is a pair: the model's, and the header's."""
     if isinstance(model, NoveltyFilter):
+        assert isinstance(program, Watching)
         return _of_filter(model, program, parts)
     assert isinstance(model, Classifier)
     return _of_classifier(model, program, parts)
@@ -31,14 +33,15 @@ def _scored(
     model: Classifier | NoveltyFilter, program: Program, parts: Iterable[Part]
 ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
     """The model's scores and the header's, stacked, and the truth."""
-    n_slots = model.plan.circuit.n_slots
-    height = max(1, _VALUES_AT_ONCE // (n_slots * model.plan.n_classes))
     for rows, truth in parts:
-        before = model.scores(rows)
-        arranged = in_encoder_order(rows, model.plan.columns)
-        after = [program.scores(model.device, arranged, batch) for batch in threads.spans(len(rows), height)]
-        if after:
-            yield np.stack([before, np.concatenate(after)]), truth
+        if len(rows):
+            yield np.stack([model.scores(rows), scores_in_header(model, program, rows)]), truth
+
+
+def scores_in_header(model: Model, program: Program, rows: Rows) -> np.ndarray:
+    height = max(1, _VALUES_AT_ONCE // (model.plan.circuit.n_slots * model.plan.n_classes))
+    arranged = in_encoder_order(rows, model.plan.columns)
+    return np.concatenate([program.scores(model.device, arranged, batch) for batch in threads.spans(len(rows), height)])
 
 
 def _of_classifier(model: Classifier, program: Program, parts: Iterable[Part]) -> Cost:
@@ -67,7 +70,7 @@ def _of_classifier(model: Classifier, program: Program, parts: Iterable[Part]) -
     return cost
 
 
-def _of_filter(model: NoveltyFilter, program: Program, parts: Iterable[Part]) -> Cost:
+def _of_filter(model: NoveltyFilter, program: Watching, parts: Iterable[Part]) -> Cost:
     n_rows = 0
     n_agreed = 0
     change = 0.0
@@ -76,7 +79,7 @@ def _of_filter(model: NoveltyFilter, program: Program, parts: Iterable[Part]) ->
         n_rows += both.shape[1]
         change += float(np.abs(both[0] - both[1]).sum())
         if model.threshold is not None:
-            flagged = both < model.threshold
+            flagged = both < np.array([[model.threshold], [program.threshold]])
             n_agreed += int((flagged[0] == flagged[1]).sum())
             n_flagged += flagged.sum(axis=1)
     cost: Cost = {"rows": n_rows, "score_change": change / max(n_rows, 1)}

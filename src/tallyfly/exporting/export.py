@@ -1,12 +1,16 @@
 """A model in, a header out."""
 
 import re
+import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tallyfly.base import files
-from tallyfly.errors import require
-from tallyfly.exporting.cost import Part, cost_of
+from tallyfly.errors import TallyflyWarning, require
+from tallyfly.exporting.cost import Part, cost_of, scores_in_header
 from tallyfly.exporting.header import header_of
 from tallyfly.exporting.pieces import bytes_of
 from tallyfly.exporting.program import Program
@@ -17,6 +21,7 @@ from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
 from tallyfly.plans.parameters import checked
+from tallyfly.rows.blocks import Rows
 
 MOST_BYTES = 2**27  # C counts a table's bits in 32
 _NAME = re.compile(r"[A-Za-z](_?[A-Za-z0-9]){0,23}")  # C++ keeps names with two underscores in a row for itself
@@ -30,9 +35,17 @@ def program_of(model: Model) -> Program:
 
 
 def export_model(
-    model: Model, path: files.Path, name: str, max_bytes: int | None, parts: Iterable[Part] | None
+    model: Model,
+    path: files.Path,
+    name: str,
+    max_bytes: int | None,
+    parts: Iterable[Part] | None,
+    ordinary: Rows | None = None,
 ) -> dict[str, Any]:
-    """Writes the header, and returns the facts of it. The rows are read only once the program is settled."""
+    """Writes the header, and returns the facts of it. The parts are read only once the program is settled.
+
+    `ordinary` are the rows on which a filter was just calibrated.
+    """
     require(
         isinstance(name, str) and _NAME.fullmatch(name),
         f"`name=` starts every name in the header, so it must be up to 24 ASCII letters and digits, a letter first, "
@@ -41,6 +54,8 @@ def export_model(
     max_bytes = checked("max_bytes", max_bytes)
     whole = program_of(model)
     program = whole if max_bytes is None else shrunk(whole, min(max_bytes, MOST_BYTES))
+    if isinstance(program, Watching) and program.threshold is not None and program.n_units < whole.n_units:
+        program = _with_own_threshold(model, program, ordinary)
     pieces = program.pieces()
     n_bytes = bytes_of(pieces)
     require(
@@ -57,3 +72,16 @@ def export_model(
     }
     files.write(path, header_of(program, pieces, name, model.is_private).encode(), public=model.is_private)
     return facts
+
+
+def _with_own_threshold(model: Model, program: Watching, ordinary: Rows | None) -> Watching:
+    """Fewer cells spread the scores, so the model's threshold flags more of them."""
+    if ordinary is None:
+        message = (
+            "this shrunk filter has the whole model's threshold, and may flag several times as many rows; "
+            "give `tallyfly export` some ordinary rows with --calibrate DATA, to set its own"
+        )
+        warnings.warn(message, TallyflyWarning, stacklevel=4)
+        return program
+    scores = scores_in_header(model, program, ordinary)
+    return replace(program, threshold=float(np.quantile(scores, model.settings["contamination"])))
