@@ -94,6 +94,20 @@ def test_a_table_in_another_order_needs_all_the_files_and_new_rows_alone_need_sa
     assert_holds("model.tally", range(4))
 
 
+def test_a_private_update_that_forgets_its_holdout_is_told_so():
+    ok(*sharing("0.share", [0], *PRIVATE, "--holdout", 0.3))
+    assert "held out other rows" in refused(*sharing("1.share", [0, 1], *PRIVATE, "--since", "0.share", "--budget", 2))
+
+
+def test_an_update_of_another_history_than_the_models_is_named_as_one():
+    ok(*sharing("0.share", [0], *CLEAR))
+    ok(*sharing("south.share", [3], *CLEAR, party="south"))
+    ok(*sharing("1.share", [0, 1], *CLEAR, "--since", "0.share"))
+    ok(*sharing("restored.share", [0, 2], *CLEAR, "--since", "0.share"))
+    ok("merge", "plan.json", "0.share", "1.share", "south.share", "-o", "model.tally")
+    assert "another history" in refused("merge", "plan.json", "model.tally", "restored.share", "-o", "next.tally")
+
+
 def test_an_update_holds_out_as_its_share_did():
     held = *CLEAR, "--holdout", 0.3
     ok(*sharing("0.share", [0], *held))

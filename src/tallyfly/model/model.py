@@ -177,6 +177,7 @@ class Model:
         sums = self.sums()
         change = Change(sums, self._journal.marked(sums, self.plan.payload_kind))
         if sender.since:
+            sender.since.require_same_split(self.split)
             change = change_since(sender.since, sender, self.plan, sums, change.journal, self._people)
             if sender.is_clear:
                 sender = replace(sender, state=change.state(self.plan, sender.since, sums))

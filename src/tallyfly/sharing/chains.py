@@ -110,6 +110,13 @@ def _require_rest_can_go(chain: Sequence[Link], links: Sequence[Link]) -> None:
 def _overlap(first: Link, second: Link) -> MergeError:
     if not (first.is_in_sum or second.is_in_sum):
         return _two_versions(first, second)
+    update, whole = (second, first) if first.is_in_sum else (first, second)
+    if update.part.follows and not update.is_in_sum:
+        return MergeError(
+            f"{update.title} is of another history than {whole.title} has for that party, and rows might count twice; "
+            f"leave it out, and have the party send its change since version {whole.part.version} as it was merged",
+            party=update.part.party,
+        )
     return MergeError(
         f"party {second.part.party!r} is in both {first.title} and {second.title}, and would count twice; a sum cannot "
         "be taken apart, so merge the parties' own shares, or have the party send only its change, with `since=`",

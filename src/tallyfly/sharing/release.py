@@ -225,8 +225,6 @@ class Sender:
     def share_of(self, plan: Plan, sums: Any, split: Split | None, n_threads: int) -> AnyShare:
         """Unless it is clear, this is a new draw, so it belongs inside `spend`."""
         self.require_can_send(plan)
-        if self.since:
-            self.since.require_same_split(split)
         assert not plan.protection.is_sealed or self.privacy == plan.protection.privacy
         return self.packed(plan, plan.payload_kind, sums, split, n_threads)
 
