@@ -248,6 +248,10 @@ def test_ctrl_c_or_a_full_disk_leaves_no_partial_file(model, tmp_path, monkeypat
     assert run("predict", "m.tally", "all.csv", "-o", "out.csv").status == status and set(tmp_path.iterdir()) == before
 
 
+def test_help_shows_its_brackets_plainly():
+    assert " [required]" in ok("export", "--help").out
+
+
 def test_help_imports_nothing_slow():
     script = "import sys, tallyfly.cli.app; sys.exit(bool({'numpy', 'pyarrow', 'rich.console'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -104,6 +104,16 @@ def test_fields_that_are_kept_coded_are_read_as_if_written_out(table):
         assert outcome(lambda: batches.rows_in_memory(frame, columns)) == coded
 
 
+@pytest.mark.parametrize("n_rows", [1, 30])
+@pytest.mark.parametrize("n_columns", [1, 2])
+@pytest.mark.parametrize("infinity", [np.inf, -np.inf])
+def test_infinity_gets_one_cause_and_remedy_however_a_frame_is_read(n_rows, n_columns, infinity):
+    frame = pd.DataFrame({"age": [infinity] * n_rows, "region": "EU"})
+    columns = Column("age", "number"), Column.category("region", ["AS", "EU"])
+    refusal, _ = outcome(lambda: inputs.as_rows(frame, columns[:n_columns]))
+    assert "row 0, column 'age'" in refusal and "is infinity; use NaN for a missing value" in refusal
+
+
 ODD_FRAMES = {
     "a long code beside a float": lambda: pd.DataFrame({"id": [2**53 + 1], "age": [2.5]}),
     "a long code in float32": lambda: pd.DataFrame({"id": np.float32([2**53])}),

@@ -129,6 +129,18 @@ def test_a_refined_model_predicts(y):
     np.testing.assert_allclose(np.load("answers.npy"), model.predict_proba(X), atol=1e-6)
 
 
+def test_a_row_of_one_dimension_asks_for_no_package(y):
+    planned(tf.WiSARDClassifier()).estimator().fit(X, y).save("model.tally")
+    said = on_device(f"""{START}
+for row in X[0], X[0].tolist():
+    try:
+        tf.load("model.tally", tf.PlainModel).predict(row)
+    except tf.TallyflyError as error:
+        print(error)
+""")
+    assert said.count("give [row] for one row") == 2 and "scikit-learn" not in said
+
+
 def test_what_it_cannot_do_names_the_package_and_spends_nothing(y):
     planned(tf.WiSARDClassifier(), epsilon=2.0).estimator().fit(X, y).save("model.tally")
     packages = {
@@ -136,7 +148,6 @@ def test_what_it_cannot_do_names_the_package_and_spends_nothing(y):
         "tf.load('model.tally')": "scikit-learn",
         "tf.WiSARDClassifier": "scikit-learn",
         "tf.read_table('rows.csv', plan)": "pyarrow",
-        "own.predict(X[0])": "scikit-learn",
         "own.share('a', epsilon=2.0, ledger=ledger)": "opendp",
     }
     said = on_device(f"""{START}

@@ -6,6 +6,7 @@ import sys
 from typing import Annotated, NoReturn
 
 import typer
+import typer.core
 
 import tallyfly as tf
 from tallyfly.cli import (
@@ -74,6 +75,7 @@ app.add_typer(flower.app, name="flower")
 
 def main() -> None:
     collect_rarely()
+    typer.core.HAS_RICH = False  # or Typer 0.20 escapes the brackets in plain help, as if for Rich
     for name in ("SIGTERM", "SIGHUP"):  # leave as for Ctrl-C, so that drafts are removed
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))

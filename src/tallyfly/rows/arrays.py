@@ -40,6 +40,11 @@ def array_rows(X: Any) -> Rows:
         X = np.ma.filled(X.astype(np.float64), np.nan)
     elif isinstance(X, list | tuple):
         X = _as_array(X)
+    if isinstance(X, np.ndarray) and X.ndim == 1 and X.size:
+        raise InvalidTypeError(  # scikit-learn checks for the words "Reshape your data"
+            "X must be a table, [row, feature], and has one dimension. Reshape your data: give [row] for one row, "
+            "or X.reshape(-1, 1) for one feature"
+        )
     is_plain = isinstance(X, np.ndarray) or (is_sparse(X) and X.format == "csr")
     if not (is_plain and X.ndim == 2 and all(X.shape) and X.dtype.kind in "biuf"):
         X = _checked(X)

@@ -10,6 +10,7 @@ from tallyfly.errors import InvalidValueError
 from tallyfly.rows.column import Columns, column_numbers, feature_order
 
 BLOCK_BYTES = 2**22
+INFINITY = "infinity; use NaN for a missing value"
 
 
 def _working_type(dtype: np.dtype) -> type:
@@ -54,7 +55,7 @@ class Rows:
         with np.errstate(over="ignore"):
             block = read_only(np.ascontiguousarray(self._cut(rows, features), self.dtype))
         if check and self.may_be_infinite and (infinite := np.isinf(block)).any():
-            raise self._refusal(infinite, rows, features, "infinity; use NaN for a missing value")
+            raise self._refusal(infinite, rows, features, INFINITY)
         return block
 
     def used_block(self, rows: slice | np.ndarray, features: np.ndarray | None) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tallyfly.base.matching import MISSING, USUAL_MISSING, listed, loose, tidy
+from tallyfly.rows.blocks import INFINITY
 from tallyfly.rows.column import Column, date_text
 from tallyfly.tables.columns.categories import Categories
 from tallyfly.tables.columns.dates import date_readings, parse_date
@@ -29,6 +30,12 @@ def refuse_mixed_percentages(fields: Fields, values: np.ndarray, policy: Policy)
     if marked.any() and bare.any():
         fault = "has no % sign, but other numbers there do; write them all alike"
         policy.refuse_value(fields, int(np.argmax(bare)), fault)
+
+
+def _with_advice(fault: Unreadable, text: str) -> str:
+    if text in ("inf", "-inf"):  # as a float is spelled
+        return f"is {INFINITY}"
+    return str(fault) if isinstance(fault, Ambiguous) else f"{fault}; {FIX_OR_SKIP}"
 
 
 @lru_cache(maxsize=1024)
@@ -92,8 +99,7 @@ class ColumnReader:
                 else:
                     values[position] = parse_result(tidy(text), convention)
             except Unreadable as fault:
-                advice = "" if isinstance(fault, Ambiguous) else f"; {FIX_OR_SKIP}"
-                self._policy.refuse_value(fields, position, f"{fault}{advice}")
+                self._policy.refuse_value(fields, position, _with_advice(fault, text))
                 self._meet_unknown(fields, position)
         refuse_mixed_percentages(fields, values, self._policy)
         return values
