@@ -94,6 +94,14 @@ def test_a_table_in_another_order_needs_all_the_files_and_new_rows_alone_need_sa
     assert_holds("model.tally", range(4))
 
 
+def test_new_rows_that_happen_to_cover_the_old_are_not_taken_for_them_in_silence():
+    make_plan("--model", "additive")
+    ok(*sharing("0.share", frame_of([0])[:3], *CLEAR))
+    since = *CLEAR, "--since", "0.share"
+    assert "--only-new" in ok(*sharing("1.share", range(1, 9), *since)).err
+    assert "--only-new" not in ok(*sharing("1.share", range(9), *since)).err
+
+
 def test_a_private_update_that_forgets_its_holdout_is_told_so():
     ok(*sharing("0.share", [0], *PRIVATE, "--holdout", 0.3))
     assert "held out other rows" in refused(*sharing("1.share", [0, 1], *PRIVATE, "--since", "0.share", "--budget", 2))

@@ -24,7 +24,7 @@ def with_sent_rows(
 ) -> Sender:
     """The sender, knowing the sums of the table's first rows if they are exactly those behind its `since`."""
     since = sender.since
-    if since is None or (since.has_all_files and not since.only_new):
+    if since is None:
         return sender
     if sender.is_clear:
         n_rows, state = since.follows.rows, since.follows.state

@@ -1,10 +1,11 @@
 """Which of a model's rows an update holds."""
 
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
 from tallyfly.base import records
-from tallyfly.errors import InvalidValueError, require
+from tallyfly.errors import InvalidValueError, TallyflyWarning, require
 from tallyfly.model import declarations
 from tallyfly.model.journal import MOST_MARKS, Journal
 from tallyfly.plans.plan import Plan
@@ -53,7 +54,10 @@ def _change(since: Since, sender: Sender, plan: Plan, sums: Learned, journal: Jo
         declarations.require_only_new(sums, since, sender, plan)
         return Change(sums, replace(journal, origin=state))
     if (earlier := since.exact_sums(plan)) is not None:
-        return Change(_beyond(earlier, sums, since), replace(journal, origin=None))
+        change = _beyond(earlier, sums, since)
+        if since.recounted is None and kind.n_rows(earlier) and kind.n_rows(change):
+            _warn_of_rows_unseen(kind.n_rows(earlier), since)
+        return Change(change, replace(journal, origin=None))
     require(
         sender.is_clear,
         f"which of these rows came after {since.title} is unknown, and a private or sealed update is never a "
@@ -71,6 +75,15 @@ def _beyond(earlier: Learned, sums: Learned, since: Since) -> Learned:
             f"these rows lack some that were sent up to {since.title}, and an update only adds; {_IF_ONLY_NEW}; if "
             "some were changed or forgotten, send a whole share, with a higher `version=` and no `since=`"
         ) from None
+
+
+def _warn_of_rows_unseen(n_rows: int, since: Since) -> None:
+    """Many new rows can cover every count of a few old ones, so a subtraction that works proves nothing."""
+    message = (
+        f"these rows are taken to include the {n_rows:,} that were sent up to {since.title}, which their sums cannot "
+        f"confirm; {_IF_ONLY_NEW}, or the earlier rows are lost"
+    )
+    warnings.warn(message, TallyflyWarning, stacklevel=2)
 
 
 def _unknown_update(since: Since) -> str:
