@@ -33,6 +33,7 @@ def federated_averaging(data, skewed, seed):
     """A logistic model: each round, each party takes one epoch of steps. Returns accuracy and a party's bytes sent."""
     (X, y, X_test, y_test), rng = data, np.random.default_rng(seed)
     classes, y = np.unique(y, return_inverse=True)
+    X, X_test = X.astype(float), X_test.astype(float)  # float16 embeddings would overflow in scaling
     scaler = StandardScaler().fit(X)
     X, X_test = (np.column_stack([scaler.transform(rows).clip(-10, 10), np.ones(len(rows))]) for rows in (X, X_test))
     parts = np.array_split(np.argsort(y, kind="stable") if skewed else rng.permutation(len(y)), PARTIES)

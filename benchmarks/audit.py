@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter, defaultdict
 from contextlib import closing
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from sklearn.cluster import KMeans
 
 import tallyfly as tf
 from tallyfly.sharing.audit.auditor import Auditor
+from tallyfly.sharing.contribution import Contribution
 from tallyfly.sums.counts import Counts
 from tallyfly.sums.moment_payload import JointSums
 from tallyfly.sums.moments import Moments
@@ -33,6 +35,9 @@ class Data(NamedTuple):
     y: np.ndarray
     sites: np.ndarray | None
     numbers: dict  # the features that are measurements, and their names in messages
+
+
+ANYONE = Contribution(party="anyone", version=0, privacy=None, rows=0, estimated_rows=None, digest="0" * 32)
 
 
 class Party(NamedTuple):
@@ -76,7 +81,7 @@ def noised(plan, sums, rng):
 
 def audit(plan, tables, way, rng, copies=1):
     """Findings by party. The first party's rows count `copies` times."""
-    parties = [Party(str(i), (i,)) for i in range(len(tables))]
+    parties = [Party(str(i), (replace(ANYONE, party=str(i)),)) for i in range(len(tables))]
     tables = [(np.tile(tables[0][0], (copies, 1)), np.tile(tables[0][1], copies)), *tables[1:]]
     all_sums = [plan.estimator(n_jobs=1).fit(X, y).model_.sums() for X, y in tables]
     if way == "noise":
