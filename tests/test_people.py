@@ -259,3 +259,16 @@ def test_people_repeat_across_partitions():
     fitted = tfd.fit(small_plan(tf.WiSARDClassifier()), dd.from_pandas(visits, npartitions=3), "y")
     with pytest.raises(tf.errors.InvalidValueError, match=NOT_HIDDEN):
         fitted.share("north", **PRIVATE)
+
+
+def test_a_split_by_row_names_the_people_whom_it_divides():
+    visits = VISITS.assign(x=np.linspace(0, 1, len(VISITS)))
+    holdout = Holdout(0.3, True, NEWEST_HASHING)
+    plan = small_plan(tf.WiSARDClassifier())
+    batches = Batches.open(visits, plan, selection=Selection(holdout=holdout))
+    with pytest.warns(tf.TallyflyWarning, match="200 people in 600 rows.*both sides.*person='patient_id'"):
+        list(batches)
+    batches.report.require_one_row_each("X")  # only a private release asks for that
+    by_person = Batches.open(visits, plan, selection=Selection("patient_id", holdout))
+    list(by_person)
+    assert by_person.report.repeated_people is None

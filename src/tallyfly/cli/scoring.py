@@ -20,7 +20,6 @@ from tallyfly.rows.blocks import Rows
 from tallyfly.tables.batches import Batches
 from tallyfly.tables.formats.options import Reading
 from tallyfly.tables.inputs import rows_under
-from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 from tallyfly.tables.selection import Selection
 
@@ -65,7 +64,7 @@ class ScoredTable:
         batches = Batches.open(self._path, self._model.plan, self._reading, selection, label=self._label)
         yield from labelled_in(talk.watched(batches, f"Scoring {self._path}"), self._model, grouping)
         self.report = batches.report
-        require_one_row_each(self.report.repeated_people, str(self._path))
+        self.report.require_one_row_each(str(self._path))
 
     def any_rows(self) -> Iterator[tuple[Rows, np.ndarray | None]]:
         """With their class numbers, if the table has labels."""

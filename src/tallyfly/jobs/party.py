@@ -22,7 +22,6 @@ from tallyfly.plans.settings import Settings
 from tallyfly.sharing.release import Sender
 from tallyfly.sharing.sealing.opening import AnyShare
 from tallyfly.sharing.share import Share
-from tallyfly.tables.repeats import require_one_row_each
 from tallyfly.tables.report import Report
 
 
@@ -59,7 +58,7 @@ class PartyJob:
 
     def judge(self, report: Report) -> None:
         report.judge(self.title)
-        require_one_row_each(report.repeated_people, self.title)
+        report.require_one_row_each(self.title)
 
     def share(self) -> Shared:
         """For a party whose own people see any refusal."""

@@ -125,7 +125,8 @@ class Batches(BatchSource):
         names = [column.name for column in columns]
         features = table.find(names)
         label_at = table.find([label.name]) if label else []
-        sought = people_columns(table.names, label_at) if selection.seek_people else []
+        seeks_people = selection.seek_people or selection.splits_by_row
+        sought = people_columns(table.names, label_at) if seeks_people else []
         self._repeats = RepeatsByColumn.named([table.names[at] for at in sought])
         self._ids_at = []
         if selection.finds_persons and not selection.person:

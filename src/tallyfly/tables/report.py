@@ -11,7 +11,7 @@ from tallyfly.rows.labels import Label
 from tallyfly.tables.columns.categories import na_in_words
 from tallyfly.tables.columns.policy import STRICT, Policy
 from tallyfly.tables.columns.report import MANY_ROWS, ColumnReport
-from tallyfly.tables.repeats import Repeats, RepeatsByColumn
+from tallyfly.tables.repeats import Repeats, RepeatsByColumn, require_one_row_each
 from tallyfly.tables.selection import Selection
 
 
@@ -59,8 +59,13 @@ class Report:
 
     @property
     def repeated_people(self) -> Repeats | None:
-        """The column in which people most plainly have several rows each, if the selection asked to look for one."""
+        """The column in which people most plainly have several rows each, if one was looked for."""
         return self.repeats.plainest
+
+    def require_one_row_each(self, title: str) -> None:
+        """If the selection asked."""
+        if self.selection.seek_people:
+            require_one_row_each(self.repeated_people, title)
 
     @property
     def _labels(self) -> list[ColumnReport]:
@@ -124,7 +129,12 @@ class Report:
             )
         holdout = self.selection.holdout
         total = self.n_rows + self.n_other_side
-        if holdout and total and not self.selection.person:
+        if holdout and total and self.selection.splits_by_row:
+            if repeated := self.repeated_people:
+                yield (
+                    f"{repeated}, so they are on both sides of the split, and scores will be better than for new "
+                    f"people; `person={repeated.column!r}` keeps each on one side"
+                )
             part = (self.n_rows if holdout.held_out else self.n_other_side) / total
             if abs(part - holdout.fraction) > max(0.05, 2 / total**0.5):
                 yield f"{part:.0%} of the rows are held out, since equal rows go together; `person=` splits by an id"

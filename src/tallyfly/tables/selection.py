@@ -18,6 +18,10 @@ class Selection:
     finds_persons: bool = False  # whether, with no `person`, a column that is named as people's ids sets `Rows.persons`
 
     @property
+    def splits_by_row(self) -> bool:
+        return self.holdout is not None and not self.person
+
+    @property
     def names(self) -> list[str]:
         """The columns that it needs."""
         return [*self.carry, self.person] if self.person else list(self.carry)
