@@ -31,10 +31,12 @@ def write(name, kind, X, y):
     (pyarrow.csv.write_csv if kind == "csv" else pyarrow.parquet.write_table)(rows, f"{name}.{kind}")
 
 
-def time_all(model, kind):
+def time_all(model, kind, case):
     """Seconds for each command, from the start of its process."""
     for name, command in COMMANDS.items():
-        if "novelty" in model and name in ("predict --proba", "score"):
+        needs_classes = "novelty" in model and name in ("predict --proba", "score")
+        needs_more_rows = case == "1 row" and name == "fit"
+        if needs_classes or needs_more_rows:
             yield "–"
         else:
             yield f"{measure(TALLYFLY + command.format(kind=kind, model=model).split())[0]:.1f}"
@@ -54,5 +56,5 @@ if __name__ == "__main__":
             for name in lines:
                 if name in FAMILIES or case in ("base", "1,000,000 rows"):
                     model = FAMILIES.get(name, f"--set memory={name}")
-                    lines[name].append([name, case, *time_all(model, kind)])
+                    lines[name].append([name, case, *time_all(model, kind, case)])
     table(["model", "seconds", *COMMANDS], (line for each in lines.values() for line in each))
