@@ -8,7 +8,6 @@ import numpy as np
 from tallyfly.base.docstrings import documented
 from tallyfly.devices import open_device
 from tallyfly.devices.device import Device
-from tallyfly.errors import require
 from tallyfly.estimators.base import Estimator
 from tallyfly.estimators.holding import ModelHolder, Wrapped
 from tallyfly.model.making import new_model
@@ -16,7 +15,7 @@ from tallyfly.model.model import Model
 from tallyfly.planning.basis import Basis
 from tallyfly.planning.planner import plan_from, require_agreement
 from tallyfly.plans.families import FAMILIES, FamilyName
-from tallyfly.plans.plan import Plan
+from tallyfly.plans.plan import Plan, require_plan
 from tallyfly.plans.settings import Settings
 from tallyfly.rows.arrays import is_frame
 from tallyfly.rows.blocks import Rows
@@ -52,7 +51,7 @@ class TallyEstimator(Estimator, ModelHolder[Wrapped]):
         """For tallyfly's own use. Its parameters, checked by themselves and against its `plan`."""
         settings = self._settings(FAMILIES[self.family].defaults)
         if (plan := self.plan) is not None:
-            require(isinstance(plan, Plan), f"plan must come from make_plan or load, not be a {type(plan).__name__}")
+            require_plan(plan)
             require_agreement(settings, plan)
         return settings
 

@@ -12,7 +12,7 @@ from tallyfly.model.classifier import Classifier
 from tallyfly.model.model import Model
 from tallyfly.model.refinement.protocol import Participant, Problem
 from tallyfly.plans.parameters import checked_names
-from tallyfly.plans.plan import Plan
+from tallyfly.plans.plan import Plan, require_plan
 from tallyfly.plans.rounds import agreed_rounds
 from tallyfly.rows.labels import as_labels
 from tallyfly.rows.people import admit
@@ -52,7 +52,7 @@ def federate(
     >>> tf.federate(plan, parties, epsilon=1.0, keyholders=[a, b]).is_private_
     True
     """
-    require(isinstance(plan, Plan), f"plan must come from make_plan or load, not be a {type(plan).__name__}")
+    require_plan(plan)
     require(isinstance(parties, Mapping) and parties, "parties must be a dict with one (X, y) for each party's name")
     require(isinstance(keyholders, Sequence), "`keyholders=` takes a list of the keyholders' secret Keys")
     tables = {party: _table(party, given, plan) for party, given in parties.items()}

@@ -13,7 +13,7 @@ from tallyfly.model.earlier import warn_of_what_is_lost
 from tallyfly.model.making import new_model
 from tallyfly.model.model import Model
 from tallyfly.model.novelty_filter import NoveltyFilter
-from tallyfly.plans.plan import Plan
+from tallyfly.plans.plan import Plan, require_plan
 from tallyfly.rows.blocks import Rows
 from tallyfly.rows.labels import as_labels
 
@@ -37,7 +37,8 @@ class PlainModel(ModelHolder[Model]):
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._model = new_model(_checked(plan))
+        require_plan(plan)
+        self._model = new_model(plan)
 
     @classmethod
     @documented(model="plain model")
@@ -51,7 +52,8 @@ class PlainModel(ModelHolder[Model]):
     @documented(plan="plain plan")
     def merge(cls, plan: Plan, shares: Shares, **options: Any) -> Self:
         """Adds shares, updates and merged models up, as `Plan.merge` does."""
-        return cls.around(merge_given(_checked(plan), shares, **options))
+        require_plan(plan)
+        return cls.around(merge_given(plan, shares, **options))
 
     @documented()
     def set_params(self, **params: Any) -> Self:
@@ -146,8 +148,3 @@ class PlainModel(ModelHolder[Model]):
 
     def __repr__(self) -> str:
         return f"<PlainModel of {self._model.n_rows:,} rows, under {self.plan_!r}>"
-
-
-def _checked(plan: Any) -> Plan:
-    require(isinstance(plan, Plan), f"plan must come from make_plan or load, not be a {type(plan).__name__}")
-    return plan

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tallyfly.base import files
 from tallyfly.errors import TallyflyWarning, require
 from tallyfly.exporting.cost import Part, cost_of, scores_in_header
@@ -55,6 +53,7 @@ def export_model(
     whole = program_of(model)
     program = whole if max_bytes is None else shrunk(whole, min(max_bytes, MOST_BYTES))
     if isinstance(program, Watching) and program.threshold is not None and program.n_units < whole.n_units:
+        assert isinstance(model, NoveltyFilter)
         program = _with_own_threshold(model, program, ordinary)
     pieces = program.pieces()
     n_bytes = bytes_of(pieces)
@@ -74,7 +73,7 @@ def export_model(
     return facts
 
 
-def _with_own_threshold(model: Model, program: Watching, ordinary: Rows | None) -> Watching:
+def _with_own_threshold(model: NoveltyFilter, program: Watching, ordinary: Rows | None) -> Watching:
     """Fewer cells spread the scores, so the model's threshold flags more of them."""
     if ordinary is None:
         message = (
@@ -84,4 +83,4 @@ def _with_own_threshold(model: Model, program: Watching, ordinary: Rows | None) 
         warnings.warn(message, TallyflyWarning, stacklevel=4)
         return program
     scores = scores_in_header(model, program, ordinary)
-    return replace(program, threshold=float(np.quantile(scores, model.settings["contamination"])))
+    return replace(program, threshold=model.threshold_among(scores))

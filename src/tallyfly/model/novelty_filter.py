@@ -125,6 +125,10 @@ class NoveltyFilter(Model):
         """Sets the threshold so that it flags the `contamination` most novel of these rows."""
         self._calibrate_on(self.scores(X))
 
+    def threshold_among(self, scores: np.ndarray) -> float:
+        """That which flags the `contamination` lowest of them."""
+        return float(np.quantile(scores, self.settings["contamination"]))
+
     def set_threshold(self, threshold: float) -> None:
         self.threshold = threshold
         self._only_private_shares = False  # it is an exact statistic of some rows
@@ -210,7 +214,7 @@ class NoveltyFilter(Model):
         return np.where(scores < self.threshold, -1, 1)
 
     def _calibrate_on(self, scores: np.ndarray) -> None:
-        self.set_threshold(float(np.quantile(scores, self.settings["contamination"])))
+        self.set_threshold(self.threshold_among(scores))
 
     def _each_batch(self, rows: Rows, first: int = 0) -> Encoded:
         """With its cells, as the filter now stands."""

@@ -374,6 +374,10 @@ class Plan:
         return f"<Plan {self.fingerprint[:12]}: {self.family}, {self.encoder.n_features} features, from {self.source}>"
 
 
+def require_plan(plan: Any) -> None:
+    require(isinstance(plan, Plan), f"plan must come from make_plan or load, not be a {type(plan).__name__}")
+
+
 @dataclass(frozen=True)
 class _PlanFile:
     format: str

@@ -13,7 +13,7 @@ from tallyfly.base.records import Within
 from tallyfly.errors import InvalidFileError, InvalidTypeError, TallyflyWarning, require
 from tallyfly.plans import public_key
 from tallyfly.plans.parameters import checked
-from tallyfly.plans.plan import Plan
+from tallyfly.plans.plan import Plan, require_plan
 from tallyfly.plans.public_key import PublicKey
 from tallyfly.sharing import primitives
 from tallyfly.sharing.sealing.answer import Answer
@@ -154,7 +154,7 @@ class Key:
     @documented(plan="sealed plan", shares="sealed shares")
     def unsealing(self, plan: Plan, shares: Any) -> Unsealing:
         """For tallyfly's own use. The shares, checked."""
-        require(isinstance(plan, Plan), f"plan must come from make_plan or load, not be a {type(plan).__name__}")
+        require_plan(plan)
         return Unsealing(plan, seals_in(shares), self._signer, self._ledger)
 
     def require_sound_ledger(self) -> None:

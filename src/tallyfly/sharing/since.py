@@ -101,27 +101,19 @@ class Since:
             "that it had, or send a whole share, with a higher `version=` and no `since=`",
         )
 
-    @property
-    def has_all_files(self) -> bool:
-        """Whether its shares are clear, and go back to a whole one."""
-        parts = [share.contributions[0] for share in self.shares if isinstance(share, Share)]
-        are_clear = len(parts) == len(self.shares) and all(part.is_clear for part in parts)
-        return are_clear and not all(part.follows for part in parts)
-
     def exact_sums(self, plan: Plan) -> Learned | None:
         """Of all the rows up to the last share, if they are at hand. No noisy or masked file is ever subtracted."""
         if self.recounted is not None:
             return self.recounted
-        if not self.has_all_files:
+        clear = [share for share in self.shares if isinstance(share, Share) and share.contributions[0].is_clear]
+        starts_whole = not all(share.contributions[0].follows for share in clear)
+        if len(clear) < len(self.shares) or not starts_whole:
             return None
-        chain = each_party_once([share for share in self.shares if isinstance(share, Share)])
+        chain = each_party_once(clear)
         require(
             not _has_any_out(chain), f"`since=` takes files as they were sent, and {self.title} has had some taken out"
         )
-        total = plan.payload_kind.new_total()
-        for share in chain:
-            total.add(Summand.under(plan, share).decode())
-        return total.export(None)
+        return plan.payload_kind.sum_of(Summand.under(plan, share).decode() for share in chain)
 
 
 def state_of(share: AnyShare) -> str:

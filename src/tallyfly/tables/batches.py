@@ -72,8 +72,10 @@ class Batch(NamedTuple):
         """The rows in a slice or a mask."""
 
         def cut(array: np.ndarray | None) -> Any:
-            if array is None or isinstance(rows, slice):
-                return None if array is None else array[..., rows]
+            if array is None:
+                return None
+            if isinstance(rows, slice):
+                return array[..., rows]
             return array.compress(rows, axis=-1)  # indexing would turn the values' layout
 
         X = ColumnRows(cut(self.X.values), self.X.columns, self.X.is_guessed).of_persons(cut(self.X.persons))
